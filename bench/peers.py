@@ -1,0 +1,123 @@
+#!/usr/bin/env python3
+"""Runs bsk-bench, times the Python peers on the same patterns, and prints each ratio."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+Target = dict[str, str]
+
+# The card on which a targets file's times were taken.
+REFERENCE_DENSE_TFLOPS = 780.0
+
+
+def run_bench(program: Path, arguments: list[str], pattern_dir: Path) -> list[Result]:
+    command = [str(program), *arguments, "--json", "--device", "cuda"]
+    command += ["--save-patterns", str(pattern_dir)]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if output.returncode:
+        sys.exit(f"peers.py: {program} failed:\n{output.stdout}")
+    return [json.loads(line) for line in output.stdout.splitlines()]
+
+
+def time_peers(result: Result, pattern_dir: Path) -> None:
+    """Adds each Python peer's time to the result. One that cannot run is named and left out."""
+    # Imported here, so that --no-python needs no PyTorch.
+    from python_peers import matmul
+    from python_peers.common import Case
+
+    fields = {key: result[key] for key in ("rows", "cols", "n", "batch", "block", "type")}
+    case = Case(name=result["case"], pattern_dir=pattern_dir, **fields)
+    for family in (matmul,):
+        for name, peer in family.peers(case).items():
+            try:
+                result["peers"][name] = peer(case)
+            except Exception as error:  # Peers fail in ways of their own.
+                cause = f"{type(error).__name__}: {error}".splitlines()[0]
+                print(f"{case.name}: {name} did not run ({cause})", file=sys.stderr)
+
+
+def card_slowness(results: list[Result]) -> float:
+    """Dense cuBLAS's time on this card over the reference card's, from the 8192-cubed cases."""
+    cubes = [r for r in results if r["dense_ms"] and r["rows"] == r["cols"] == r["n"] == 8192]
+    times = sorted(r["dense_ms"] for r in cubes if r["type"] == "bf16" and r["batch"] == 1)
+    reference_ms = 2 * 8192**3 / REFERENCE_DENSE_TFLOPS / 1e9
+    return float(times[len(times) // 2]) / reference_ms if times else 1.0
+
+
+def yardstick(result: Result, target: Target, results: list[Result]) -> tuple[str, float] | None:
+    """What a case is measured against: by default, its fastest peer."""
+    kind = target.get("yardstick", "peer")
+    if kind == "copy":
+        return "copy", result["copy_ms"]
+    if kind != "peer":
+        return next(((kind, other["ms"]) for other in results if other["case"] == kind), None)
+    times: dict[str, float] = dict(result["peers"])
+    # The listed time stays in the running, so that a missing or untuned peer flatters nobody.
+    if target.get("peer_ms", "-") != "-":
+        listed = float(target["peer_ms"]) * card_slowness(results)
+        times[f"{target['fastest_peer']} (listed)"] = listed
+    return min(times.items(), key=lambda item: item[1], default=None)
+
+
+def report(result: Result, target: Target, results: list[Result]) -> bool:
+    """Prints one row, and returns whether its floor, if it has one, was reached."""
+    row = f"{result['case']:24} {result['variant']:16} {result['ms']:8.4f} ms"
+    against = yardstick(result, target, results)
+    if against is None:
+        print(f"{row}  nothing to compare with")
+        return True
+    name, ms = against
+    ratio, floor = ms / result["ms"], float(target.get("floor", 0))
+    verdict = f"  floor {floor:.2f} {'met' if ratio >= floor else 'MISSED'}" if floor else ""
+    peers = ", ".join(f"{peer} {time:.4f}" for peer, time in result["peers"].items())
+    print(f"{row} {ratio:6.2f}x {name}{verdict}  [{peers}]", flush=True)
+    return ratio >= floor
+
+
+def read_targets(path: Path | None) -> dict[str, Target]:
+    if path is None:
+        return {}
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return {row["case"]: row for row in csv.DictReader(file, delimiter="\t")}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other arguments go to bsk-bench.", allow_abbrev=False
+    )
+    built = Path(__file__).resolve().parent.parent / "build/bench/bsk-bench"
+    parser.add_argument("--bench", type=Path, default=built, help="the bsk-bench program")
+    parser.add_argument("--targets", type=Path, help="a table of yardsticks and floors")
+    parser.add_argument("--no-python", action="store_true", help="time no Python peer")
+    parser.add_argument("--save", type=Path, help="write the results here, as JSON lines")
+    options, bench_arguments = parser.parse_known_args()
+
+    try:
+        targets = read_targets(options.targets)
+        with tempfile.TemporaryDirectory() as folder:
+            results = run_bench(options.bench, bench_arguments, Path(folder))
+            reached = True
+            for result in results:
+                if not options.no_python:
+                    time_peers(result, Path(folder))
+                reached &= report(result, targets.get(result["case"], {}), results)
+        if options.save:
+            options.save.write_text("".join(json.dumps(result) + "\n" for result in results))
+    except (OSError, ImportError) as error:
+        sys.exit(f"peers.py: {error}")
+    except KeyError as column:
+        sys.exit(f"peers.py: {options.targets} lacks the tab-separated column {column}")
+    return 0 if reached else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,16 @@
+/* bsk: block-sparse kernels. This header includes all the others.
+ *
+ * A layout says which blocks of a matrix exist. A plan turns layouts into lookup tables for one
+ * operation on one device. A run launches a plan on your memory and your stream. */
+#ifndef BSK_BSK_H
+#define BSK_BSK_H
+
+#include "base.h"
+#include "context.h"
+#include "layout.h"
+#include "matmul.h"
+#include "operand.h"
+#include "plan.h"
+#include "types.h"
+
+#endif

@@ -1,0 +1,124 @@
+/* out = activation(alpha * a_scale * b_scale * A B + beta * out + bias)
+ *
+ * A is m x k, B is k x n and out is m x n, after transposition. Each may be dense or sparse. An
+ * absent block of an input is never multiplied, and an absent block of the output is not written.
+ * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run.
+ *
+ *     A and B            out
+ *     f16 or bf16        the same type, or f32
+ *     f32                f32
+ *     e4m3 and e5m2      f16, bf16 or f32 (A's and B's types may differ)
+ *     i8                 i8, f16, bf16 or f32; or i32, which takes the exact sums as they are
+ */
+#ifndef BSK_MATMUL_H
+#define BSK_MATMUL_H
+
+#include "context.h"
+#include "operand.h"
+#include "plan.h"
+
+BSK_BEGIN_DECLS
+
+typedef enum bsk_precision {
+  BSK_PRECISION_FULL = 0,    /* exact products, summed in f32, or in i32 for i8 */
+  BSK_PRECISION_TF32 = 1,    /* f32 inputs are cut to 10 fraction bits, for the tensor cores */
+  BSK_PRECISION_FAST_FP8 = 2 /* Hopper's narrow fp8 sums are not moved to f32 every 128 of k */
+} bsk_precision;
+
+/* How many values a scale or a bias has. Rows and columns are the output's. Every matrix of a batch
+ * uses the same values. */
+typedef enum bsk_spread {
+  BSK_ABSENT = 0,
+  BSK_PER_TENSOR = 1, /* one */
+  BSK_PER_ROW = 2,    /* m */
+  BSK_PER_COL = 3     /* n */
+} bsk_spread;
+
+typedef enum bsk_activation {
+  BSK_ACTIVATION_NONE = 0,
+  BSK_ACTIVATION_RELU = 1,
+  BSK_ACTIVATION_GELU = 2, /* x * Phi(x), by the error function */
+  BSK_ACTIVATION_SILU = 3  /* x * sigmoid(x) */
+} bsk_activation;
+
+typedef enum bsk_second_output {
+  BSK_SECOND_OUTPUT_NONE = 0,
+  BSK_SECOND_OUTPUT_PRE_ACTIVATION = 1 /* laid out and typed like `out` */
+} bsk_second_output;
+
+/* Sharing one tile's sum among several thread blocks, which helps when tiles are few or uneven. The
+ * parts go through the workspace and are added in a fixed order. The CPU path and the generic
+ * kernel accept every mode, and never split. */
+typedef enum bsk_split_k {
+  BSK_SPLIT_K_AUTO = 0, /* stream-K where it pays, in runs that pass the workspace */
+  BSK_SPLIT_K_NONE = 1,
+  BSK_SPLIT_K_ONE_KERNEL = 2,  /* `split_factor` parts a tile; the last to finish adds them */
+  BSK_SPLIT_K_TWO_KERNELS = 3, /* the same parts, added by a second launch */
+  BSK_SPLIT_K_STREAM = 4       /* parts of equal length, `split_factor` to a multiprocessor */
+} bsk_split_k;
+
+typedef struct bsk_matmul_params {
+  BSK_SIZE_FIELD(bsk_matmul_params);
+  bsk_operand a, b, out; /* an extent that no layout fixes is a maximum; a run may use less */
+  bsk_precision precision;
+  bsk_spread a_scale; /* per tensor or per row */
+  bsk_spread b_scale; /* per tensor or per column */
+  bsk_spread bias;
+  bsk_type bias_type; /* f16, bf16 or f32 (the default) */
+  bsk_activation activation;
+  bsk_second_output second_output;
+  bsk_split_k split_k;
+  int32_t split_factor; /* up to 256; 0 lets the plan choose */
+  int32_t reserved;
+  const char *variant; /* a name from bsk_matmul_variant; NULL lets the plan choose */
+  const char *tuning;  /* a text from bsk_matmul_tune, which stands for the choices left open */
+} bsk_matmul_params;
+
+#define BSK_MATMUL(...) BSK_PARAMS(bsk_matmul_params, __VA_ARGS__)
+
+typedef struct bsk_matmul_args {
+  BSK_SIZE_FIELD(bsk_matmul_args);
+
+  /* Device memory. The optional ones are given exactly when the plan asked for them. */
+  const void *a, *b;
+  void *out;
+  const float *a_scale, *b_scale;
+  const void *bias;
+  void *second_output;
+
+  /* Host values, read during the call. */
+  const float *alpha;       /* NULL means 1. Into i32 it must be 1. */
+  float beta;               /* with 0, `out` is never read. Into i32 it must be 0 or 1. */
+  float relu_limit;         /* ReLU's upper bound; 0 means none */
+  const int64_t *m, *n, *k; /* extents up to the planned ones, which NULL means. Strides stay. */
+
+  void *workspace;
+  size_t workspace_bytes;
+} bsk_matmul_args;
+
+#define BSK_MATMUL_ARGS(...) BSK_PARAMS(bsk_matmul_args, __VA_ARGS__)
+
+BSK_API bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params,
+                                   bsk_plan **plan);
+
+BSK_API bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream);
+
+/* Whether bsk_matmul_plan would accept `params`, without building any table. Unless `variant` is
+ * NULL, it receives the name of the variant that would run. */
+BSK_API bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params *params,
+                                    const char **variant);
+
+/* The names of all variants, from index 0 until NULL. Later releases may add and drop variants. */
+BSK_API const char *bsk_matmul_variant(int index);
+
+#define BSK_TUNING_BYTES 128
+
+/* Times every variant and split-K mode that `params` leaves open, on scratch operands of its own,
+ * and writes the fastest as one line of text. Store it, and pass it as `tuning` to later plans. A
+ * text that no longer applies is ignored with a warning in the log. */
+BSK_API bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params,
+                                   char text[BSK_TUNING_BYTES]);
+
+BSK_END_DECLS
+
+#endif

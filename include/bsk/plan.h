@@ -1,0 +1,26 @@
+/* A plan is one operation on one device, validated, with its kernel chosen and its tables uploaded.
+ *
+ * Planning may allocate and block. A run only launches: it can be captured in a CUDA graph, and
+ * threads may run one plan at once, each with a workspace of its own. */
+#ifndef BSK_PLAN_H
+#define BSK_PLAN_H
+
+#include "base.h"
+
+BSK_BEGIN_DECLS
+
+typedef struct bsk_plan bsk_plan;
+
+/* The device memory that each run needs as `workspace`, aligned to 16 bytes; often 0. It may hold
+ * anything before and after. */
+BSK_API size_t bsk_plan_workspace_bytes(const bsk_plan *plan);
+
+/* The name of the kernel variant that the plan runs; "" for NULL. */
+BSK_API const char *bsk_plan_variant(const bsk_plan *plan);
+
+/* Call this once the plan's runs have finished and its graphs are gone. NULL is ignored. */
+BSK_API void bsk_plan_destroy(bsk_plan *plan);
+
+BSK_END_DECLS
+
+#endif

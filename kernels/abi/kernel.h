@@ -1,0 +1,37 @@
+// What the host knows of a kernel. Headers in this folder are both C and CUDA C++.
+#pragma once
+
+#include <bsk/base.h>
+#include <stdalign.h>
+#include <stdbool.h>
+
+#ifdef __CUDACC__
+#define BSK_INLINE static __host__ __device__ __forceinline__
+#else
+#define BSK_INLINE static inline
+#endif
+
+// A kernel takes one struct by value.
+typedef struct bsk_kernel {
+  const void *entry;
+  int32_t threads;
+  int32_t shared_bytes; // dynamic shared memory
+} bsk_kernel;
+
+// A kernel's address, or NULL in a build without it. The host's tables are thus the same in every
+// build, and can be tested without nvcc.
+#if BSK_WITH_CUDA
+#define BSK_PORTABLE_KERNEL(kernel) (&(kernel))
+#else
+#define BSK_PORTABLE_KERNEL(kernel) NULL
+#endif
+#if BSK_WITH_SM90
+#define BSK_SM90_KERNEL(kernel) (&(kernel))
+#else
+#define BSK_SM90_KERNEL(kernel) NULL
+#endif
+
+// A CUtensorMap. The kernel's argument that holds one must be __grid_constant__.
+typedef struct bsk_tensor_map {
+  alignas(128) uint64_t opaque[16];
+} bsk_tensor_map;

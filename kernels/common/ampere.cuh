@@ -1,0 +1,52 @@
+// PTX from sm_80 on: asynchronous copies, and the warp's tensor-core instructions.
+#pragma once
+
+#include <bsk/types.h>
+
+#include "common/basics.cuh"
+
+namespace bsk {
+
+// Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
+BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes = 16) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+               "r"(bytes)
+               : "memory");
+}
+
+BSK_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int PENDING> BSK_DEVICE void copy_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// Four 8 x 8 matrices of 16-bit elements. Lane i gives the address of row i % 8 of matrix i / 8.
+template <bool TRANSPOSE> BSK_DEVICE void load_matrices(uint32_t (&to)[4], uint32_t address) {
+  if constexpr (TRANSPOSE)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(address)
+                 : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(address)
+                 : "memory");
+}
+
+#define BSK_MMA(shape_and_types, kind)                                                             \
+  asm volatile("mma.sync.aligned." shape_and_types                                                 \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
+               : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                        \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+// sums (16 x 8) += a (16 rows) * b (8 columns), over 32 bytes of K.
+template <bsk_type TYPE>
+BSK_DEVICE void mma(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  if constexpr (TYPE == BSK_F16)
+    BSK_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  else
+    BSK_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+}
+
+} // namespace bsk

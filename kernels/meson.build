@@ -1,0 +1,64 @@
+kernel_objects = []
+cuda_runtime = []
+if not with_cuda
+  subdir_done()
+endif
+
+portable_sources = files(
+  'matmul/generic.cu',
+)
+
+sm90_sources = files(
+)
+
+# dependency('cuda') may find another toolkit than the one that nvcc belongs to.
+nvcc = find_program(meson.get_compiler('cuda').cmd_array()[-1])
+nvcc_path = run_command('realpath', nvcc.full_path(), check: true).stdout().strip()
+fs = import('fs')
+cuda_root = fs.parent(fs.parent(nvcc_path))
+cuda_target = cuda_root / 'targets' / host_machine.cpu_family() + '-linux'
+cuda_library_dirs = [cuda_target / 'lib', cuda_root / 'lib64', cuda_root / 'lib']
+cuda_runtime = declare_dependency(
+  compile_args: ['-isystem' + cuda_target / 'include', '-isystem' + cuda_root / 'include'],
+  dependencies: [
+    cc.find_library('cudart_static', dirs: cuda_library_dirs, static: true),
+    cc.find_library('rt'),
+    dependency('dl'),
+    dependency('threads'),
+  ],
+)
+
+# Without exceptions and guarded statics, the objects link without libstdc++.
+nvcc_args = [
+  '-std=c++17',
+  '--compress-mode=size',
+  '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden',
+]
+if get_option('werror')
+  # Spills are errors. ptxas reports serialised wgmmas only as remarks, which .ci/run looks for.
+  nvcc_args += ['-Werror=all-warnings', '-Xptxas=-warn-spills,-warn-lmem-usage,-Werror']
+endif
+
+portable_targets = ['-gencode=arch=compute_80,code=compute_80']
+foreach architecture : get_option('architectures')
+  portable_targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+endforeach
+
+kernel_sets = {'portable': [portable_sources, portable_targets]}
+if with_sm90 and sm90_sources.length() > 0
+  kernel_sets += {'sm90': [sm90_sources, ['-gencode=arch=compute_90a,code=sm_90a']]}
+endif
+
+foreach name, set : kernel_sets
+  kernels = static_library(
+    'bsk_kernels_' + name,
+    set[0],
+    cuda_args: nvcc_args + set[1],
+    include_directories: public_includes,
+    pic: true,
+    build_by_default: false,
+    # A debug build would pass -G, which makes kernels many times slower.
+    override_options: ['debug=false', 'optimization=3', 'warning_level=2'],
+  )
+  kernel_objects += kernels.extract_all_objects(recursive: false)
+endforeach

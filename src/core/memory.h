@@ -1,0 +1,24 @@
+// Host memory. All of it is released with free().
+#pragma once
+
+#include <stdlib.h>
+
+#include "core/status.h"
+
+// A zeroed array, which may be empty. NULL, with the error message set, if memory is short.
+void *bsk_host_array(int64_t count, size_t item_bytes) __attribute__((malloc));
+
+#define BSK_NEW(type, count) ((type *)bsk_host_array((count), sizeof(type)))
+
+// An array that grows at its end. A failure sticks, so a builder checks once, when it has finished.
+typedef struct bsk_list {
+  void *items;
+  size_t item_bytes;
+  int64_t count, capacity;
+  bsk_status status;
+} bsk_list;
+
+#define BSK_LIST(type) ((bsk_list){.item_bytes = sizeof(type)})
+
+// Appends copies of `count` items. Kernels index tables with 32 bits, so a list holds below 2^31.
+void bsk_list_append(bsk_list *list, const void *items, int64_t count);

@@ -1,0 +1,51 @@
+// The inside of a layout, and the builder through which every layout is made.
+#pragma once
+
+#include <bsk/layout.h>
+#include <stdatomic.h>
+
+#include "core/memory.h"
+
+// Compressed rows. The patterns are stacked: block row r of pattern p is row p * block_rows + r.
+struct bsk_layout {
+  atomic_long references;
+  bsk_block_grid grid;
+  int32_t patterns, block_rows, block_cols; // the last two per pattern
+  int32_t blocks;
+  int32_t *starts;  // each stacked row's first block, then `blocks`
+  int32_t *columns; // each block's block column
+};
+
+static inline int32_t bsk_stacked_rows(const bsk_layout *layout) {
+  return layout->patterns * layout->block_rows;
+}
+
+bsk_status bsk_grid_check(bsk_block_grid grid);
+
+// Checks how the caller's index arrays are written. BSK_NO_TYPE stands for BSK_I32.
+bsk_status bsk_check_indexing(bsk_type index_type, int32_t base);
+
+// Adds a reference, which bsk_layout_destroy gives up.
+bsk_layout *bsk_layout_retain(const bsk_layout *layout);
+
+// Refuses a number of blocks that no layout can hold. Builders that know theirs ask before they
+// start, so that refusal is quick.
+bsk_status bsk_check_block_count(int64_t blocks);
+
+typedef struct bsk_layout_builder {
+  bsk_layout *layout; // its grid and extents may be read while building
+  bsk_list columns;
+} bsk_layout_builder;
+
+// Checks the grid. After success, one of _finish and _abandon must follow.
+bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid);
+
+// Blocks must come in packed order. A failure is kept for _finish.
+void bsk_builder_add(bsk_layout_builder *builder, int32_t stacked_row, int32_t block_col);
+
+bsk_status bsk_builder_finish(bsk_layout_builder *builder, bsk_layout **layout);
+void bsk_builder_abandon(bsk_layout_builder *builder);
+
+// The layout of the transpose. Unless `sources` is NULL, it receives for each of the result's
+// blocks the number of the block of `layout` that it mirrors.
+bsk_status bsk_layout_mirror(const bsk_layout *layout, int32_t *sources, bsk_layout **mirrored);

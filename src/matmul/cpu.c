@@ -1,0 +1,100 @@
+#include "matmul/cpu.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/element.h"
+
+typedef float patch[BSK_PATCH][BSK_PATCH];
+
+static float cut_to_tf32(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  bits &= 0xffffe000;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// The patch at (row, k) as values[k][row], with zeros outside the matrix.
+static void load_patch(const bsk_product *product, const bsk_view *input, const void *data,
+                       const bsk_tile *tile, int64_t row, int64_t k, patch values) {
+  memset(values, 0, sizeof(patch));
+  if (row >= input->rows) return;
+  const int64_t corner = bsk_view_locate(input, tile->batch, tile->head, row, k);
+  for (int y = 0; y < BSK_PATCH && row + y < input->rows; y++)
+    for (int i = 0; i < BSK_PATCH && k + i < input->cols; i++) {
+      const int64_t at = corner + y * input->row_stride + i * input->col_stride;
+      const float value = (float)bsk_load_element(input->type, data, at);
+      values[i][y] = product->precision == BSK_PRECISION_TF32 ? cut_to_tf32(value) : value;
+    }
+}
+
+static float vector_value(const bsk_matmul_vector *vector, bsk_type type, int64_t row,
+                          int64_t col) {
+  return (float)bsk_load_element(type, vector->data,
+                                 row * vector->row_step + col * vector->col_step);
+}
+
+static float activate(const bsk_epilogue *epilogue, float x) {
+  switch (epilogue->activation) {
+  case BSK_ACTIVATION_RELU: return x < 0 ? 0 : x > epilogue->relu_limit ? epilogue->relu_limit : x;
+  case BSK_ACTIVATION_GELU: return 0.5f * x * erfcf(-x * 0.70710678f);
+  case BSK_ACTIVATION_SILU: return x / (1 + expf(-x));
+  default: return x;
+  }
+}
+
+static void store_result(const bsk_product *product, const bsk_tile *tile, int64_t row, int64_t col,
+                         float sum, uint32_t exact_sum) {
+  const bsk_view *out = &product->out;
+  const bsk_epilogue *epilogue = &product->epilogue;
+  const bool inside = row < out->rows && col < out->cols;
+  if (!inside && !out->block) return;
+  const int64_t at = bsk_view_locate(out, tile->batch, tile->head, row, col);
+  if (out->type == BSK_I32) {
+    uint32_t *element = (uint32_t *)epilogue->out + at;
+    *element = inside ? exact_sum + (epilogue->beta != 0 ? *element : 0) : 0;
+    return;
+  }
+
+  float value = 0;
+  if (inside) {
+    value = epilogue->alpha * (product->a.type == BSK_I8 ? (float)(int32_t)exact_sum : sum);
+    for (int i = 0; i < 2; i++)
+      if (epilogue->scales[i].data) value *= vector_value(&epilogue->scales[i], BSK_F32, row, col);
+    if (epilogue->beta != 0)
+      value += epilogue->beta * (float)bsk_load_element(out->type, epilogue->out, at);
+    if (epilogue->bias.data) value += vector_value(&epilogue->bias, epilogue->bias_type, row, col);
+  }
+  if (epilogue->pre_activation) bsk_store_element(out->type, epilogue->pre_activation, at, value);
+  bsk_store_element(out->type, epilogue->out, at, activate(epilogue, value));
+}
+
+static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
+  const int64_t row = tile->row * BSK_PATCH, col = tile->col * BSK_PATCH;
+  patch a, b, sums = {0};
+  uint32_t exact_sums[BSK_PATCH][BSK_PATCH] = {0};
+  for (int64_t k = bsk_next_common(product, tile, 0); k < product->a.cols;
+       k = bsk_next_common(product, tile, k + BSK_PATCH)) {
+    load_patch(product, &product->a, product->a_data, tile, row, k, a);
+    load_patch(product, &product->b, product->b_data, tile, col, k, b);
+    for (int y = 0; y < BSK_PATCH; y++) {
+      float patch_sums[BSK_PATCH] = {0}; // exact for i8: 16 products stay below 2^24
+      for (int i = 0; i < BSK_PATCH; i++)
+        for (int x = 0; x < BSK_PATCH; x++) patch_sums[x] += a[i][y] * b[i][x];
+      for (int x = 0; x < BSK_PATCH; x++) sums[y][x] += patch_sums[x];
+      for (int x = 0; product->a.type == BSK_I8 && x < BSK_PATCH; x++)
+        exact_sums[y][x] += (int32_t)patch_sums[x];
+    }
+  }
+  for (int y = 0; y < BSK_PATCH; y++)
+    for (int x = 0; x < BSK_PATCH; x++)
+      store_result(product, tile, row + y, col + x, sums[y][x], exact_sums[y][x]);
+}
+
+void bsk_matmul_on_cpu(const bsk_product *product) {
+  for (int64_t index = 0; index < product->piece_count * product->slabs; index++) {
+    const bsk_tile tile = bsk_tile_at(product, index);
+    multiply_tile(product, &tile);
+  }
+}

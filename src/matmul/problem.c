@@ -1,0 +1,119 @@
+#include "matmul/problem.h"
+
+#include "core/arithmetic.h"
+#include "core/params.h"
+#include "layout/layout.h"
+
+static bool is_fp8(bsk_type type) { return type == BSK_F8_E4M3 || type == BSK_F8_E5M2; }
+static bool is_wide_float(bsk_type type) {
+  return type == BSK_F16 || type == BSK_BF16 || type == BSK_F32;
+}
+
+static bsk_status check_enums(const bsk_matmul_params *params) {
+  const struct {
+    const char *name;
+    int value, last;
+  } fields[] = {
+      {"precision", params->precision, BSK_PRECISION_FAST_FP8},
+      {"a_scale", params->a_scale, BSK_PER_COL},
+      {"b_scale", params->b_scale, BSK_PER_COL},
+      {"bias", params->bias, BSK_PER_COL},
+      {"activation", params->activation, BSK_ACTIVATION_SILU},
+      {"second_output", params->second_output, BSK_SECOND_OUTPUT_PRE_ACTIVATION},
+      {"split_k", params->split_k, BSK_SPLIT_K_STREAM},
+      {"split_factor", params->split_factor, 256},
+      {"reserved", params->reserved, 0},
+  };
+  for (size_t i = 0; i < BSK_COUNT_OF(fields); i++)
+    if (fields[i].value < 0 || fields[i].value > fields[i].last)
+      return BSK_INVALID("%s is %d; it must lie between 0 and %d", fields[i].name, fields[i].value,
+                         fields[i].last);
+  return BSK_OK;
+}
+
+static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const bsk_operand *out) {
+  BSK_TRY(bsk_check_input("a", a));
+  BSK_TRY(bsk_check_input("b", b));
+  BSK_TRY(bsk_check_output("out", out));
+  if (bsk_cols(a) != bsk_rows(b) || bsk_rows(a) != bsk_rows(out) || bsk_cols(b) != bsk_cols(out))
+    return BSK_INVALID(
+        "after transposition a is %" PRId64 " x %" PRId64 ", b is %" PRId64 " x %" PRId64
+        " and out is %" PRId64 " x %" PRId64 "; they must be m x k, k x n and m x n",
+        bsk_rows(a), bsk_cols(a), bsk_rows(b), bsk_cols(b), bsk_rows(out), bsk_cols(out));
+  BSK_TRY(bsk_check_broadcast("a", a, out->batch, out->heads));
+  return bsk_check_broadcast("b", b, out->batch, out->heads);
+}
+
+static const char *type_refusal(bsk_type a, bsk_type b, bsk_type out) {
+  if (is_fp8(a) && is_fp8(b)) return is_wide_float(out) ? NULL : "fp8 gives f16, bf16 or f32";
+  if (a != b) return "the inputs must have the same type, or both be fp8";
+  if (a == BSK_I8)
+    return is_wide_float(out) || out == BSK_I8 || out == BSK_I32
+               ? NULL
+               : "i8 gives i8, i32, f16, bf16 or f32";
+  if (!is_wide_float(a)) return "the inputs must be f16, bf16, f32, fp8 or i8";
+  return out == a || out == BSK_F32 ? NULL : "the output must have the inputs' type, or f32";
+}
+
+static bsk_status check_types(const bsk_matmul_params *params) {
+  const bsk_type a = params->a.type, b = params->b.type, out = params->out.type;
+  const char *refusal = type_refusal(a, b, out);
+  if (refusal)
+    return BSK_UNSUPPORTED("a is %s, b is %s and out is %s: %s", bsk_type_name(a), bsk_type_name(b),
+                           bsk_type_name(out), refusal);
+  if (params->precision == BSK_PRECISION_TF32 && a != BSK_F32)
+    return BSK_INVALID("precision is TF32, which needs f32 inputs, but a is %s", bsk_type_name(a));
+  if (params->precision == BSK_PRECISION_FAST_FP8 && !is_fp8(a))
+    return BSK_INVALID("precision is fast fp8, but a is %s", bsk_type_name(a));
+  return BSK_OK;
+}
+
+static bsk_status check_epilogue(const bsk_matmul_params *params) {
+  if (params->a_scale == BSK_PER_COL)
+    return BSK_INVALID("a_scale is per column; it must be per tensor or per row");
+  if (params->b_scale == BSK_PER_ROW)
+    return BSK_INVALID("b_scale is per row; it must be per tensor or per column");
+  if (params->bias_type && !is_wide_float(params->bias_type))
+    return BSK_UNSUPPORTED("bias_type is %s; it must be f16, bf16 or f32",
+                           bsk_type_name(params->bias_type));
+  if (params->out.type == BSK_I32 && (params->a_scale || params->b_scale || params->bias ||
+                                      params->activation || params->second_output))
+    return BSK_UNSUPPORTED("out is i32, which takes the exact sums: scales, a bias, an activation "
+                           "and a second output need another type");
+  return BSK_OK;
+}
+
+static void note_layout(bsk_matmul_problem *problem, const bsk_layout *layout) {
+  if (!layout) return;
+  const bsk_block_grid *grid = &layout->grid;
+  problem->block = !problem->block || problem->block == grid->block ? grid->block : -1;
+  if (grid->batch != 1) problem->pattern_batch = grid->batch, problem->slab_batch = 1;
+  if (grid->heads != 1) problem->pattern_heads = grid->heads, problem->slab_heads = 1;
+}
+
+bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem) {
+  bsk_matmul_params asked;
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  BSK_TRY(check_enums(&asked));
+  BSK_TRY(check_shapes(&asked.a, &asked.b, &asked.out));
+  BSK_TRY(check_types(&asked));
+  BSK_TRY(check_epilogue(&asked));
+
+  const bool swapped = asked.b.layout && !asked.a.layout;
+  *problem = (bsk_matmul_problem){.asked = asked,
+                                  .swapped = swapped,
+                                  .a = swapped ? bsk_transposed(asked.b) : asked.a,
+                                  .b = swapped ? asked.a : bsk_transposed(asked.b),
+                                  .out = swapped ? bsk_transposed(asked.out) : asked.out,
+                                  .k = bsk_cols(&asked.a),
+                                  .pattern_batch = 1,
+                                  .pattern_heads = 1,
+                                  .slab_batch = asked.out.batch,
+                                  .slab_heads = asked.out.heads};
+  problem->m = bsk_rows(&problem->out);
+  problem->n = bsk_cols(&problem->out);
+  note_layout(problem, asked.a.layout);
+  note_layout(problem, asked.b.layout);
+  note_layout(problem, asked.out.layout);
+  return BSK_OK;
+}

@@ -1,0 +1,62 @@
+#include "plan/variant.h"
+
+#include <string.h>
+
+#include "core/status.h"
+
+const char *bsk_variant_name(const bsk_variant_table *table, int index) {
+  return index >= 0 && index < table->count ? table->variants[index]->name : NULL;
+}
+
+static const char *refusal(const bsk_variant *variant, const void *problem,
+                           const bsk_device_facts *facts) {
+  if (!(variant->path & facts->paths)) return "it is not for this device";
+  return variant->refusal ? variant->refusal(problem, facts) : NULL;
+}
+
+static bsk_status find_forced(const bsk_variant_table *table, const void *problem,
+                              const bsk_device_facts *facts, const char *name,
+                              const bsk_variant **chosen) {
+  for (int i = 0; i < table->count; i++) {
+    if (strcmp(table->variants[i]->name, name) != 0) continue;
+    const char *reason = refusal(table->variants[i], problem, facts);
+    if (reason) return BSK_UNSUPPORTED("%s cannot run this %s: %s", name, table->operation, reason);
+    *chosen = table->variants[i];
+    return BSK_OK;
+  }
+  return BSK_INVALID("variant is \"%s\", but %s has none of that name", name, table->operation);
+}
+
+static bsk_status find_fastest(const bsk_variant_table *table, const void *problem,
+                               const bsk_device_facts *facts, const bsk_logger *logger,
+                               const bsk_variant **chosen) {
+  const char *last_reason = "none is for this device";
+  for (int i = 0; i < table->count; i++) {
+    const bsk_variant *variant = table->variants[i];
+    if (!(variant->path & facts->paths)) continue;
+    const char *reason = refusal(variant, problem, facts);
+    if (!reason && variant->drawback) reason = variant->drawback(problem, facts);
+    if (reason) {
+      bsk_log(logger, BSK_LOG_DEBUG, "%s passes over %s: %s", table->operation, variant->name,
+              reason);
+      last_reason = reason;
+      continue;
+    }
+    if (variant->path == BSK_PATH_GENERIC && i > 0)
+      bsk_log(logger, BSK_LOG_WARNING, "%s falls to the slow generic kernel: %s", table->operation,
+              last_reason);
+    *chosen = variant;
+    return BSK_OK;
+  }
+  return BSK_UNSUPPORTED("no variant can run this %s: %s", table->operation, last_reason);
+}
+
+bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *problem,
+                              const bsk_device_facts *facts, const char *forced,
+                              const bsk_logger *logger, const bsk_variant **chosen) {
+  BSK_TRY(forced ? find_forced(table, problem, facts, forced, chosen)
+                 : find_fastest(table, problem, facts, logger, chosen));
+  bsk_log(logger, BSK_LOG_INFO, "%s runs on %s, %s", table->operation, (*chosen)->name,
+          forced ? "as asked" : "the first that suits its shape and types");
+  return BSK_OK;
+}

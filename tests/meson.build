@@ -1,0 +1,34 @@
+# Tests link the library's objects, so that those of tables and dispatch can reach inside.
+libbsk_inside = static_library(
+  'bsk_inside',
+  objects: libbsk.extract_all_objects(recursive: true),
+  link_language: 'c',
+)
+
+support = declare_dependency(
+  link_with: [
+    static_library(
+      'support',
+      'support/harness.c',
+      'support/numbers.c',
+      'support/tensor.c',
+      include_directories: public_includes,
+      dependencies: cmocka,
+    ),
+    libbsk_inside,
+  ],
+  include_directories: private_includes,
+  dependencies: [cmocka, libm, cuda_runtime],
+)
+
+# Each program, and its sources.
+programs = {
+  'context': ['context.c'],
+  'elements': ['elements.c'],
+  'layout': ['layout.c'],
+  'operand': ['operand.c'],
+}
+
+foreach name, program_sources : programs
+  test(name, executable('test_' + name, program_sources, dependencies: support), timeout: 600)
+endforeach

@@ -1,0 +1,94 @@
+#include "support/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TARGETS = 32, NAME_BYTES = 128 };
+
+void fail_at(const char *file, int line, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vprint_error(format, arguments);
+  va_end(arguments);
+  print_error("\n");
+  _fail(file, line);
+  abort();
+}
+
+void check_refused(bsk_status actual, bsk_status expected, const char *words, const char *file,
+                   int line) {
+  if (actual != expected || !strstr(bsk_error_message(), words))
+    fail_at(file, line, "expected %s with \"%s\", got %s with \"%s\"", bsk_status_name(expected),
+            words, bsk_status_name(actual), bsk_error_message());
+}
+
+void *zeroed(size_t count, size_t item_bytes) {
+  void *memory = calloc(count + 1, item_bytes);
+  if (!memory) fail_test("no memory for %zu items", count);
+  return memory;
+}
+
+bool planned(target *on, bsk_status status) {
+  if (status == BSK_ERROR_UNSUPPORTED && on->variant) return false;
+  assert_ok(status);
+  on->plans++;
+  return true;
+}
+
+static void skip_for_want_of_a_gpu(void **state) {
+  (void)state;
+  const char *required = getenv("BSK_REQUIRE_GPU");
+  if (required && strcmp(required, "1") == 0) fail_test("BSK_REQUIRE_GPU=1, but there is no GPU");
+  skip();
+}
+
+static void variant_has_run(void **state) {
+  const target *on = *state;
+  assert_true(on->plans > 0);
+}
+
+static bool is_gpu_variant_for(const char *variant, const bsk_context *gpu) {
+  if (strncmp(variant, "sm90", 4) == 0)
+    return !gpu || (BSK_WITH_SM90 && bsk_context_compute_capability(gpu) == 90);
+  return strncmp(variant, "cpu", 3) != 0;
+}
+
+int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t count,
+                   variant_lister *variants) {
+  bsk_context *cpu = NULL, *gpu = NULL;
+  const bsk_status status = bsk_context_create(BSK_CONTEXT(.backend = BSK_BACKEND_CUDA), &gpu);
+  if ((status != BSK_OK && status != BSK_ERROR_NO_DEVICE) ||
+      bsk_context_create(BSK_CONTEXT(.backend = BSK_BACKEND_CPU), &cpu) != BSK_OK) {
+    fprintf(stderr, "%s\n", bsk_error_message());
+    return 1;
+  }
+  target targets[MAX_TARGETS] = {{.context = cpu}, {.context = gpu}};
+  size_t target_count = 2;
+  for (int i = 0; variants && variants(i) && target_count < MAX_TARGETS; i++)
+    if (is_gpu_variant_for(variants(i), gpu))
+      targets[target_count++] = (target){.context = gpu, .variant = variants(i)};
+
+  struct CMUnitTest *all = zeroed(target_count * (count + 1), sizeof *all);
+  char (*names)[NAME_BYTES] = zeroed(target_count * (count + 1), NAME_BYTES);
+  size_t total = 0;
+  for (target *on = targets; on < targets + target_count; on++)
+    for (size_t i = 0; i < count + (on->variant != NULL); i++, total++) {
+      all[total] = i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
+      const char *backend = on == targets ? "cpu" : "cuda";
+      snprintf(names[total], NAME_BYTES, "%s/%s", all[total].name,
+               on->variant ? on->variant : backend);
+      all[total].name = names[total];
+      all[total].initial_state = on;
+      if (!on->context) all[total].test_func = skip_for_want_of_a_gpu;
+    }
+
+  setvbuf(stdout, NULL, _IOLBF, 0);
+  if (argc > 1) cmocka_set_test_filter(argv[1]);
+  const int failures = _cmocka_run_group_tests(argv[0], all, total, NULL, NULL);
+  free(all);
+  free(names);
+  bsk_context_destroy(cpu);
+  bsk_context_destroy(gpu);
+  return failures != 0;
+}

@@ -1,0 +1,55 @@
+// Runs one list of cmocka tests on the CPU path and on every GPU variant.
+//
+// Without a GPU its cases are skipped, or fail if BSK_REQUIRE_GPU=1. A program's one argument is a
+// pattern for the tests to run, such as '*ragged*' or '*/sm90*'.
+#pragma once
+
+#include <bsk/bsk.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+// What a test finds in *state.
+typedef struct target {
+  bsk_context *context;
+  const char *variant; // to force; NULL lets the library choose
+  int plans;           // made on it, as counted by planned()
+} target;
+
+typedef const char *variant_lister(int index);
+
+// The targets are "cpu", "cuda" with the library's own choice, and each GPU variant that `variants`
+// lists (it may be NULL). A variant that the GPU supports must get a plan from some test.
+int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t count,
+                   variant_lister *variants);
+
+// Whether planning succeeded. Only a forced variant may refuse, and only as unsupported.
+bool planned(target *on, bsk_status status);
+
+static inline bool on_gpu(const target *on) {
+  return bsk_context_backend(on->context) == BSK_BACKEND_CUDA;
+}
+
+// Fails the running test. Unlike cmocka's own, analysers know that it does not return.
+_Noreturn void fail_at(const char *file, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+#define fail_test(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
+
+#define assert_ok(call)                                                                            \
+  do {                                                                                             \
+    if ((call) != BSK_OK) fail_test("%s: %s", #call, bsk_error_message());                         \
+  } while (0)
+
+// The call must return `status`, with a message that holds `words`.
+#define assert_refused(call, status, words) check_refused((call), status, words, __FILE__, __LINE__)
+void check_refused(bsk_status actual, bsk_status expected, const char *words, const char *file,
+                   int line);
+
+// Zeroed host memory for free(); fails the test if there is none.
+void *zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
