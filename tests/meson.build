@@ -26,6 +26,7 @@ programs = {
   'context': ['context.c'],
   'elements': ['elements.c'],
   'layout': ['layout.c'],
+  'layout_algebra': ['layout_algebra.c'],
   'operand': ['operand.c'],
 }
 

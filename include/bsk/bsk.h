@@ -8,6 +8,7 @@
 #include "base.h"
 #include "context.h"
 #include "layout.h"
+#include "layout_algebra.h"
 #include "matmul.h"
 #include "operand.h"
 #include "plan.h"

@@ -1,0 +1,123 @@
+// Transpose, union, intersection and the structural product.
+#include "layout/algebra.h"
+
+#include <bsk/layout_algebra.h>
+#include <stdbool.h>
+
+static int rising(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+void bsk_builder_add_unsorted(bsk_layout_builder *builder, int32_t stacked_row, bsk_list *columns) {
+  if (columns->status != BSK_OK) builder->columns.status = columns->status;
+  int32_t *column = columns->items;
+  if (columns->count > 1) qsort(column, columns->count, sizeof *column, rising);
+  for (int64_t i = 0; i < columns->count; i++)
+    if (i == 0 || column[i] != column[i - 1]) bsk_builder_add(builder, stacked_row, column[i]);
+  columns->count = 0;
+}
+
+bsk_status bsk_layout_transpose(const bsk_layout *layout, bsk_layout **result) {
+  BSK_REQUIRE(layout);
+  BSK_REQUIRE(result);
+  return bsk_layout_mirror(layout, NULL, result);
+}
+
+static bsk_status join_level(const char *level, int64_t a, int64_t b, int64_t *joined) {
+  if (a != b && a != 1 && b != 1)
+    return BSK_INVALID("a has %s %" PRId64 " and b has %" PRId64 "; they must agree, or one be 1",
+                       level, a, b);
+  *joined = a == 1 ? b : a;
+  return BSK_OK;
+}
+
+// The result has a's rows and b's columns.
+static bsk_status start_result(const bsk_layout *a, const bsk_layout *b,
+                               bsk_layout_builder *builder) {
+  if (a->grid.block != b->grid.block)
+    return BSK_INVALID("a has blocks of %d and b of %d; they must be the same", a->grid.block,
+                       b->grid.block);
+  bsk_block_grid grid = bsk_grid(a->grid.rows, b->grid.cols, a->grid.block);
+  BSK_TRY(join_level("batch", a->grid.batch, b->grid.batch, &grid.batch));
+  BSK_TRY(join_level("heads", a->grid.heads, b->grid.heads, &grid.heads));
+  return bsk_builder_start(builder, grid);
+}
+
+static bsk_status refuse_shapes(const bsk_layout *a, const bsk_layout *b, const char *rule) {
+  return BSK_INVALID("a is %" PRId64 " x %" PRId64 " and b is %" PRId64 " x %" PRId64 "; %s",
+                     a->grid.rows, a->grid.cols, b->grid.rows, b->grid.cols, rule);
+}
+
+// The row of `layout` that goes with a stacked row of `result`.
+static bsk_entry_range matching_row(const bsk_layout *layout, const bsk_layout *result,
+                                    int32_t stacked_row, int32_t block_row) {
+  const int32_t pattern = stacked_row / result->block_rows;
+  return bsk_layout_row(layout, pattern / result->grid.heads, pattern % result->grid.heads,
+                        block_row);
+}
+
+// Keeps the blocks that at least `quorum` of the two layouts store.
+static bsk_status combine(const bsk_layout *a, const bsk_layout *b, int quorum,
+                          bsk_layout **result) {
+  BSK_REQUIRE(a);
+  BSK_REQUIRE(b);
+  BSK_REQUIRE(result);
+  if (a->grid.rows != b->grid.rows || a->grid.cols != b->grid.cols)
+    return refuse_shapes(a, b, "they must be the same");
+  bsk_layout_builder builder;
+  BSK_TRY(start_result(a, b, &builder));
+  for (int32_t row = 0; row < bsk_stacked_rows(builder.layout); row++) {
+    bsk_entry_range left = matching_row(a, builder.layout, row, row % a->block_rows);
+    bsk_entry_range right = matching_row(b, builder.layout, row, row % a->block_rows);
+    while (left.first < left.end || right.first < right.end) {
+      const int32_t next_left = left.first < left.end ? a->columns[left.first] : INT32_MAX;
+      const int32_t next_right = right.first < right.end ? b->columns[right.first] : INT32_MAX;
+      const bool in_left = next_left <= next_right, in_right = next_right <= next_left;
+      if (in_left + in_right >= quorum)
+        bsk_builder_add(&builder, row, in_left ? next_left : next_right);
+      left.first += in_left;
+      right.first += in_right;
+    }
+  }
+  return bsk_builder_finish(&builder, result);
+}
+
+bsk_status bsk_layout_union(const bsk_layout *a, const bsk_layout *b, bsk_layout **result) {
+  return combine(a, b, 1, result);
+}
+
+bsk_status bsk_layout_intersection(const bsk_layout *a, const bsk_layout *b, bsk_layout **result) {
+  return combine(a, b, 2, result);
+}
+
+// `seen_by` holds for each block column one more than the last stacked row that reached it.
+static void add_product_rows(const bsk_layout *a, const bsk_layout *b, int32_t *seen_by,
+                             bsk_layout_builder *builder) {
+  bsk_list reached = BSK_LIST(int32_t);
+  for (int32_t row = 0; row < bsk_stacked_rows(builder->layout); row++) {
+    const bsk_entry_range left = matching_row(a, builder->layout, row, row % a->block_rows);
+    for (int32_t i = left.first; i < left.end && reached.count < b->block_cols; i++) {
+      const bsk_entry_range right = matching_row(b, builder->layout, row, a->columns[i]);
+      for (int32_t j = right.first; j < right.end; j++) {
+        if (seen_by[b->columns[j]] != row + 1) bsk_list_append(&reached, &b->columns[j], 1);
+        seen_by[b->columns[j]] = row + 1;
+      }
+    }
+    bsk_builder_add_unsorted(builder, row, &reached);
+  }
+  free(reached.items);
+}
+
+bsk_status bsk_layout_product(const bsk_layout *a, const bsk_layout *b, bsk_layout **result) {
+  BSK_REQUIRE(a);
+  BSK_REQUIRE(b);
+  BSK_REQUIRE(result);
+  if (a->grid.cols != b->grid.rows) return refuse_shapes(a, b, "they must be m x k and k x n");
+  bsk_layout_builder builder;
+  BSK_TRY(start_result(a, b, &builder));
+  int32_t *seen_by = BSK_NEW(int32_t, b->block_cols);
+  if (seen_by)
+    add_product_rows(a, b, seen_by, &builder);
+  else
+    builder.columns.status = BSK_ERROR_OUT_OF_MEMORY;
+  free(seen_by);
+  return bsk_builder_finish(&builder, result);
+}
