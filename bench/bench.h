@@ -59,6 +59,7 @@ bench_case matrix_file_case(const char *path);
 struct bench {
   bsk_context *context;
   bool on_gpu;
+  bool tune;               // before planning a matmul
   const char *variant;     // to force, or NULL
   const char *matrix_dir;  // or NULL
   const char *pattern_dir; // or NULL

@@ -74,7 +74,8 @@ int main(int argc, char **argv) {
   for (int i = 0; i < chosen.pattern_count; i++)
     if (!names_a_case(chosen.patterns[i])) return EXIT_USAGE;
 
-  bench on = {.variant = chosen.variant,
+  bench on = {.tune = chosen.tune,
+              .variant = chosen.variant,
               .matrix_dir = chosen.matrix_dir,
               .pattern_dir = chosen.pattern_dir};
   if (bsk_context_create(BSK_CONTEXT(.backend = chosen.backend), &on.context) != BSK_OK) {

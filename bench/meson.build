@@ -4,6 +4,7 @@ bench_sources = files(
   'matmul.c',
   'matrix_market.c',
   'options.c',
+  'product.c',
   'report.c',
   'resources.c',
   'timing.c',

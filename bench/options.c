@@ -10,6 +10,7 @@ const char usage[] =
     "\n"
     "  --device auto|cpu|cuda   where to run\n"
     "  --variant NAME           force a kernel variant\n"
+    "  --tune                   tune each matmul before timing it\n"
     "  --json                   print one JSON object a line\n"
     "  --list                   print the cases' names\n"
     "  --matrices DIR           where the file-* cases find their matrices\n"
@@ -55,6 +56,7 @@ static bool parse_option(int option, const char *text, options *parsed) {
   switch (option) {
   case 'D': return parse_backend(text, &parsed->backend);
   case 'v': parsed->variant = text; return true;
+  case 'T': parsed->tune = true; return true;
   case 'j': parsed->json = true; return true;
   case 'l': parsed->list = true; return true;
   case 'h': parsed->help = true; return true;
@@ -79,6 +81,7 @@ bool parse_options(int argc, char **argv, options *parsed) {
   static const struct option known[] = {
       {"device", required_argument, NULL, 'D'},
       {"variant", required_argument, NULL, 'v'},
+      {"tune", no_argument, NULL, 'T'},
       {"json", no_argument, NULL, 'j'},
       {"list", no_argument, NULL, 'l'},
       {"help", no_argument, NULL, 'h'},

@@ -8,7 +8,7 @@ typedef struct options {
   int pattern_count;
   bsk_backend backend;
   const char *variant, *matrix_dir, *pattern_dir;
-  bool json, list, help;
+  bool tune, json, list, help;
   bench_case overrides; // zero leaves a case's own value; `file` is --matrix
 } options;
 

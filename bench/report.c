@@ -15,8 +15,8 @@ void print_heading(const bench *on) {
   if (on->on_gpu)
     printf("Device: GPU, %s. Dense is cuBLAS.\n", bsk_context_device_name(on->context));
   else
-    printf("Device: CPU, with the cases shrunk to about a second each. Dense is the same code on a "
-           "full layout.\n");
+    printf("Device: CPU, with the cases shrunk to about a second each. Dense is the same code on "
+           "dense operands.\n");
   printf("%-24s %-16s %13s %8s %7s %9s %9s %7s %8s %9s %8s  %s\n", "case", "kernel", "sparse shape",
          "blocks", "check", "ms", "TFLOP/s", "GB/s", "plan ms", "vs dense", "vs copy", "vs peer");
 }

@@ -6,9 +6,12 @@ endif
 
 portable_sources = files(
   'matmul/generic.cu',
+  'matmul/sm80.cu',
 )
 
 sm90_sources = files(
+  'matmul/sm90_direct.cu',
+  'matmul/sm90_panel.cu',
 )
 
 # dependency('cuda') may find another toolkit than the one that nvcc belongs to.
@@ -45,7 +48,7 @@ foreach architecture : get_option('architectures')
 endforeach
 
 kernel_sets = {'portable': [portable_sources, portable_targets]}
-if with_sm90 and sm90_sources.length() > 0
+if with_sm90
   kernel_sets += {'sm90': [sm90_sources, ['-gencode=arch=compute_90a,code=sm_90a']]}
 endif
 

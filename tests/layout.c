@@ -188,6 +188,18 @@ static void random_rows_are_even_and_seeded(void **state) {
   for (int col = 0; col < COLS; col++) assert_in_range(per_col[col], 65, 135);
 }
 
+static void block_diagonal_allows_empty_groups(void **state) {
+  (void)state;
+  const int64_t rows[] = {2, 0, 1}, cols[] = {1, 1, 2}, too_few[] = {1, 0, 1};
+  const bsk_block_grid grid = bsk_grid(40, 64, 16);
+  bsk_layout *layout;
+  assert_refused(bsk_layout_block_diagonal(grid, 3, too_few, cols, &layout), BSK_ERROR_INVALID,
+                 "block_rows add up to 2, but the grid has 3");
+  assert_ok(bsk_layout_block_diagonal(grid, 3, rows, cols, &layout));
+  assert_mask(layout, (uint8_t[]){1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 1, 1}, 12);
+  bsk_layout_destroy(layout);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(mask_gives_packed_order),
@@ -200,6 +212,7 @@ int main(void) {
       cmocka_unit_test(bad_grids_are_refused),
       cmocka_unit_test(empty_extents_are_ordinary),
       cmocka_unit_test(random_rows_are_even_and_seeded),
+      cmocka_unit_test(block_diagonal_allows_empty_groups),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,7 +17,7 @@ support = declare_dependency(
     ),
     libbsk_inside,
   ],
-  include_directories: private_includes,
+  include_directories: [include_directories('.'), private_includes],
   dependencies: [cmocka, libm, cuda_runtime],
 )
 
@@ -27,6 +27,12 @@ programs = {
   'elements': ['elements.c'],
   'layout': ['layout.c'],
   'layout_algebra': ['layout_algebra.c'],
+  'matmul': ['matmul/products.c', 'matmul/trial.c'],
+  'matmul_hazards': ['matmul/hazards.c', 'matmul/trial.c'],
+  'matmul_large': ['matmul/large.c'],
+  'matmul_planning': ['matmul/planning.c', 'matmul/trial.c'],
+  'matmul_tables': ['matmul/tables.c'],
+  'matrix_market': ['matrix_market.c', '../bench/matrix_market.c'],
   'operand': ['operand.c'],
 }
 

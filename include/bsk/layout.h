@@ -83,6 +83,13 @@ BSK_API bsk_status bsk_layout_full(bsk_block_grid grid, bsk_layout **layout);
 BSK_API bsk_status bsk_layout_random(bsk_block_grid grid, double density, uint64_t seed,
                                      bsk_layout **layout);
 
+/* One pattern of `groups` full rectangles, corner to corner, as the experts of a mixture need.
+ * Group i has block_rows[i] x block_cols[i] blocks, and either may be 0. Together they fill the
+ * grid's block rows and block columns. */
+BSK_API bsk_status bsk_layout_block_diagonal(bsk_block_grid grid, int64_t groups,
+                                             const int64_t *block_rows, const int64_t *block_cols,
+                                             bsk_layout **layout);
+
 /* Gives up your reference; plans keep their own. NULL is ignored. */
 BSK_API void bsk_layout_destroy(bsk_layout *layout);
 

@@ -52,11 +52,12 @@ typedef struct bsk_split {
   int32_t *arrivals; // [slab][slot][BSK_SPLIT_WARPS], zero at the start
 } bsk_split;
 
-enum { BSK_SPLIT_WARPS = 16 };
+enum { BSK_SPLIT_WARPS = 32 }; // the most that work on one tile
 
 typedef struct bsk_product {
   bsk_view a, b, out;
   const void *a_data, *b_data;
+  bool a_is_k_major, b_is_k_major, out_is_row_major;
   bsk_precision precision;
   bsk_epilogue epilogue;
   bsk_split split;
@@ -103,7 +104,8 @@ BSK_INLINE bsk_tile bsk_tile_at(const bsk_product *product, Index index) {
 // The first k, from `k` on, at which an input stores something in `row`; its `cols` if none.
 BSK_INLINE int64_t bsk_next_stored(const bsk_view *input, const bsk_tile *tile, int64_t row,
                                    int64_t k) {
-  if (!input->block || k >= input->cols) return k;
+  if (row >= input->rows || k >= input->cols) return input->cols;
+  if (!input->block) return k;
   const int32_t *start = bsk_view_starts(input, tile->batch, tile->head) + row / input->block;
   const int32_t entry =
       bsk_lower_bound(input->columns, start[0], start[1], (int32_t)(k / input->block));
@@ -123,4 +125,6 @@ BSK_INLINE int64_t bsk_next_common(const bsk_product *product, const bsk_tile *t
 
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_matmul_generic_kernel;
+extern const bsk_kernel bsk_matmul_sm80_128x128, bsk_matmul_sm80_64x256, bsk_matmul_sm80_64x64,
+    bsk_matmul_sm80_32x128, bsk_matmul_sm80_32x32, bsk_matmul_sm80_16x128, bsk_matmul_sm80_16x16;
 BSK_END_DECLS

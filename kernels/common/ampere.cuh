@@ -9,7 +9,7 @@ namespace bsk {
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
 BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes = 16) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
                "r"(bytes)
                : "memory");
 }
@@ -40,13 +40,14 @@ template <bool TRANSPOSE> BSK_DEVICE void load_matrices(uint32_t (&to)[4], uint3
                : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                        \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-// sums (16 x 8) += a (16 rows) * b (8 columns), over 32 bytes of K.
-template <bsk_type TYPE>
-BSK_DEVICE void mma(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-  if constexpr (TYPE == BSK_F16)
-    BSK_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
-  else
-    BSK_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+// sums (16 x 8) += a (16 rows) * b (8 columns), over 32 bytes of K. BSK_F32 means TF32, and i8's
+// sums are integers.
+template <bsk_type TYPE, class Sum>
+BSK_DEVICE void mma(Sum *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  if constexpr (TYPE == BSK_F16) BSK_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  if constexpr (TYPE == BSK_BF16) BSK_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  if constexpr (TYPE == BSK_F32) BSK_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
+  if constexpr (TYPE == BSK_I8) BSK_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
 }
 
 } // namespace bsk

@@ -34,7 +34,7 @@ struct Barrier {
   BSK_DEVICE void wait(uint32_t parity) const {
     asm volatile("{ .reg .pred done; again:"
                  "  mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
-                 "  @!done bra again; }" ::"r"(address),
+                 "  @!done bra.uni again; }" ::"r"(address),
                  "r"(parity)
                  : "memory");
   }

@@ -40,9 +40,14 @@ template <int COUNT> BSK_DEVICE void pin(float (&sums)[COUNT]) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
+template <int COUNT> BSK_DEVICE void pin(int32_t (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) asm volatile("" : "+r"(sums[i])::"memory");
+}
 
 // sums (64 x N) = a (64 rows) * b (N columns) over 32 bytes of K, plus sums if `accumulate`.
-// `a` lies in shared memory or in registers.
+// multiply takes f16 or bf16, with `a` in shared memory or in registers. multiply_k_major takes the
+// types that cannot be transposed: TF32 (as BSK_F32), fp8, and i8 with integer sums.
 //
 // A thread holds N / 2 sums. Number i is at row 16 * warp + lane / 4 + 8 * (i / 2 % 2) and column
 // 8 * (i / 4) + 2 * (lane % 4) + i % 2.
@@ -77,6 +82,18 @@ template <int N> struct Wgmma;
   if constexpr (TYPE == BSK_F16) BSK_WGMMA(n, count, "+f", "k16.f32.f16.f16", __VA_ARGS__); \
   else BSK_WGMMA(n, count, "+f", "k16.f32.bf16.bf16", __VA_ARGS__)
 
+#define BSK_WGMMA_IF(type_a, type_b, n, count, kind, k_and_types, flag, operands) \
+  if constexpr (A == (type_a) && B == (type_b)) \
+    BSK_WGMMA(n, count, kind, k_and_types, flag, operands, "l"(a.bits()), "l"(b.bits()))
+
+#define BSK_WGMMA_K_MAJOR(n, count, flag, operands) \
+  BSK_WGMMA_IF(BSK_I8, BSK_I8, n, count, "+r", "k32.s32.s8.s8", flag, operands); \
+  BSK_WGMMA_IF(BSK_F32, BSK_F32, n, count, "+f", "k8.f32.tf32.tf32", flag, operands ", 1, 1"); \
+  BSK_WGMMA_IF(BSK_F8_E4M3, BSK_F8_E4M3, n, count, "+f", "k32.f32.e4m3.e4m3", flag, operands ", 1, 1"); \
+  BSK_WGMMA_IF(BSK_F8_E4M3, BSK_F8_E5M2, n, count, "+f", "k32.f32.e4m3.e5m2", flag, operands ", 1, 1"); \
+  BSK_WGMMA_IF(BSK_F8_E5M2, BSK_F8_E4M3, n, count, "+f", "k32.f32.e5m2.e4m3", flag, operands ", 1, 1"); \
+  BSK_WGMMA_IF(BSK_F8_E5M2, BSK_F8_E5M2, n, count, "+f", "k32.f32.e5m2.e5m2", flag, operands ", 1, 1")
+
 // i0 to i6 are the operand numbers that follow the sums'.
 #define BSK_DEFINE_WGMMA(n, count, i0, i1, i2, i3, i4, i5, i6) \
   template <> struct Wgmma<n> { \
@@ -90,6 +107,10 @@ template <int N> struct Wgmma;
       BSK_WGMMA_16_BIT(n, count, i0, \
                        "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", accumulate, 1, 1, %" #i6, \
                        "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()), "n"(static_cast<int>(B))); \
+    } \
+    template <bsk_type A, bsk_type B, class Sum> \
+    static BSK_DEVICE void multiply_k_major(Sum *sums, Descriptor a, Descriptor b, bool accumulate = true) { \
+      BSK_WGMMA_K_MAJOR(n, count, i0, "%" #i1 ", %" #i2 ", accumulate"); \
     } \
   };
 // clang-format on

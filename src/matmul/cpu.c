@@ -19,7 +19,6 @@ static float cut_to_tf32(float value) {
 static void load_patch(const bsk_product *product, const bsk_view *input, const void *data,
                        const bsk_tile *tile, int64_t row, int64_t k, patch values) {
   memset(values, 0, sizeof(patch));
-  if (row >= input->rows) return;
   const int64_t corner = bsk_view_locate(input, tile->batch, tile->head, row, k);
   for (int y = 0; y < BSK_PATCH && row + y < input->rows; y++)
     for (int i = 0; i < BSK_PATCH && k + i < input->cols; i++) {

@@ -11,7 +11,7 @@ const char *bsk_variant_name(const bsk_variant_table *table, int index) {
 static const char *refusal(const bsk_variant *variant, const void *problem,
                            const bsk_device_facts *facts) {
   if (!(variant->path & facts->paths)) return "it is not for this device";
-  return variant->refusal ? variant->refusal(problem, facts) : NULL;
+  return variant->refusal ? variant->refusal(variant, problem, facts) : NULL;
 }
 
 static bsk_status find_forced(const bsk_variant_table *table, const void *problem,
@@ -35,7 +35,7 @@ static bsk_status find_fastest(const bsk_variant_table *table, const void *probl
     const bsk_variant *variant = table->variants[i];
     if (!(variant->path & facts->paths)) continue;
     const char *reason = refusal(variant, problem, facts);
-    if (!reason && variant->drawback) reason = variant->drawback(problem, facts);
+    if (!reason && variant->drawback) reason = variant->drawback(variant, problem, facts);
     if (reason) {
       bsk_log(logger, BSK_LOG_DEBUG, "%s passes over %s: %s", table->operation, variant->name,
               reason);

@@ -3,16 +3,20 @@
 
 #include "device/context.h"
 
-// An operation's variant starts with this. Its name starts with its path's: cpu, generic, sm80 or
-// sm90. `problem` is the operation's own description of what was asked.
-typedef struct bsk_variant {
-  const char *name;
+typedef struct bsk_variant bsk_variant;
+
+// A reason against a variant, or NULL. `problem` is the operation's own description of what was
+// asked.
+typedef const char *bsk_objection(const bsk_variant *variant, const void *problem,
+                                  const bsk_device_facts *facts);
+
+// An operation's variant starts with this.
+struct bsk_variant {
+  const char *name; // starts with its path's: cpu, generic, sm80 or sm90
   bsk_path path;
-  // Why it cannot run the problem, or NULL if it can. Without this function it runs everything.
-  const char *(*refusal)(const void *problem, const bsk_device_facts *facts);
-  // Why a later variant is faster for a problem that it can run, or NULL. Optional.
-  const char *(*drawback)(const void *problem, const bsk_device_facts *facts);
-} bsk_variant;
+  bsk_objection *refusal;  // why it cannot run the problem; NULL if it runs everything
+  bsk_objection *drawback; // why a later variant is faster; optional
+};
 
 // In order of preference.
 typedef struct bsk_variant_table {

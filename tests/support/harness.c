@@ -92,3 +92,13 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
   bsk_context_destroy(gpu);
   return failures != 0;
 }
+
+int random_case_count(int usual) {
+  const char *count = getenv("BSK_TEST_CASES");
+  return count ? (int)strtol(count, NULL, 10) : usual;
+}
+
+void keep_log_line(void *user, bsk_log_level level, const char *line) {
+  (void)level;
+  snprintf(user, LOG_LINE_BYTES, "%s", line);
+}

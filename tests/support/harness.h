@@ -53,3 +53,10 @@ void check_refused(bsk_status actual, bsk_status expected, const char *words, co
 
 // Zeroed host memory for free(); fails the test if there is none.
 void *zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
+
+// How many random cases a property test runs on each target: BSK_TEST_CASES, or else `usual`.
+int random_case_count(int usual);
+
+// A log callback that keeps the last line in `user`, an array of LOG_LINE_BYTES.
+enum { LOG_LINE_BYTES = 512 };
+void keep_log_line(void *user, bsk_log_level level, const char *line);

@@ -1,0 +1,11 @@
+// Checking and timing one matmul, whatever its operands.
+#pragma once
+
+#include "data.h"
+
+// Fills in the result's variant, plan time, verdict, time, bytes and dense time. The inputs are
+// random.
+bool measure_product(bench *on, bsk_matmul_params params, bench_result *result);
+
+// The output type that a case with these inputs uses.
+bsk_type output_type(bsk_type input);

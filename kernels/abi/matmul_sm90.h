@@ -1,0 +1,103 @@
+// The tables of the two Hopper matmul kernels.
+#pragma once
+
+#include "abi/matmul.h"
+
+#ifdef __cplusplus
+#define BSK_CONSTANT_FUNCTION BSK_INLINE constexpr
+#else
+#define BSK_CONSTANT_FUNCTION BSK_INLINE
+#endif
+
+// Both kernels are persistent. A worker (a thread block, or a cluster) starts at the job with its
+// own number and follows `next`. The lists cover `period` slabs, and repeat for the rest.
+typedef struct bsk_job {
+  bsk_piece piece;
+  int32_t slab;
+  int32_t least_slab; // of this job and the worker's later ones, so that a short run stops early
+  int32_t next;       // -1 at the end
+  int32_t unused;
+} bsk_job;
+
+typedef struct bsk_work_lists {
+  const bsk_job *jobs;
+  const int32_t *words; // gathers or steps, as below
+  int32_t period;
+  int32_t cluster; // thread blocks in a worker, side by side along n
+} bsk_work_lists;
+
+// For dividends below 2^31, the quotient is dividend * multiplier >> (31 + shift).
+typedef struct bsk_divisor {
+  uint32_t value, multiplier, shift;
+} bsk_divisor;
+
+typedef struct bsk_sm90_product {
+  bsk_tensor_map a, b, out;
+  bsk_product product;
+  bsk_work_lists lists;
+  bsk_divisor col_tiles, heads; // as in `product`
+  int32_t row_tiles;            // pieces from this row on lie beyond the run's m
+  bool staged;                  // `out` is valid: results leave through shared memory and TMA
+} bsk_sm90_product;
+
+// TMA moves dense operands in strips of this many rows of A or columns of B.
+enum { BSK_STRIP = 64 };
+
+// ---- The direct kernel ----
+
+enum { BSK_DIRECT_ROWS = 128, BSK_DIRECT_COLS = 256, BSK_DIRECT_DEPTH_BYTES = 128 };
+
+// For a sparse output a tile is gathered from squares of `unit` elements a side, and piece.row is
+// the offset of a record in `words`: the first row of each row of units, the first column of each
+// column of units, then each unit's packed block, row by row. -1 means none.
+BSK_INLINE int bsk_gather_unit(int32_t block) {
+  return block && block < BSK_STRIP ? block : BSK_STRIP;
+}
+
+// ---- The panel kernel ----
+
+enum {
+  BSK_PANEL_CONSUMERS = 3,
+  BSK_PANEL_ROWS = 128 * BSK_PANEL_CONSUMERS,
+  BSK_PANEL_COLS = 128,
+  BSK_PANEL_PIPELINE_BYTES = 202 * 1024
+};
+
+// A block is cut along k into units, and a panel is the part of B that one column of units
+// multiplies. A piece is a group of block rows; its row i belongs to consumer i % 3.
+//
+// At words[piece.row] lie the first rows of its block rows (-1 for none), consumer by consumer, and
+// then its piece.count steps. A step fills one pipeline stage, and its record holds:
+//   the number of panels, and the number of units;
+//   per consumer, the offset of its first unit in the stage, then for each of its rows a mask of
+//   the
+//     panels at which that row has a unit;
+//   each panel's first k;
+//   each unit, as packed block * 4 + its place along k, by consumer, row and falling panel.
+typedef struct bsk_panel_shape {
+  int depth_bytes, unit_bytes, panel_bytes;
+  int stages, stage_bytes;
+  int rows; // block rows per consumer
+  int max_panels, max_units;
+  int mask_bits, head_words; // per row, and per consumer
+  int heads_at, panels_at, units_at, step_words;
+} bsk_panel_shape;
+
+BSK_CONSTANT_FUNCTION bsk_panel_shape bsk_panel_shape_for(int block) {
+  const int depth_bytes = block == 16 ? 32 : 64, stages = block == 16 ? 3 : 4;
+  const int unit_bytes = block * depth_bytes, panel_bytes = BSK_PANEL_COLS * depth_bytes;
+  const int stage_bytes = BSK_PANEL_PIPELINE_BYTES / stages / 1024 * 1024, rows = 128 / block;
+  const int max_panels = block == 16 ? 16 : 5, mask_bits = block == 16 ? 16 : 8;
+  const int max_units = (stage_bytes - panel_bytes) / unit_bytes;
+  const int head_words = 1 + (rows * mask_bits + 31) / 32;
+  const int panels_at = 2 + BSK_PANEL_CONSUMERS * head_words, units_at = panels_at + max_panels;
+  const bsk_panel_shape shape = {
+      depth_bytes, unit_bytes, panel_bytes, stages, stage_bytes, rows,     max_panels,
+      max_units,   mask_bits,  head_words,  2,      panels_at,   units_at, units_at + max_units};
+  return shape;
+}
+
+BSK_BEGIN_DECLS
+extern const bsk_kernel bsk_matmul_sm90_direct;
+extern const bsk_kernel bsk_matmul_sm90_panel64, bsk_matmul_sm90_panel32, bsk_matmul_sm90_panel16;
+BSK_END_DECLS

@@ -1,0 +1,89 @@
+// The stretches of k that a tile multiplies, found from the layouts themselves.
+#pragma once
+
+#include "matmul/split.cuh"
+
+namespace bsk {
+
+// A run is a stretch of k that is adjacent in both inputs: a stored block, or all of a dense k.
+// Each warp looks up 32 of A's entries at a time, a lane each, and keeps those that B has too.
+class Runs {
+public:
+  int64_t a_at, b_at; // offsets of the tile's first row and column, at the present k
+  int length = 0;     // of what is left of the present run
+
+  // `depth` is the k of one step, which is the unit in which a dense k is split.
+  BSK_DEVICE Runs(const bsk_product &product, const bsk_tile &tile, int row, int col, int depth)
+      : a(product.a), b(product.b), a_start(corner(a, tile, row)), b_start(corner(b, tile, col)) {
+    const bsk_piece &piece = *tile.piece;
+    const int k = static_cast<int>(a.cols);
+    const Range share =
+        share_of(product.split, piece, a.block ? piece.count : (k + depth - 1) / depth);
+    if (!a.block) {
+      a_at = a_start, b_at = b_start;
+      advance(share.first * depth);
+      length = min(share.count * depth, k - share.first * depth);
+      return;
+    }
+    next_entry = piece.first + share.first;
+    end_entry = next_entry + share.count;
+    if (b.block) {
+      const int32_t *start = bsk_view_starts(&b, tile.batch, tile.head) + col / b.block;
+      b_first = start[0], b_end = start[1];
+    }
+  }
+
+  // Moves to the next run if the present one is used up. False at the end.
+  BSK_DEVICE bool any_left() {
+    if (length > 0) return true;
+    while (!pending) {
+      if (next_entry >= end_entry) return false;
+      look_ahead();
+    }
+    const int lane = __ffs(pending) - 1, area = a.block * a.block;
+    pending &= pending - 1;
+    const int k = __shfl_sync(ALL_LANES, own_column, lane) * a.block;
+    const int64_t a_block = __shfl_sync(ALL_LANES, own_a_block, lane);
+    const int64_t b_block = __shfl_sync(ALL_LANES, own_b_block, lane);
+    a_at = a_start + a_block * area;
+    b_at = b_start + (b.block ? b_block * area : k * b.col_stride);
+    length = min(a.block, static_cast<int>(a.cols) - k);
+    return true;
+  }
+
+  BSK_DEVICE void advance(int depth) {
+    a_at += depth * a.col_stride;
+    b_at += depth * b.col_stride;
+    length -= depth;
+  }
+
+private:
+  const bsk_view &a, &b;
+  const int64_t a_start, b_start;
+  int next_entry = 0, end_entry = 0, b_first = 0, b_end = 0;
+  uint32_t pending = 0; // the lanes whose entry is still to come
+  int own_column = 0, own_a_block = 0, own_b_block = 0;
+
+  static BSK_DEVICE int64_t corner(const bsk_view &input, const bsk_tile &tile, int row) {
+    return bsk_view_matrix(&input, tile.batch, tile.head) +
+           (input.block ? row & (input.block - 1) : row) * input.row_stride;
+  }
+
+  BSK_DEVICE void look_ahead() {
+    const int entry = next_entry + lane_index();
+    bool found = entry < end_entry;
+    if (found) {
+      own_column = a.columns[entry];
+      own_a_block = a.blocks ? a.blocks[entry] : entry;
+    }
+    if (found && b.block) {
+      const int b_entry = bsk_find_column(b.columns, b_first, b_end, own_column);
+      found = b_entry >= 0;
+      if (found) own_b_block = b.blocks ? b.blocks[b_entry] : b_entry;
+    }
+    pending = __ballot_sync(ALL_LANES, found);
+    next_entry += WARP;
+  }
+};
+
+} // namespace bsk

@@ -1,0 +1,213 @@
+// Hopper's matmul in direct form: for a sparse A with blocks of 128 and 256, and for dense inputs.
+//
+// A thread block works through a list of 128 x 256 tiles. Each of two consumer warpgroups
+// multiplies 64 rows with m64n256 instructions, and a producer warpgroup feeds them by TMA through
+// four stages of 128 bytes of k. A sparse output's tile is gathered from the rows and columns that
+// its table names, and only its stored blocks are written.
+#include "matmul/sm90_store.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int ROWS = BSK_DIRECT_ROWS, COLS = BSK_DIRECT_COLS, DEPTH = BSK_DIRECT_DEPTH_BYTES;
+constexpr int CONSUMERS = 2, STAGES = 4, BUFFERS = 2, SUMS = COLS / 2, SLICES = DEPTH / 32;
+constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
+using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SQUARE_BYTES>;
+
+// A tile's units: those of its rows, and then those of its columns.
+struct Units {
+  const int32_t *gather; // NULL for a dense output
+  int side, shift, row, col;
+
+  BSK_DEVICE Units(const bsk_sm90_product &arguments, const Jobs &jobs)
+      : gather(arguments.product.out.block ? arguments.lists.words + jobs.piece().row : nullptr),
+        side(bsk_gather_unit(arguments.product.out.block)), shift(side == 64 ? 6 : side == 32 ? 5 : 4),
+        row(gather ? 0 : jobs.piece().row * ROWS), col(jobs.col_tile() * COLS) {}
+
+  // The row or column at a unit's `offset` in the tile's rows followed by its columns; or -1.
+  BSK_DEVICE int start(int offset) const {
+    return gather ? gather[offset >> shift] : offset < ROWS ? row + offset : col + offset - ROWS;
+  }
+  BSK_DEVICE const int32_t *block_entry(int y, int x) const {
+    return gather + ((ROWS + COLS + (y >> shift) * COLS + x) >> shift);
+  }
+  BSK_DEVICE int block(int y, int x) const { return gather ? *block_entry(y, x) : 0; }
+
+  // The producer never reads this part of the table, so the store would wait for it.
+  BSK_DEVICE void prefetch_blocks() const {
+    if (gather)
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(
+          block_entry(threadIdx.x / WARP * BSK_PATCH, lane_index() * COLS / WARP)));
+  }
+};
+
+// A job's steps, counted through its blocks or through a dense k.
+BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_piece &piece) {
+  const int depth = DEPTH / element_bytes(product.a.type);
+  if (!product.a.block)
+    return share_of(product.split, piece, (static_cast<int>(product.a.cols) + depth - 1) / depth);
+  const Range entries = share_of(product.split, piece, piece.count);
+  const int per_block = product.a.block / depth;
+  return {entries.first * per_block, entries.count * per_block};
+}
+
+// Each lane loads one unit of each step. Units beyond the matrices are left out, since TMA fills in
+// zeros slowly, and what they leave in the stage reaches no output.
+BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp) {
+  const bsk_product &product = arguments.product;
+  const int depth = DEPTH / element_bytes(product.a.type);
+  const int block_shift = __ffs(product.a.block) - 1;
+  uint32_t parity = 1;
+  int turn = warp; // the job's first step that falls to this warp
+  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+    const Units units(arguments, jobs);
+    const int offset = lane_index() * units.side;
+    const bool loads_a = offset < ROWS;
+    const bsk_view &input = loads_a ? product.a : product.b;
+    const bool k_major = loads_a ? product.a_is_k_major : product.b_is_k_major;
+    const int start = offset < ROWS + COLS ? units.start(offset) : -1;
+    const bool loads = start >= 0 && start < input.rows;
+    const uint32_t bytes = __popc(__ballot_sync(ALL_LANES, loads)) * units.side * DEPTH;
+    const int batch = jobs.batch(), head = jobs.head(), first_entry = jobs.piece().first;
+
+    const Range steps = steps_of(product, jobs.piece());
+#pragma unroll 1
+    for (; turn < steps.count; turn += STAGES, parity ^= 1) {
+      int k = (steps.first + turn) * depth, block = 0;
+      if (product.a.block) {
+        const int entry = first_entry + (k >> block_shift);
+        k &= product.a.block - 1;
+        if (loads_a)
+          block = product.a.blocks ? product.a.blocks[entry] : entry;
+        else
+          k += product.a.columns[entry] << block_shift;
+      }
+      const Corner at = corner_in(input, k_major, batch, head, block, start & (input.block - 1), k);
+      ring.empty(warp).wait(parity);
+      if (lane_index() == 0) ring.full(warp).arrive_expecting(bytes);
+      if (loads)
+        tma_load(ring.stage(warp) + offset * DEPTH, loads_a ? arguments.a : arguments.b, at,
+                 ring.full(warp));
+      __syncwarp();
+    }
+    turn -= steps.count;
+  }
+}
+
+struct Consumer {
+  Stages ring;
+  int warpgroup;
+  Cursor<STAGES> cursor;
+
+  BSK_DEVICE void release(int stage) const {
+    if (lane_index() == 0) ring.empty(stage).arrive();
+  }
+
+  // A step's instructions run on while the next step's are issued.
+  template <class In> BSK_DEVICE void multiply(float (&result)[SUMS], int steps, int strip) {
+    const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, strip);
+    const WgmmaInput<In::B_MAJOR> b(ring.stage(0) + ROWS * DEPTH, DEPTH, strip);
+    typename In::Sum sums[SUMS] = {};
+    pin(sums);
+    int previous = -1;
+#pragma unroll 1
+    for (; steps > 0; steps--, cursor.advance()) {
+      const uint32_t stage = ring.stage(cursor.stage) - ring.stage(0);
+      ring.full(cursor.stage).wait(cursor.parity);
+      wgmma_fence();
+#pragma unroll
+      for (int i = 0; i < SLICES; i++)
+        multiply_slice<COLS, In>(sums, a.first + stage + i * a.slice_bytes,
+                                 b.first + stage + i * b.slice_bytes);
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (previous >= 0) release(previous);
+      previous = cursor.stage;
+    }
+    wgmma_wait<0>();
+    pin(sums);
+    if (previous >= 0) release(previous);
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) result[i] = as_bits(sums[i]);
+  }
+
+  // The fp8 instruction keeps fewer bits than f32, so each step's sums are added outside it. There
+  // are registers for half of the columns at a time.
+  template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[SUMS], int steps) {
+    for (float &sum : result) sum = 0;
+#pragma unroll 1
+    for (; steps > 0; steps--, cursor.advance()) {
+      const Descriptor a = describe_tile(ring.stage(cursor.stage) + warpgroup * 64 * DEPTH, DEPTH);
+      const Descriptor b = describe_tile(ring.stage(cursor.stage) + ROWS * DEPTH, DEPTH);
+      ring.full(cursor.stage).wait(cursor.parity);
+#pragma unroll
+      for (int half = 0; half < 2; half++) {
+        float sums[SUMS / 2];
+        wgmma_fence();
+#pragma unroll
+        for (int i = 0; i < SLICES; i++)
+          multiply_slice<COLS / 2, In>(sums, a + 32 * i, b + (half * COLS / 2 * DEPTH + 32 * i),
+                                       i > 0);
+        wgmma_commit();
+        wgmma_wait<0>();
+        pin(sums);
+        if (half == 1) release(cursor.stage);
+#pragma unroll
+        for (int i = 0; i < SUMS / 2; i++) result[half * SUMS / 2 + i] += sums[i];
+      }
+    }
+  }
+};
+
+struct Placement {
+  Units units;
+  int first_y, box_p, box_q;
+
+  BSK_DEVICE Destination at(int square, int p, int q) const {
+    const int y = first_y + p, x = square * SQUARE + q, inside = units.side - 1;
+    return {units.start(y & ~inside) + (y & inside),
+            units.start(ROWS + (x & ~inside)) + (x & inside), units.block(y, x)};
+  }
+};
+
+BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warpgroup) {
+  const bsk_product &product = arguments.product;
+  Consumer consumer{ring, warpgroup, {}};
+  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+    const Units units(arguments, jobs);
+    units.prefetch_blocks();
+    const int steps = steps_of(product, jobs.piece()).count;
+    float sums[SUMS];
+    with_inputs<Types::ALL>(product, [&](auto inputs) {
+      using In = decltype(inputs);
+      if constexpr (In::IS_FP8)
+        if (product.precision != BSK_PRECISION_FAST_FP8)
+          return consumer.multiply_and_promote<In>(sums, steps);
+      consumer.multiply<In>(sums, steps, units.side);
+    });
+    const Placement placement{units, 64 * warpgroup, units.side, units.side};
+    Results<false, CONSUMERS, BUFFERS, Placement>(arguments, jobs, placement, ring.buffers())
+        .store(sums);
+  }
+  tma_store_wait_read<0>();
+}
+
+__global__ void __launch_bounds__(THREADS, 1)
+    multiply_direct(const __grid_constant__ bsk_sm90_product arguments) {
+  const Stages ring = Stages::create(4 * CONSUMERS);
+  const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
+  __syncthreads();
+  if (warpgroup == CONSUMERS) {
+    shrink_registers<40>();
+    produce(arguments, ring, warp);
+  } else {
+    grow_registers<232>();
+    consume(arguments, ring, warpgroup);
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+const bsk_kernel bsk_matmul_sm90_direct =
+    BSK_KERNEL(bsk::multiply_direct, bsk::THREADS, bsk::Stages::BYTES);

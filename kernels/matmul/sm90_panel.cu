@@ -1,0 +1,206 @@
+// Hopper's matmul for a sparse A with blocks of 16, 32 and 64, times a dense B.
+//
+// One block row alone would need more of B than L2 can deliver, so a thread block takes 384 rows by
+// 128 columns, and loads each panel of B once for all rows that use it. It multiplies with the
+// operands swapped, out^T = B^T A^T, which makes a unit of A the instruction's narrow side. Each of
+// three consumer warpgroups holds the sums of 128 rows, and loops over each row's own units.
+//
+// A stage holds a step's panels and then its units; abi/matmul_sm90.h describes the steps. In a
+// cluster, two thread blocks take neighbouring columns, and each loads half of the units for both.
+#include "matmul/sm90_store.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
+constexpr int COLS = BSK_PANEL_COLS, STRIPS = COLS / BSK_STRIP, SUMS = 128;
+
+template <int BLOCK> struct Panels {
+  static constexpr bsk_panel_shape SHAPE = bsk_panel_shape_for(BLOCK);
+  static constexpr int DEPTH = SHAPE.depth_bytes, UNIT_BYTES = SHAPE.unit_bytes;
+  static constexpr int PANEL_BYTES = SHAPE.panel_bytes, STRIP_BYTES = PANEL_BYTES / STRIPS;
+  static constexpr int STAGES = SHAPE.stages, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
+  static constexpr int HEAD_WORDS = SHAPE.head_words, ALL_HEAD_WORDS = CONSUMERS * HEAD_WORDS;
+  static constexpr int HEADS_AT = SHAPE.heads_at, PANELS_AT = SHAPE.panels_at;
+  static constexpr int UNITS_AT = SHAPE.units_at, STEP_WORDS = SHAPE.step_words;
+  static constexpr int MAX_PANELS = SHAPE.max_panels, MAX_UNITS = SHAPE.max_units;
+  static_assert(MAX_PANELS * STRIPS <= WARP && ALL_HEAD_WORDS <= WARP);
+
+  using Stages =
+      Ring<STAGES, SHAPE.stage_bytes, CONSUMERS * SQUARE_BYTES, 4 * STAGES * ALL_HEAD_WORDS>;
+
+  // The producer copies each step's heads to shared memory for the consumers.
+  static BSK_DEVICE uint32_t head_word(Stages ring, int stage, int word) {
+    return ring.extra() + 4 * (stage * ALL_HEAD_WORDS + word);
+  }
+
+  static BSK_DEVICE int rank(const bsk_sm90_product &arguments) {
+    return blockIdx.x & (arguments.lists.cluster - 1);
+  }
+  static BSK_DEVICE int first_col(const bsk_sm90_product &arguments, const Jobs &jobs) {
+    return (jobs.col_tile() * arguments.lists.cluster + rank(arguments)) * COLS;
+  }
+
+  static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target, int unit,
+                                   int batch, int head, Barrier full) {
+    const bsk_product &product = arguments.product;
+    const Corner at = corner_in(product.a, product.a_is_k_major, batch, head, unit >> 2, 0,
+                                (unit & 3) * (DEPTH / element_bytes(product.a.type)));
+    if (arguments.lists.cluster == 2)
+      tma_multicast(target, arguments.a, at, full, 0b11);
+    else
+      tma_load(target, arguments.a, at, full);
+  }
+
+  // Strips beyond B are left out; what they leave in the stage reaches no output.
+  static BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp) {
+    const bsk_product &product = arguments.product;
+    const int lane = lane_index(), cluster = arguments.lists.cluster;
+    uint32_t parity = 1;
+    int turn = warp; // the job's first step that falls to this warp
+    for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+      const int col = first_col(arguments, jobs), batch = jobs.batch(), head = jobs.head();
+      const int strips = (col < product.b.rows) + (col + BSK_STRIP < product.b.rows);
+      const Range steps = share_of(product.split, jobs.piece(), jobs.piece().count);
+      const int first_word = jobs.piece().row + CONSUMERS * ROWS + steps.first * STEP_WORDS;
+#pragma unroll 1
+      for (; turn < steps.count; turn += STAGES, parity ^= 1) {
+        const int32_t *step = arguments.lists.words + first_word + turn * STEP_WORDS;
+        const int panels = step[0], units = step[1];
+        const int head_value = step[HEADS_AT + min(lane, ALL_HEAD_WORDS - 1)];
+        const int k = step[PANELS_AT + min(lane / STRIPS, MAX_PANELS - 1)];
+        int index = lane * cluster + rank(arguments);
+        int unit = step[UNITS_AT + min(index, MAX_UNITS - 1)];
+
+        ring.empty(warp).wait(parity);
+        if (lane < ALL_HEAD_WORDS) store_shared(head_word(ring, warp, lane), head_value);
+        __syncwarp();
+        if (lane == 0)
+          ring.full(warp).arrive_expecting(panels * strips * STRIP_BYTES + units * UNIT_BYTES);
+        if (lane / STRIPS < panels && lane % STRIPS < strips)
+          tma_load(ring.stage(warp) + lane * STRIP_BYTES, arguments.b,
+                   corner_in(product.b, product.b_is_k_major, batch, head, 0,
+                             col + lane % STRIPS * BSK_STRIP, k),
+                   ring.full(warp));
+#pragma unroll 1
+        for (; index < units; index += WARP * cluster) {
+          const int present = unit;
+          if (MAX_UNITS > WARP) unit = step[UNITS_AT + min(index + WARP * cluster, MAX_UNITS - 1)];
+          load_unit(arguments, ring.stage(warp) + panels * PANEL_BYTES + index * UNIT_BYTES,
+                    present, batch, head, ring.full(warp));
+        }
+        __syncwarp();
+      }
+      turn -= steps.count;
+    }
+  }
+
+  // The sums are [strip][row][BLOCK / 2].
+  template <class In>
+  static BSK_DEVICE void multiply_step(typename In::Sum *sums, uint32_t stage, uint32_t head) {
+    const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_STRIP);
+    WgmmaInput<In::A_MAJOR> unit(stage + load_shared(head), DEPTH, BLOCK);
+    uint32_t masks[HEAD_WORDS - 1];
+#pragma unroll
+    for (int i = 0; i < HEAD_WORDS - 1; i++) masks[i] = load_shared(head + 4 + 4 * i);
+#pragma unroll
+    for (int row = 0; row < ROWS; row++) {
+      uint32_t mask = masks[row * MASK_BITS / 32] >> row * MASK_BITS % 32 & ((1u << MASK_BITS) - 1);
+#pragma unroll 1
+      while (mask) {
+        uint32_t index;
+        asm("bfind.u32 %0, %1;" : "=r"(index) : "r"(mask));
+        mask ^= 1u << index;
+        const Descriptor panel{panels.first.low + index * (PANEL_BYTES >> 4), panels.first.high};
+        wgmma_fence();
+#pragma unroll
+        for (int slice = 0; slice < DEPTH / 32; slice++)
+#pragma unroll
+          for (int strip = 0; strip < STRIPS; strip++)
+            multiply_slice<BLOCK, In, true>(sums + (strip * ROWS + row) * BLOCK / 2,
+                                            panel +
+                                                (strip * STRIP_BYTES + slice * panels.slice_bytes),
+                                            unit.first + slice * unit.slice_bytes);
+        wgmma_commit();
+        unit.first = unit.first + UNIT_BYTES;
+      }
+    }
+    wgmma_wait<0>();
+  }
+
+  template <class In>
+  static BSK_DEVICE void multiply(float (&result)[SUMS], Stages ring, Cursor<STAGES> &cursor,
+                                  int warpgroup, int steps, int cluster) {
+    typename In::Sum sums[SUMS] = {};
+    pin(sums);
+#pragma unroll 1
+    for (; steps > 0; steps--, cursor.advance()) {
+      ring.full(cursor.stage).wait(cursor.parity);
+      multiply_step<In>(sums, ring.stage(cursor.stage),
+                        head_word(ring, cursor.stage, warpgroup * HEAD_WORDS));
+      if (lane_index() < cluster) ring.empty(cursor.stage).arrive_at(lane_index());
+    }
+    pin(sums);
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) result[i] = as_bits(sums[i]);
+  }
+
+  struct Placement {
+    static constexpr int box_p = SQUARE, box_q = BLOCK;
+    const int32_t *first_rows;
+    int col;
+
+    BSK_DEVICE Destination at(int square, int p, int q) const {
+      const int y = square % 2 * SQUARE + q, row = first_rows[y / BLOCK];
+      return {row + y % BLOCK, col + square / 2 * BSK_STRIP + p, row < 0 ? -1 : 0};
+    }
+  };
+
+  static BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warpgroup) {
+    const bsk_product &product = arguments.product;
+    const int cluster = arguments.lists.cluster;
+    Cursor<STAGES> cursor;
+    for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+      const int steps = share_of(product.split, jobs.piece(), jobs.piece().count).count;
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(arguments.lists.words + jobs.piece().row +
+                                                    warpgroup * ROWS));
+      float sums[SUMS];
+      with_inputs<BLOCK == 64 ? Types::NO_FP8 : Types::NO_8_BIT>(product, [&](auto inputs) {
+        multiply<decltype(inputs)>(sums, ring, cursor, warpgroup, steps, cluster);
+      });
+      const Placement placement{arguments.lists.words + jobs.piece().row + warpgroup * ROWS,
+                                first_col(arguments, jobs)};
+      Results<true, CONSUMERS, 1, Placement>(arguments, jobs, placement, ring.buffers())
+          .store(sums);
+    }
+    tma_store_wait_read<0>();
+  }
+};
+
+template <int BLOCK>
+__global__ void __launch_bounds__(THREADS, 1)
+    multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
+  using P = Panels<BLOCK>;
+  const auto ring = P::Stages::create(4 * CONSUMERS * arguments.lists.cluster);
+  const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
+  sync_cluster();
+  // No thread block may leave while its neighbour can still signal it, hence the last barriers.
+  if (warpgroup == CONSUMERS) {
+    shrink_registers<32>();
+    if (warp < P::STAGES) P::produce(arguments, ring, warp);
+    sync_cluster();
+  } else {
+    grow_registers<160>();
+    P::consume(arguments, ring, warpgroup);
+    sync_cluster();
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+#define PANEL_KERNEL(block)                                                                        \
+  BSK_KERNEL(bsk::multiply_panels<block>, bsk::THREADS, bsk::Panels<block>::Stages::BYTES)
+const bsk_kernel bsk_matmul_sm90_panel64 = PANEL_KERNEL(64);
+const bsk_kernel bsk_matmul_sm90_panel32 = PANEL_KERNEL(32);
+const bsk_kernel bsk_matmul_sm90_panel16 = PANEL_KERNEL(16);

@@ -1,0 +1,118 @@
+// What the Hopper matmul kernels share: the walk along a work list, and the ring of stages.
+#pragma once
+
+#include "abi/matmul_sm90.h"
+#include "common/hopper.cuh"
+#include "common/wgmma.cuh"
+#include "matmul/inputs.cuh"
+#include "matmul/split.cuh"
+
+namespace bsk {
+
+// A worker's jobs, without those that this run leaves out. Producer and consumers each walk them.
+class Jobs {
+public:
+  BSK_DEVICE explicit Jobs(const bsk_sm90_product &arguments)
+      : arguments(arguments), index(worker()) {}
+
+  // Stops at the next job to do, or returns false.
+  BSK_DEVICE bool find() {
+    const auto slabs = static_cast<uint32_t>(arguments.product.slabs);
+    for (;; advance()) {
+      if (index < 0 || base + job().least_slab >= slabs) {
+        base += arguments.lists.period;
+        index = worker();
+        if (base + job().least_slab >= slabs) return false;
+      }
+      if (slab() < slabs && piece().row < arguments.row_tiles &&
+          has_work(arguments.product.split, piece()))
+        return true;
+    }
+  }
+  BSK_DEVICE void advance() { index = job().next; }
+
+  BSK_DEVICE const bsk_piece &piece() const { return job().piece; }
+  BSK_DEVICE uint32_t slab() const { return base + job().slab; }
+  BSK_DEVICE int col_tile() const { return slab() - matrix() * arguments.col_tiles.value; }
+  BSK_DEVICE int batch() const { return piece().batch + divide(matrix(), arguments.heads); }
+  BSK_DEVICE int head() const {
+    return piece().head + matrix() - divide(matrix(), arguments.heads) * arguments.heads.value;
+  }
+
+private:
+  const bsk_sm90_product &arguments;
+  int index;
+  uint32_t base = 0; // the first slab of this round through the list
+
+  BSK_DEVICE int worker() const { return blockIdx.x >> (arguments.lists.cluster - 1); }
+  BSK_DEVICE const bsk_job &job() const { return arguments.lists.jobs[index]; }
+  BSK_DEVICE uint32_t matrix() const { return divide(slab(), arguments.col_tiles); }
+  static BSK_DEVICE uint32_t divide(uint32_t dividend, const bsk_divisor &by) {
+    return __umulhi(2 * dividend, by.multiplier) >> by.shift;
+  }
+};
+
+// The coordinates of (row, k) in an operand's tensor map, whose broadcast levels have one matrix.
+// `block` is the packed block of a sparse operand, and row and k then count within it.
+BSK_DEVICE Corner corner_in(const bsk_view &view, bool k_major, int batch, int head, int block,
+                            int row, int k) {
+  return {k_major ? k : row, block * view.block + (k_major ? row : k), view.head_stride ? head : 0,
+          view.batch_stride ? batch : 0};
+}
+
+// Shared memory: the stages, the consumers' buffers for results, the barriers, and EXTRA bytes.
+//
+// The producer's warp w fills stage w alone. Taking turns hides the latency of reading the tables.
+template <int STAGES, int STAGE_BYTES, int BUFFER_BYTES, int EXTRA = 0> struct Ring {
+  static constexpr int BARRIERS_AT = STAGES * STAGE_BYTES + BUFFER_BYTES;
+  static constexpr int BYTES = BARRIERS_AT + 16 * STAGES + EXTRA;
+  static_assert(BYTES <= HOPPER_SHARED_BYTES && STAGES <= WARPGROUP / WARP);
+
+  uint32_t base;
+  BSK_DEVICE uint32_t stage(int index) const { return base + index * STAGE_BYTES; }
+  BSK_DEVICE uint32_t buffers() const { return stage(STAGES); }
+  BSK_DEVICE Barrier full(int index) const { return {base + BARRIERS_AT + 8 * index}; }
+  BSK_DEVICE Barrier empty(int index) const { return full(STAGES + index); }
+  BSK_DEVICE uint32_t extra() const { return full(2 * STAGES).address; }
+
+  // Follow with a barrier over the worker.
+  static BSK_DEVICE Ring create(int consumer_warps) {
+    extern __shared__ __align__(1024) char shared[];
+    const Ring ring{
+        uniform(shared_address(shared))}; // or ptxas rereads a special register in loops
+    if (threadIdx.x < STAGES) {
+      ring.full(threadIdx.x).init(1);
+      ring.empty(threadIdx.x).init(consumer_warps);
+      publish_barriers();
+    }
+    return ring;
+  }
+};
+
+// An input's tile as wgmma reads it. K-major lines hold `depth_bytes` of k. MN-major lines hold
+// `strip` rows, and the strips follow each other.
+template <Major MAJOR> struct WgmmaInput {
+  Descriptor first;
+  uint32_t slice_bytes; // from one instruction's k to the next's
+
+  BSK_DEVICE WgmmaInput(uint32_t address, int depth_bytes, int strip)
+      : first(MAJOR == Major::K ? describe_tile(address, depth_bytes)
+                                : describe_tile(address, 2 * strip, strip * depth_bytes)),
+        slice_bytes(MAJOR == Major::K ? 32 : 32 * strip) {}
+};
+
+// One instruction. `left` has 64 rows or columns, and is A unless the operands are SWAPPED.
+template <int N, class In, bool SWAPPED = false>
+BSK_DEVICE void multiply_slice(typename In::Sum *sums, Descriptor left, Descriptor right,
+                               bool accumulate = true) {
+  constexpr Major LEFT = SWAPPED ? In::B_MAJOR : In::A_MAJOR,
+                  RIGHT = SWAPPED ? In::A_MAJOR : In::B_MAJOR;
+  constexpr bsk_type LEFT_TYPE = SWAPPED ? In::B_TYPE : In::A_TYPE,
+                     RIGHT_TYPE = SWAPPED ? In::A_TYPE : In::B_TYPE;
+  if constexpr (In::IS_16_BIT)
+    Wgmma<N>::template multiply<LEFT_TYPE, LEFT, RIGHT>(sums, left, right, accumulate);
+  else
+    Wgmma<N>::template multiply_k_major<LEFT_TYPE, RIGHT_TYPE>(sums, left, right, accumulate);
+}
+
+} // namespace bsk

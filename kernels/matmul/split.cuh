@@ -1,0 +1,89 @@
+// Split-K. Each warp of a part stores its sums in the workspace as they lie in its registers, and
+// the same warp of one part adds them all, in the order of the parts. Nobody waits for anybody.
+#pragma once
+
+#include "matmul/epilogue.cuh"
+
+namespace bsk {
+
+BSK_DEVICE bool has_work(const bsk_split &split, const bsk_piece &piece) {
+  return piece.part == 0 || split.phase == BSK_SPLIT_LAST_ADDS || split.phase == BSK_SPLIT_STORE;
+}
+
+BSK_DEVICE bool is_split(const bsk_split &split, const bsk_piece &piece) {
+  return piece.parts > 1 && split.phase != BSK_SPLIT_OFF;
+}
+
+struct Range {
+  int first, count;
+};
+
+// The piece's share of a tile's `total` steps.
+BSK_DEVICE Range share_of(const bsk_split &split, const bsk_piece &piece, int total) {
+  if (!is_split(split, piece)) return {0, split.phase == BSK_SPLIT_ADD ? 0 : total};
+  if (split.phase == BSK_SPLIT_ADD) return {0, 0};
+  const int each = total / piece.parts, longer = total % piece.parts;
+  return {piece.part * each + min(static_cast<int>(piece.part), longer),
+          each + (piece.part < longer)};
+}
+
+// One warp's sums of every part of a tile, in the workspace. It is warp `warp` of `warps`.
+template <int SUMS> class Parts {
+public:
+  BSK_DEVICE Parts(const bsk_product &product, const bsk_piece &piece, uint32_t slab, int warp,
+                   int warps)
+      : product(product), piece(piece), slot(slab * product.split.slots + piece.slot), warp(warp),
+        warps(warps) {}
+
+  BSK_DEVICE bool exist() const { return is_split(product.split, piece); }
+
+  // Adds this part to the workspace. Returns whether this warp is the one to write the output.
+  BSK_DEVICE bool contribute(const float (&sums)[SUMS]) const {
+    const bsk_split &split = product.split;
+    if (split.phase == BSK_SPLIT_ADD) return exist();
+    if (!exist()) return true;
+    float4 *own = sums_of(piece.part);
+#pragma unroll
+    for (int i = 0; i < SUMS; i += 4)
+      __stcg(own + i / 4 * WARP, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+    if (split.phase == BSK_SPLIT_STORE) return false;
+
+    __threadfence();
+    __syncwarp();
+    int earlier = 0;
+    if (fresh_lane() == 0) earlier = atomicAdd(split.arrivals + slot * BSK_SPLIT_WARPS + warp, 1);
+    if (static_cast<int>(uniform(earlier)) != piece.parts - 1) return false;
+    __threadfence();
+    return true;
+  }
+
+  // Replaces one part's sums of a patch with the whole sums.
+  BSK_DEVICE void total(int patch, PatchValues &values) const {
+    if (!exist()) return;
+    const float4 *part = sums_of(0) + patch * 2 * WARP;
+    for (float &value : values) value = 0;
+#pragma unroll 1
+    for (int left = piece.parts; left > 0; left--, part += warps * (WARP * SUMS / 4)) {
+      const float4 low = __ldcg(part), high = __ldcg(part + WARP);
+      const PatchValues terms = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+      for (int i = 0; i < PATCH_VALUES; i++)
+        values[i] = product.a.type == BSK_I8
+                        ? __uint_as_float(__float_as_uint(values[i]) + __float_as_uint(terms[i]))
+                        : values[i] + terms[i];
+    }
+  }
+
+private:
+  const bsk_product &product;
+  const bsk_piece &piece;
+  const uint32_t slot;
+  const int warp, warps;
+
+  BSK_DEVICE float4 *sums_of(int part) const {
+    return static_cast<float4 *>(product.split.partials) +
+           static_cast<int64_t>((slot + part) * warps + warp) * (WARP * SUMS / 4) + fresh_lane();
+  }
+};
+
+} // namespace bsk

@@ -1,0 +1,184 @@
+// Running a planned matmul: checking the arguments, and launching.
+#include <math.h>
+
+#include "core/arithmetic.h"
+#include "core/params.h"
+#include "matmul/cpu.h"
+#include "matmul/plan.h"
+
+// The caller's operands, at this run's extents.
+typedef struct operands {
+  bsk_operand a, b, out;
+} operands;
+
+static int64_t *rows_field(bsk_operand *operand) {
+  return operand->orientation == BSK_TRANSPOSED ? &operand->cols : &operand->rows;
+}
+static int64_t *cols_field(bsk_operand *operand) {
+  return operand->orientation == BSK_TRANSPOSED ? &operand->rows : &operand->cols;
+}
+
+// Each of m, n and k is an extent of two operands.
+static bsk_status shorten(const char *name, const int64_t *wanted, bool fixed, int64_t *first,
+                          int64_t *second) {
+  if (!wanted || *wanted == *first) return BSK_OK;
+  if (fixed)
+    return BSK_INVALID("%s is %" PRId64 ", but a layout fixes it at %" PRId64, name, *wanted,
+                       *first);
+  if (*wanted < 0 || *wanted > *first)
+    return BSK_INVALID("%s is %" PRId64 "; it must lie between 0 and the planned %" PRId64, name,
+                       *wanted, *first);
+  *first = *second = *wanted;
+  return BSK_OK;
+}
+
+static bsk_status apply_extents(const bsk_matmul_args *args, operands *run) {
+  bsk_operand *a = &run->a, *b = &run->b, *out = &run->out;
+  BSK_TRY(shorten("m", args->m, a->layout || out->layout, rows_field(a), rows_field(out)));
+  BSK_TRY(shorten("n", args->n, b->layout || out->layout, cols_field(b), cols_field(out)));
+  return shorten("k", args->k, a->layout || b->layout, cols_field(a), rows_field(b));
+}
+
+static bsk_status check_output(const char *name, const void *pointer, const operands *run,
+                               const bsk_matmul_args *args) {
+  BSK_TRY(bsk_check_pointer(name, &run->out, pointer));
+  BSK_TRY(bsk_check_disjoint(name, &run->out, pointer, "a", &run->a, args->a));
+  return bsk_check_disjoint(name, &run->out, pointer, "b", &run->b, args->b);
+}
+
+static bsk_status check_optional(const char *name, const void *pointer, bool planned, bool needed,
+                                 bsk_type type) {
+  if (pointer && !planned) return BSK_INVALID("%s is given, but the plan has none", name);
+  if (!pointer && planned && needed) return BSK_INVALID("%s is NULL, but the plan has one", name);
+  if ((uintptr_t)pointer % bsk_type_size(type))
+    return BSK_INVALID("%s is %p, which is misaligned for %s", name, pointer, bsk_type_name(type));
+  return BSK_OK;
+}
+
+static bsk_type bias_type(const bsk_matmul_params *asked) {
+  return asked->bias_type ? asked->bias_type : BSK_F32;
+}
+
+static bsk_status check_pointers(const bsk_matmul_params *asked, const operands *run,
+                                 const bsk_matmul_args *args) {
+  const bool writes = run->out.batch && run->out.heads && run->out.rows && run->out.cols;
+  BSK_TRY(bsk_check_pointer("a", &run->a, args->a));
+  BSK_TRY(bsk_check_pointer("b", &run->b, args->b));
+  BSK_TRY(check_output("out", args->out, run, args));
+  BSK_TRY(check_optional("a_scale", args->a_scale, asked->a_scale, writes, BSK_F32));
+  BSK_TRY(check_optional("b_scale", args->b_scale, asked->b_scale, writes, BSK_F32));
+  BSK_TRY(check_optional("bias", args->bias, asked->bias, writes, bias_type(asked)));
+  if (!asked->second_output)
+    return check_optional("second_output", args->second_output, false, false, run->out.type);
+  BSK_TRY(check_output("second_output", args->second_output, run, args));
+  return bsk_check_disjoint("second_output", &run->out, args->second_output, "out", &run->out,
+                            args->out);
+}
+
+static bsk_status check_scalars(const bsk_matmul_params *asked, const bsk_matmul_args *args) {
+  if (!(args->relu_limit >= 0) ||
+      (args->relu_limit > 0 && asked->activation != BSK_ACTIVATION_RELU))
+    return BSK_INVALID("relu_limit is %g; it must be 0, or positive in a plan with ReLU",
+                       args->relu_limit);
+  const float alpha = args->alpha ? *args->alpha : 1;
+  if (asked->out.type == BSK_I32 && (alpha != 1 || (args->beta != 0 && args->beta != 1)))
+    return BSK_UNSUPPORTED("alpha is %g and beta is %g; into i32 they must be 1, and 0 or 1", alpha,
+                           args->beta);
+  return BSK_OK;
+}
+
+static bsk_matmul_vector vector(const bsk_matmul_problem *problem, const void *data,
+                                bsk_spread spread) {
+  const bool per_row = spread == BSK_PER_ROW, per_col = spread == BSK_PER_COL;
+  return (bsk_matmul_vector){data, problem->swapped ? per_col : per_row,
+                             problem->swapped ? per_row : per_col};
+}
+
+static bsk_epilogue make_epilogue(const bsk_matmul_problem *problem, const bsk_matmul_args *args) {
+  const bsk_matmul_params *asked = &problem->asked;
+  const int32_t block = bsk_layout_grid(problem->out.layout).block;
+  const bool padded = block && (problem->m % block || problem->n % block);
+  return (bsk_epilogue){
+      .out = args->out,
+      .pre_activation = args->second_output,
+      .scales = {vector(problem, args->a_scale, asked->a_scale),
+                 vector(problem, args->b_scale, asked->b_scale)},
+      .bias = vector(problem, args->bias, asked->bias),
+      .bias_type = bias_type(asked),
+      .activation = asked->activation,
+      .alpha = args->alpha ? *args->alpha : 1,
+      .beta = args->beta,
+      .relu_limit = args->relu_limit > 0 ? args->relu_limit : INFINITY,
+      .plain = asked->a.type != BSK_I8 && args->beta == 0 && !padded && !asked->a_scale &&
+               !asked->b_scale && !asked->bias && !asked->activation && !asked->second_output,
+      .paired_store = bsk_is_aligned(&problem->out, 2 * bsk_type_size(problem->out.type)),
+  };
+}
+
+static bsk_product make_product(const bsk_planned_matmul *plan, const operands *run,
+                                const bsk_matmul_args *args) {
+  const bsk_matmul_problem *problem = &plan->problem;
+  bsk_product product = plan->product;
+  product.a.rows = product.out.rows = problem->swapped ? bsk_cols(&run->out) : bsk_rows(&run->out);
+  product.b.rows = product.out.cols = problem->swapped ? bsk_rows(&run->out) : bsk_cols(&run->out);
+  product.a.cols = product.b.cols = bsk_cols(&run->a);
+  product.a_data = problem->swapped ? args->b : args->a;
+  product.b_data = problem->swapped ? args->a : args->b;
+  product.epilogue = make_epilogue(problem, args);
+  product.col_tiles = bsk_col_tiles(problem, plan->tile_cols, product.out.cols);
+  product.band = bsk_min(product.band, product.col_tiles);
+  product.slabs = product.col_tiles * problem->slab_batch * problem->slab_heads;
+  product.split.phase = BSK_SPLIT_OFF;
+  return product;
+}
+
+static bsk_status launch(const bsk_planned_matmul *plan, const bsk_product *product,
+                         bsk_stream stream) {
+  switch (plan->row->variant.path) {
+  case BSK_PATH_CPU: bsk_matmul_on_cpu(product); return BSK_OK;
+  case BSK_PATH_SM90: return bsk_launch_sm90_matmul(plan, product, stream);
+  default:
+    return bsk_gpu_launch(
+        plan->base.context->gpu,
+        &(bsk_launch){.name = "bsk_matmul",
+                      .kernel = plan->row->kernel,
+                      .blocks = bsk_saturating_mul(product->piece_count, product->slabs),
+                      .arguments = product,
+                      .stream = stream});
+  }
+}
+
+static bsk_status launch_split(const bsk_planned_matmul *plan, bsk_product *product,
+                               void *workspace, bsk_stream stream) {
+  product->split.arrivals = workspace;
+  product->split.partials = (char *)workspace + plan->arrival_bytes;
+  if (plan->problem.asked.split_k == BSK_SPLIT_K_TWO_KERNELS) {
+    product->split.phase = BSK_SPLIT_STORE;
+    BSK_TRY(launch(plan, product, stream));
+    product->split.phase = BSK_SPLIT_ADD;
+  } else {
+    BSK_TRY(bsk_gpu_clear(plan->base.context->gpu, workspace, plan->arrival_bytes, stream));
+    product->split.phase = BSK_SPLIT_LAST_ADDS;
+  }
+  return launch(plan, product, stream);
+}
+
+bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {
+  BSK_TRY(bsk_check_plan(plan, &bsk_matmul_operation));
+  const bsk_planned_matmul *planned = (const bsk_planned_matmul *)plan;
+  const bsk_matmul_params *asked = &planned->problem.asked;
+  bsk_matmul_args given;
+  operands run = {asked->a, asked->b, asked->out};
+  BSK_TRY(BSK_IMPORT(args, &given));
+  BSK_TRY(apply_extents(&given, &run));
+  BSK_TRY(check_pointers(asked, &run, &given));
+  BSK_TRY(check_scalars(asked, &given));
+  const bool splits =
+      plan->workspace_bytes && (given.workspace || asked->split_k != BSK_SPLIT_K_AUTO);
+  if (splits) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
+
+  bsk_product product = make_product(planned, &run, &given);
+  if (product.piece_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
+  return splits ? launch_split(planned, &product, given.workspace, stream)
+                : launch(planned, &product, stream);
+}

@@ -1,0 +1,74 @@
+// The tensor maps of a run on a Hopper kernel.
+#include "core/arithmetic.h"
+#include "matmul/plan.h"
+
+// What one TMA instruction moves, in a view's own rows and columns.
+typedef struct box {
+  int32_t rows, cols;
+} box;
+
+// Packed blocks count as one tall matrix. An empty operand gets no map, and is never touched.
+static bsk_status describe(const bsk_gpu *gpu, const bsk_operand *operand, const bsk_view *view,
+                           const void *data, box moved, bsk_tensor_map *map) {
+  const bool row_major = operand->orientation == BSK_AS_STORED;
+  const int size = bsk_type_size(view->type);
+  bsk_tensor_shape shape = {
+      .base = data,
+      .element_bytes = size,
+      .rank = 4,
+      .extents = {row_major ? view->cols : view->rows, row_major ? view->rows : view->cols,
+                  view->head_stride ? operand->heads : 1, view->batch_stride ? operand->batch : 1},
+      .strides = {1, operand->row_stride, view->head_stride, view->batch_stride},
+      .box = {row_major ? moved.cols : moved.rows, row_major ? moved.rows : moved.cols}};
+  shape.swizzle_bytes = shape.box[0] * size;
+  if (view->block) {
+    shape.extents[0] = shape.strides[1] = view->block;
+    shape.extents[1] = bsk_layout_blocks(operand->layout) * view->block;
+  }
+  return shape.extents[0] && shape.extents[1] ? bsk_gpu_tensor_map(gpu, &shape, map) : BSK_OK;
+}
+
+// TMA is trusted to clip a store only at whole 16 bytes.
+static bool can_stage(const bsk_operand *operand, const bsk_view *out) {
+  const int64_t contiguous = operand->orientation == BSK_AS_STORED ? out->cols : out->rows;
+  return bsk_type_size(out->type) == 2 && bsk_is_aligned(operand, 16) &&
+         (out->block || contiguous % 8 == 0);
+}
+
+static bsk_divisor divisor(uint32_t value) {
+  uint32_t shift = 0;
+  while (UINT64_C(1) << shift < value) shift++;
+  return (bsk_divisor){value, bsk_ceil_div(INT64_C(1) << (31 + shift), value), shift};
+}
+
+bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_product *product,
+                                  bsk_stream stream) {
+  const bsk_matmul_problem *problem = &plan->problem;
+  const bsk_gpu *gpu = plan->base.context->gpu;
+  bsk_sm90_product arguments = {
+      .product = *product,
+      .lists = plan->lists,
+      .col_tiles = divisor(product->col_tiles),
+      .heads = divisor(product->slab_heads),
+      .row_tiles = problem->block ? INT32_MAX : bsk_ceil_div(product->out.rows, BSK_DIRECT_ROWS),
+      .staged = can_stage(&problem->out, &product->out)};
+
+  const int32_t panel_block = plan->row->block, unit = bsk_gather_unit(product->out.block);
+  const int32_t depth_bytes =
+      panel_block ? bsk_panel_shape_for(panel_block).depth_bytes : BSK_DIRECT_DEPTH_BYTES;
+  const int32_t depth = depth_bytes / bsk_type_size(product->a.type);
+  const int32_t rows = panel_block ? panel_block : unit;
+  BSK_TRY(
+      describe(gpu, &problem->a, &product->a, product->a_data, (box){rows, depth}, &arguments.a));
+  BSK_TRY(
+      describe(gpu, &problem->b, &product->b, product->b_data, (box){unit, depth}, &arguments.b));
+  if (arguments.staged)
+    BSK_TRY(describe(gpu, &problem->out, &product->out, product->epilogue.out, (box){rows, unit},
+                     &arguments.out));
+  return bsk_gpu_launch(gpu, &(bsk_launch){.name = "bsk_matmul",
+                                           .kernel = plan->row->kernel,
+                                           .blocks = plan->workers * plan->lists.cluster,
+                                           .cluster = plan->lists.cluster,
+                                           .arguments = &arguments,
+                                           .stream = stream});
+}

@@ -1,0 +1,75 @@
+// Building a matmul's tables on the host. Nothing here touches a device.
+#pragma once
+
+#include "abi/matmul_sm90.h"
+#include "device/context.h"
+#include "layout/index.h"
+#include "matmul/problem.h"
+
+// How a variant cuts the output up.
+typedef struct bsk_tiling {
+  int32_t rows, cols; // of a tile
+  int32_t residents;  // tiles that a multiprocessor needs at once to be busy; 0 if it never splits
+} bsk_tiling;
+
+// Costs are rough clock counts. They only rank pieces and decide on splitting.
+typedef struct bsk_costed_piece {
+  bsk_piece piece;
+  float cost;
+} bsk_costed_piece;
+
+typedef struct bsk_matmul_tables {
+  const bsk_matmul_problem *problem;
+  const bsk_device_facts *facts;
+  bsk_block_index a_index, out_index; // of those that are sparse
+  bsk_view a, out;                    // over those indices
+  bsk_tiling tiling;
+  int32_t cluster; // thread blocks to a tile
+
+  bsk_list pieces; // bsk_costed_piece
+  bsk_list words;  // int32_t: a Hopper kernel's own table
+  int32_t band;    // columns of tiles that fit L2 together
+  int32_t slots;   // parts of split tiles in one slab
+
+  bsk_list jobs; // bsk_job: the work lists of a persistent kernel
+  int32_t workers, period;
+} bsk_matmul_tables;
+
+// Destroy the tables whether or not this succeeds.
+bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *problem,
+                           const bsk_device_facts *facts, bsk_tiling tiling);
+void bsk_tables_destroy(bsk_matmul_tables *tables);
+
+// Columns of tiles in a run with `n` columns.
+int64_t bsk_col_tiles(const bsk_matmul_problem *problem, int32_t tile_cols, int64_t n);
+
+// At the planned extents.
+int64_t bsk_planned_slabs(const bsk_matmul_tables *tables);
+
+// Thread blocks or clusters that work at once.
+int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables);
+
+// Of a whole tile over `k`.
+float bsk_tile_cost(const bsk_matmul_tables *tables, double k);
+
+// ---- The three ways to list the pieces ----
+
+// A piece for each row of tiles of a dense output, or each tile of a sparse one.
+bsk_status bsk_list_tiles(bsk_matmul_tables *tables);
+
+// For the direct kernel's sparse output.
+bsk_status bsk_list_gathers(bsk_matmul_tables *tables);
+
+// For the panel kernel. It also settles the cluster, and widens the tiling to it.
+bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
+
+// ---- Sharing them out, in this order ----
+
+// Cuts pieces along k as the problem's split_k asks.
+bsk_status bsk_split_pieces(bsk_matmul_tables *tables);
+
+// Moves the pieces that would finish last to the front, and sets the band.
+bsk_status bsk_order_pieces(bsk_matmul_tables *tables);
+
+// Deals the pieces of every slab out to persistent workers.
+bsk_status bsk_schedule_jobs(bsk_matmul_tables *tables);

@@ -1,0 +1,158 @@
+#include "matmul/variants.h"
+
+#include "core/arithmetic.h"
+
+// Tensor-core kernels count rows, columns, tiles and the output's strides in 32 bits.
+enum { MAX_EXTENT = INT32_MAX - 1024, MAX_OUT_STRIDE = 1 << 26 };
+
+static int64_t matrices(const bsk_matmul_problem *problem) {
+  return problem->out.batch * problem->out.heads;
+}
+
+// About how many tiles of this shape the problem has.
+static double tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
+  const double stored = problem->out.layout ? bsk_layout_density(problem->out.layout) : 1;
+  return stored * (double)matrices(problem) * (double)bsk_ceil_div(problem->m, rows) *
+         (double)bsk_ceil_div(problem->n, cols);
+}
+
+// ---- What a variant can run ----
+
+static const char *tensor_core_refusal(const bsk_matmul_problem *problem) {
+  const bsk_operand *a = &problem->a, *b = &problem->b;
+  if (a->type == BSK_F32 && problem->asked.precision != BSK_PRECISION_TF32)
+    return "tensor cores take f32 only with BSK_PRECISION_TF32";
+  if (bsk_type_size(a->type) != 2 && !(bsk_is_k_major(a) && bsk_is_k_major(b)))
+    return "TF32, i8 and fp8 need k contiguous in both inputs: A as stored and B transposed";
+  if (!bsk_is_aligned(a, 16) || !bsk_is_aligned(b, 16))
+    return "the inputs' alignments and strides must be multiples of 16 bytes";
+  if (problem->block < 0) return "the sparse operands differ in block size";
+  if (problem->m > MAX_EXTENT || problem->n > MAX_EXTENT || problem->k > MAX_EXTENT ||
+      (!problem->out.layout && problem->out.row_stride > MAX_OUT_STRIDE) ||
+      tile_count(problem, BSK_PATCH, 128) > MAX_EXTENT)
+    return "an extent reaches 2^31, or the output's row stride passes 2^26";
+  return NULL;
+}
+
+static const char *sm80_refusal(const bsk_variant *variant, const void *described,
+                                const bsk_device_facts *facts) {
+  (void)facts;
+  const bsk_matmul_problem *problem = described;
+  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  const char *refusal = tensor_core_refusal(problem);
+  if (refusal) return refusal;
+  if (problem->block && tile.rows > problem->block) return "its tile is taller than a block";
+  if ((problem->b.layout || problem->out.layout) && tile.cols > problem->block)
+    return "its tile is wider than a block";
+  return NULL;
+}
+
+static bool suits_tma(const bsk_operand *input) {
+  if (bsk_max(input->batch_stride, input->head_stride) >= INT64_C(1) << 38) return false;
+  if (!input->layout)
+    return input->row_stride >= input->cols && input->row_stride < INT64_C(1) << 38;
+  return (int64_t)input->layout->blocks * input->layout->grid.block <= MAX_EXTENT;
+}
+
+static const char *sm90_refusal(const bsk_matmul_problem *problem) {
+  const char *refusal = tensor_core_refusal(problem);
+  if (refusal) return refusal;
+  if (problem->b.layout) return "both inputs are sparse";
+  if (problem->a.layout && problem->out.layout) return "both an input and the output are sparse";
+  if (!suits_tma(&problem->a) || !suits_tma(&problem->b) || !suits_tma(&problem->out))
+    return "an operand's rows overlap, or it is too large for TMA's coordinates";
+  return NULL;
+}
+
+static const char *direct_refusal(const bsk_variant *variant, const void *described,
+                                  const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  const bsk_matmul_problem *problem = described;
+  if (problem->a.layout && problem->block < BSK_DIRECT_ROWS)
+    return "the input's blocks are below 128";
+  return sm90_refusal(problem);
+}
+
+static const char *panel_refusal(const bsk_variant *variant, const void *described,
+                                 const bsk_device_facts *facts) {
+  (void)facts;
+  const bsk_matmul_problem *problem = described;
+  const bsk_type type = problem->a.type;
+  if (!problem->a.layout || problem->block != bsk_matmul_row(variant)->block)
+    return "it is for another block size of input";
+  if (bsk_type_size(type) == 1 && (type != BSK_I8 || problem->block < 64))
+    return "it takes no fp8, and i8 only in blocks of 64";
+  return sm90_refusal(problem);
+}
+
+// ---- When a later variant is faster ----
+
+// With few columns the product runs at the speed of memory, which small tiles reach best.
+static bool has_few_columns(const bsk_matmul_problem *problem) { return problem->n <= 64; }
+
+static const char *sm90_drawback(const bsk_variant *variant, const void *described,
+                                 const bsk_device_facts *facts) {
+  const bsk_matmul_problem *problem = described;
+  if (has_few_columns(problem)) return "there are few columns";
+  const int32_t block = bsk_matmul_row(variant)->block;
+  const double tiles = block ? tile_count(problem, BSK_PANEL_CONSUMERS * block, BSK_PANEL_COLS)
+                             : tile_count(problem, BSK_DIRECT_ROWS, BSK_DIRECT_COLS);
+  return 4 * tiles < facts->multiprocessors ? "most multiprocessors would have no tile" : NULL;
+}
+
+static const char *sm80_drawback(const bsk_variant *variant, const void *described,
+                                 const bsk_device_facts *facts) {
+  const bsk_matmul_problem *problem = described;
+  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
+  if (tile.cols > 32 && tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
+    return "some multiprocessors would have no tile";
+  return NULL;
+}
+
+// ---- The table ----
+
+static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
+  return tables->out.block ? bsk_list_gathers(tables) : bsk_list_tiles(tables);
+}
+
+#define ROW(...) &(const bsk_matmul_variant_row){__VA_ARGS__}.variant
+#define PANEL(name, entry, size)                                                                   \
+  ROW({name, BSK_PATH_SM90, panel_refusal, sm90_drawback}, BSK_SM90_KERNEL(entry),                 \
+      {BSK_PANEL_ROWS, BSK_PANEL_COLS, 1}, bsk_list_panel_steps, size)
+#define SM80(name, entry, rows, cols, residents)                                                   \
+  ROW({name, BSK_PATH_SM80, sm80_refusal, sm80_drawback}, BSK_PORTABLE_KERNEL(entry),              \
+      {rows, cols, residents}, bsk_list_tiles, 0)
+#define PLAIN(name, path, kernel)                                                                  \
+  ROW({name, path, NULL, NULL}, kernel, {BSK_PATCH, BSK_PATCH, 0}, bsk_list_tiles, 0)
+
+static const bsk_variant *const variants[] = {
+    ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, sm90_drawback},
+        BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
+        list_direct_tiles, 0),
+    PANEL("sm90-panel64", bsk_matmul_sm90_panel64, 64),
+    PANEL("sm90-panel32", bsk_matmul_sm90_panel32, 32),
+    PANEL("sm90-panel16", bsk_matmul_sm90_panel16, 16),
+    SM80("sm80-128x128", bsk_matmul_sm80_128x128, 128, 128, 1),
+    SM80("sm80-64x256", bsk_matmul_sm80_64x256, 64, 256, 1),
+    SM80("sm80-64x64", bsk_matmul_sm80_64x64, 64, 64, 2),
+    SM80("sm80-32x128", bsk_matmul_sm80_32x128, 32, 128, 2),
+    SM80("sm80-32x32", bsk_matmul_sm80_32x32, 32, 32, 4),
+    SM80("sm80-16x128", bsk_matmul_sm80_16x128, 16, 128, 4),
+    SM80("sm80-16x16", bsk_matmul_sm80_16x16, 16, 16, 8),
+    PLAIN("generic", BSK_PATH_GENERIC, BSK_PORTABLE_KERNEL(bsk_matmul_generic_kernel)),
+    PLAIN("cpu", BSK_PATH_CPU, NULL),
+};
+
+const bsk_variant_table bsk_matmul_variants = {"matmul", variants, BSK_COUNT_OF(variants)};
+
+const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_variants, index); }
+
+bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
+                            const bsk_device_facts *facts, bsk_matmul_tables *tables) {
+  BSK_TRY(bsk_tables_init(tables, problem, facts, row->tiling));
+  BSK_TRY(row->list_pieces(tables));
+  BSK_TRY(bsk_split_pieces(tables));
+  BSK_TRY(bsk_order_pieces(tables));
+  return row->variant.path == BSK_PATH_SM90 ? bsk_schedule_jobs(tables) : BSK_OK;
+}

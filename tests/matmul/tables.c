@@ -1,0 +1,230 @@
+// The GPU variants' tables and the choice among them, checked without a GPU.
+#include <math.h>
+#include <string.h>
+
+#include "matmul/variants.h"
+#include "support/tensor.h"
+
+static const bsk_device_facts h100 = {BSK_PATH_GENERIC | BSK_PATH_SM80 | BSK_PATH_SM90, 90, 132,
+                                      227 << 10, 50 << 20};
+static const bsk_device_facts a100 = {BSK_PATH_GENERIC | BSK_PATH_SM80, 80, 108, 163 << 10,
+                                      40 << 20};
+
+static char warning[LOG_LINE_BYTES];
+
+static const bsk_matmul_variant_row *choose(const bsk_matmul_params *params,
+                                            const bsk_device_facts *facts,
+                                            bsk_matmul_problem *problem) {
+  const bsk_logger logger = {BSK_LOG_WARNING, keep_log_line, warning};
+  const bsk_variant *variant;
+  assert_ok(bsk_matmul_problem_init(params, problem));
+  assert_ok(
+      bsk_choose_variant(&bsk_matmul_variants, problem, facts, params->variant, &logger, &variant));
+  return bsk_matmul_row(variant);
+}
+
+// The tables are valid until the next call.
+static bsk_matmul_tables build_for_h100(bsk_matmul_params params) {
+  static bsk_matmul_problem problem;
+  bsk_matmul_tables tables;
+  assert_ok(bsk_build_tables(choose(&params, &h100, &problem), &problem, &h100, &tables));
+  return tables;
+}
+
+static bsk_matmul_params times_dense(const bsk_layout *layout, int64_t n, bsk_type type) {
+  const bsk_block_grid grid = bsk_layout_grid(layout);
+  return *BSK_MATMUL(.a = bsk_sparse(layout, type), .b = bsk_dense(grid.cols, n, type),
+                     .out = bsk_batched(bsk_dense(grid.rows, n, type), grid.batch, grid.heads));
+}
+
+static void choice_follows_shape_and_device(void **state) {
+  (void)state;
+  const struct {
+    const bsk_device_facts *facts;
+    int32_t block, n;
+    bsk_type type;
+    const char *variant;
+  } cases[] = {
+      {&h100, 256, 4096, BSK_BF16, "sm90-direct"},  {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
+      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},   {&h100, 128, 16, BSK_BF16, "sm80-32x32"},
+      {&a100, 128, 4096, BSK_BF16, "sm80-128x128"}, {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},
+      {&h100, 64, 4096, BSK_F32, "generic"},
+  };
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    bsk_layout *layout;
+    assert_ok(bsk_layout_random(bsk_grid(4096, 4096, cases[i].block), 0.25, 1, &layout));
+    const bsk_matmul_params params = times_dense(layout, cases[i].n, cases[i].type);
+    bsk_matmul_problem problem;
+    assert_string_equal(choose(&params, cases[i].facts, &problem)->variant.name, cases[i].variant);
+    bsk_layout_destroy(layout);
+  }
+  assert_non_null(strstr(warning, "generic kernel: tensor cores take f32 only"));
+}
+
+// Follows every worker's list, and gives the longest load over the mean.
+static double check_jobs(const bsk_matmul_tables *tables) {
+  const bsk_job *jobs = tables->jobs.items;
+  const bsk_costed_piece *pieces = tables->pieces.items;
+  assert_int_equal(tables->jobs.count, tables->pieces.count * tables->period);
+  uint8_t *visits = zeroed(tables->jobs.count, 1);
+  double longest = 0, total = 0;
+  for (int32_t worker = 0; worker < tables->workers; worker++) {
+    double load = 0;
+    for (int32_t i = worker, least = 0; i >= 0; least = jobs[i].least_slab, i = jobs[i].next) {
+      assert_true(least <= jobs[i].least_slab);
+      assert_in_range(jobs[i].slab, jobs[i].least_slab, tables->period - 1);
+      int64_t piece = 0;
+      while (memcmp(&pieces[piece].piece, &jobs[i].piece, sizeof(bsk_piece)) != 0)
+        if (++piece == tables->pieces.count) fail_test("job %d is no piece", i);
+      visits[piece * tables->period + jobs[i].slab]++;
+      load += pieces[piece].cost;
+    }
+    longest = fmax(longest, load);
+    total += load;
+  }
+  for (int64_t i = 0; i < tables->jobs.count; i++) assert_int_equal(visits[i], 1);
+  free(visits);
+  return total > 0 ? longest * tables->workers / total : 1;
+}
+
+// Reads a step as the kernel does, and counts each unit in `visits`.
+static void walk_step(const bsk_layout *layout, int64_t pattern, const int32_t *first_rows,
+                      const int32_t *step, uint8_t *visits) {
+  const int32_t block = layout->grid.block;
+  const bsk_panel_shape shape = bsk_panel_shape_for(block);
+  assert_in_range(step[0], 1, shape.max_panels);
+  assert_true(step[0] * shape.panel_bytes + step[1] * shape.unit_bytes <= shape.stage_bytes);
+  int32_t units = 0;
+  for (int row = 0; row < BSK_PANEL_CONSUMERS * shape.rows; row++) {
+    const uint32_t *head =
+        (const uint32_t *)step + shape.heads_at + row / shape.rows * shape.head_words;
+    const int bit = row % shape.rows * shape.mask_bits;
+    if (bit == 0) assert_int_equal(head[0], step[0] * shape.panel_bytes + units * shape.unit_bytes);
+    for (int panel = shape.mask_bits - 1; panel >= 0; panel--) {
+      if (!(head[1 + bit / 32] >> (bit % 32 + panel) & 1)) continue;
+      const int32_t unit = step[shape.units_at + units++], k = step[shape.panels_at + panel];
+      assert_int_equal(unit / 4,
+                       bsk_layout_find(layout, pattern, first_rows[row] / block, k / block));
+      assert_int_equal(unit % 4 * shape.depth_bytes / 2, k % block);
+      visits[unit]++;
+    }
+  }
+  assert_int_equal(units, step[1]);
+}
+
+static void check_panel_tables(const bsk_layout *layout, int64_t n) {
+  const int32_t block = layout->grid.block;
+  bsk_matmul_params params = times_dense(layout, n, BSK_BF16);
+  params.variant = block == 16 ? "sm90-panel16" : block == 32 ? "sm90-panel32" : "sm90-panel64";
+  params.split_k = BSK_SPLIT_K_NONE;
+  bsk_matmul_tables tables = build_for_h100(params);
+  check_jobs(&tables);
+
+  const bsk_panel_shape shape = bsk_panel_shape_for(block);
+  const int slots = BSK_PANEL_CONSUMERS * shape.rows, slices = 2 * block / shape.depth_bytes;
+  uint8_t *units = zeroed(4 * layout->blocks, 1), *rows = zeroed(bsk_stacked_rows(layout), 1);
+  for (int64_t i = 0; i < tables.pieces.count; i++) {
+    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
+    const int32_t *first_rows = (const int32_t *)tables.words.items + piece.row;
+    for (int slot = 0; slot < slots; slot++)
+      if (first_rows[slot] >= 0)
+        rows[piece.batch * layout->block_rows + first_rows[slot] / block]++;
+    for (int32_t step = 0; step < piece.count; step++)
+      walk_step(layout, piece.batch, first_rows, first_rows + slots + step * shape.step_words,
+                units);
+  }
+  for (int32_t unit = 0; unit < 4 * layout->blocks; unit++)
+    assert_int_equal(units[unit], unit % 4 < slices);
+  for (int32_t row = 0; row < bsk_stacked_rows(layout); row++) assert_int_equal(rows[row], 1);
+  free(units);
+  free(rows);
+  bsk_tables_destroy(&tables);
+}
+
+static void check_gather_tables(const bsk_layout *layout) {
+  const bsk_block_grid grid = layout->grid;
+  bsk_matmul_tables tables = build_for_h100(
+      *BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16), .b = bsk_dense(64, grid.cols, BSK_F16),
+                  .out = bsk_sparse(layout, BSK_F16), .variant = "sm90-direct"));
+  check_jobs(&tables);
+
+  const int unit = bsk_gather_unit(grid.block), side = grid.block / unit;
+  const int down = BSK_DIRECT_ROWS / unit, across = BSK_DIRECT_COLS / unit;
+  uint8_t *visits = zeroed(layout->blocks * side * side, 1);
+  for (int64_t i = 0; i < tables.pieces.count; i++) {
+    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
+    const int32_t *record = (const int32_t *)tables.words.items + piece.row;
+    for (int at = 0; at < down * across; at++) {
+      const int32_t row = record[at / across], col = record[down + at % across];
+      const int32_t block = record[down + across + at];
+      if (block < 0) continue;
+      assert_int_equal(block,
+                       bsk_layout_find(layout, piece.batch, row / grid.block, col / grid.block));
+      visits[(block * side + row / unit % side) * side + col / unit % side]++;
+    }
+  }
+  for (int32_t i = 0; i < layout->blocks * side * side; i++) assert_int_equal(visits[i], 1);
+  free(visits);
+  bsk_tables_destroy(&tables);
+}
+
+static void check_tables(bsk_layout *layout, int64_t n) {
+  if (layout->grid.block <= 64) check_panel_tables(layout, n);
+  check_gather_tables(layout);
+  bsk_layout_destroy(layout);
+}
+
+static void every_block_is_planned_once(void **state) {
+  (void)state;
+  rng random = {7};
+  for (int32_t block = 16; block <= 256; block *= 2) {
+    for (int bits = 0; bits < 512; bits++) {
+      uint8_t mask[9];
+      for (int i = 0; i < 9; i++) mask[i] = bits >> i & 1;
+      bsk_layout *layout;
+      assert_ok(bsk_layout_from_mask(bsk_grid(3 * block, 3 * block, block), mask, &layout));
+      check_tables(layout, 64);
+    }
+    for (int percent = 2; percent <= 100; percent += 49)
+      check_tables(
+          layout_by_chance(bsk_grid_batched(bsk_grid(1999, 2048, block), 2, 1), &random, percent),
+          percent * 320);
+  }
+}
+
+static void uneven_rows_are_balanced(void **state) {
+  (void)state;
+  for (int32_t block = 32; block <= 128; block *= 2) {
+    const int side = 8192 / block;
+    uint8_t *mask = zeroed(side * side, 1);
+    for (int i = 0; i < side * side; i++) mask[i] = i / side % 32 == 31 || i % 17 == 0;
+    bsk_layout *layout;
+    assert_ok(bsk_layout_from_mask(bsk_grid(8192, 8192, block), mask, &layout));
+    free(mask);
+    bsk_matmul_tables tables = build_for_h100(times_dense(layout, 8192, BSK_BF16));
+    assert_true(check_jobs(&tables) < 1.1);
+    bsk_tables_destroy(&tables);
+    bsk_layout_destroy(layout);
+  }
+}
+
+static void tables_do_not_grow_with_the_planned_columns(void **state) {
+  (void)state;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_random(bsk_grid(1024, 1024, 128), 0.5, 1, &layout));
+  bsk_matmul_tables tables = build_for_h100(times_dense(layout, 1 << 25, BSK_BF16));
+  assert_in_range(tables.jobs.count, 132, 132 * 100);
+  check_jobs(&tables);
+  bsk_tables_destroy(&tables);
+  bsk_layout_destroy(layout);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(choice_follows_shape_and_device),
+      cmocka_unit_test(every_block_is_planned_once),
+      cmocka_unit_test(uneven_rows_are_balanced),
+      cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,25 @@
+// One matmul, run on a target and compared element by element with a dense product in doubles.
+#pragma once
+
+#include "support/tensor.h"
+
+typedef enum trial_data {
+  SMALL_INTEGERS, // sums are exact, so with a plain epilogue the result must be too
+  NORMAL_VALUES,
+  ONES
+} trial_data;
+
+typedef struct trial {
+  bsk_matmul_params params; // its size and variant are filled in
+  bsk_matmul_args args;     // the host values only
+  trial_data data;
+  uint64_t seed;                        // an odd one withholds a workspace that is optional
+  void (*adjust)(tensor *a, tensor *b); // may change and upload the inputs' values
+  void (*inspect)(const tensor *out);   // may assert more
+} trial;
+
+// False if the target is a variant that does not take the problem.
+bool run_trial(target *on, trial attempt);
+
+// A rows x cols operand, stored as its transpose if asked. Rows are padded to 16 elements.
+bsk_operand padded_dense(int64_t rows, int64_t cols, bsk_type type, bool transposed);
