@@ -52,6 +52,7 @@ typedef struct bench_family {
 } bench_family;
 
 extern const bench_family matmul_family;
+extern const bench_family attention_family;
 
 // The case that --matrix runs.
 bench_case matrix_file_case(const char *path);

@@ -11,6 +11,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const bench_family *const families[] = {
     &matmul_family,
+    &attention_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

@@ -1,4 +1,5 @@
 bench_sources = files(
+  'attention.c',
   'data.c',
   'main.c',
   'matmul.c',

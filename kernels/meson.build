@@ -5,11 +5,18 @@ if not with_cuda
 endif
 
 portable_sources = files(
+  'attention/bookends.cu',
+  'attention/generic.cu',
+  'attention/sm80.cu',
+  'attention/sm80_d_bias.cu',
   'matmul/generic.cu',
   'matmul/sm80.cu',
 )
 
 sm90_sources = files(
+  'attention/sm90_d_keys.cu',
+  'attention/sm90_d_queries.cu',
+  'attention/sm90_forward.cu',
   'matmul/sm90_direct.cu',
   'matmul/sm90_panel.cu',
 )

@@ -1,4 +1,10 @@
 sources = files(
+  'attention/cpu.c',
+  'attention/plan.c',
+  'attention/problem.c',
+  'attention/run.c',
+  'attention/variants.c',
+  'attention/walk.c',
   'core/element.c',
   'core/log.c',
   'core/memory.c',
@@ -14,6 +20,7 @@ sources = files(
   'layout/import.c',
   'layout/index.c',
   'layout/layout.c',
+  'layout/patterns.c',
   'layout/random.c',
   'matmul/cpu.c',
   'matmul/gathers.c',

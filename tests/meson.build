@@ -23,6 +23,11 @@ support = declare_dependency(
 
 # Each program, and its sources.
 programs = {
+  'attention_hazards': ['attention/hazards.c', 'attention/job.c', 'attention/oracle.c'],
+  'attention_patterns': ['attention/patterns.c'],
+  'attention_refusals': ['attention/refusals.c', 'attention/job.c'],
+  'attention_results': ['attention/results.c', 'attention/job.c', 'attention/oracle.c'],
+  'attention_tables': ['attention/tables.c', 'attention/job.c'],
   'context': ['context.c'],
   'elements': ['elements.c'],
   'layout': ['layout.c'],

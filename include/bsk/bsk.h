@@ -5,12 +5,14 @@
 #ifndef BSK_BSK_H
 #define BSK_BSK_H
 
+#include "attention.h"
 #include "base.h"
 #include "context.h"
 #include "layout.h"
 #include "layout_algebra.h"
 #include "matmul.h"
 #include "operand.h"
+#include "patterns.h"
 #include "plan.h"
 #include "types.h"
 

@@ -1,0 +1,293 @@
+// The attention cases: m queries, k keys, heads of n elements, and `batch` heads.
+#include <math.h>
+
+#include "data.h"
+
+enum { BACKWARD = 1, CAUSAL = 2, WINDOWED = 4 }; // bits of a case's mode
+enum { WINDOW = 1024, SAMPLES = 6, MAX_HEAD_SIZE = 256 };
+
+typedef struct attention {
+  bench *on;
+  bsk_attention_params params;
+  int64_t heads, queries, keys, size;
+  bench_matrix q, k, v, out, lse, d_out, d_q, d_k, d_v;
+  bsk_plan *plan;
+  void *workspace;
+} attention;
+
+static bool run_forward(const void *closure) {
+  const attention *job = closure;
+  BENCH_TRY(bsk_attention(
+      job->plan,
+      BSK_ATTENTION_ARGS(.q = job->q.data, .k = job->k.data, .v = job->v.data, .out = job->out.data,
+                         .lse = job->lse.data, .workspace = job->workspace,
+                         .workspace_bytes = bsk_plan_workspace_bytes(job->plan)),
+      NULL));
+  return true;
+}
+
+static bool run_backward(const void *closure) {
+  const attention *job = closure;
+  BENCH_TRY(bsk_attention_backward(
+      job->plan,
+      BSK_ATTENTION_BACKWARD_ARGS(.q = job->q.data, .k = job->k.data, .v = job->v.data,
+                                  .out = job->out.data, .lse = job->lse.data,
+                                  .d_out = job->d_out.data, .d_q = job->d_q.data,
+                                  .d_k = job->d_k.data, .d_v = job->d_v.data,
+                                  .workspace = job->workspace,
+                                  .workspace_bytes = bsk_plan_workspace_bytes(job->plan)),
+      NULL));
+  return true;
+}
+
+static bool sees(const attention *job, int64_t head, int64_t query, int64_t key) {
+  const bsk_attention_params *params = &job->params;
+  const bsk_block_grid grid = bsk_layout_grid(params->layout);
+  if (params->causality && (key > query || (params->window && query - key >= params->window)))
+    return false;
+  return bsk_layout_find(params->layout, head % grid.heads, query / grid.block, key / grid.block) >=
+         0;
+}
+
+static double dot(const bench_matrix *a, int64_t a_row, const bench_matrix *b, int64_t b_row,
+                  int64_t head) {
+  double sum = 0;
+  for (int64_t i = 0; i < a->operand.cols; i++)
+    sum += random_element(a, head, a_row, i) * random_element(b, head, b_row, i);
+  return sum;
+}
+
+// Normal inputs give scores small enough to need no maximum.
+static double exp_score(const attention *job, int64_t head, int64_t query, int64_t key) {
+  return exp(dot(&job->q, query, &job->k, key, head) / sqrt((double)job->size));
+}
+
+static bool read_row(const attention *job, const bench_matrix *matrix, int64_t head, int64_t row,
+                     float *values) {
+  const bsk_type type = matrix->operand.type;
+  const size_t size = bsk_type_size(type), count = matrix->operand.cols;
+  const char *source = matrix->data;
+  float elements[MAX_HEAD_SIZE];
+  BENCH_TRY(bsk_copy(job->on->context, elements,
+                     source + element_offset(&matrix->operand, head, row, 0) * size, count * size,
+                     NULL));
+  BENCH_TRY(bsk_to_floats(type, elements, count, values));
+  return true;
+}
+
+// One row of a result, and the squares of its terms, whose roundings are independent.
+typedef struct expected_row {
+  double sums[MAX_HEAD_SIZE], squares[MAX_HEAD_SIZE];
+} expected_row;
+
+static void add_term(expected_row *row, double weight, const bench_matrix *matrix, int64_t head,
+                     int64_t token) {
+  for (int64_t i = 0; i < matrix->operand.cols; i++) {
+    const double term = weight * random_element(matrix, head, token, i);
+    row->sums[i] += term;
+    row->squares[i] += term * term;
+  }
+}
+
+static bool check_row(const attention *job, const char *name, const bench_matrix *matrix,
+                      int64_t head, int64_t token, const expected_row *row, double factor) {
+  float actual[MAX_HEAD_SIZE] = {0};
+  if (!read_row(job, matrix, head, token, actual)) return false;
+  const double roundoff = fmax(unit_roundoff(matrix->operand.type), 0x1p-19);
+  for (int64_t i = 0; i < job->size; i++) {
+    const double expected = factor * row->sums[i];
+    const double tolerance =
+        roundoff * (fabs(expected) + 4 * factor * sqrt(row->squares[i])) + 1e-6;
+    if (!(fabs(actual[i] - expected) <= tolerance))
+      return bench_fail("%s[%ld][%ld][%ld] is %g, not %g", name, (long)head, (long)token, (long)i,
+                        actual[i], expected);
+  }
+  return true;
+}
+
+static bool check_forward(const attention *job, int64_t head, int64_t query) {
+  expected_row out = {0};
+  double total = 0;
+  for (int64_t key = 0; key < job->keys; key++) {
+    if (!sees(job, head, query, key)) continue;
+    const double weight = exp_score(job, head, query, key);
+    add_term(&out, weight, &job->v, head, key);
+    total += weight;
+  }
+  float lse = NAN;
+  if (!read_row(job, &job->lse, head, query, &lse)) return false;
+  if (total ? !(fabs(lse - log(total)) < 1e-4) : lse != -INFINITY)
+    return bench_fail("lse[%ld][%ld] is %g, not %g", (long)head, (long)query, lse, log(total));
+  return check_row(job, "out", &job->out, head, query, &out, total ? 1 / total : 0);
+}
+
+// What the backward pass takes from the forward one, for every query of a head.
+typedef struct history {
+  float *lse;
+  double *deltas;
+} history;
+
+static bool read_history(const attention *job, int64_t head, history *past) {
+  const bsk_type type = job->out.operand.type;
+  const size_t count = job->queries * job->size, bytes = count * bsk_type_size(type);
+  void *elements = bench_host_array(job->on, bytes, 1);
+  float *out = bench_host_array(job->on, count, sizeof *out);
+  past->lse = bench_host_array(job->on, job->queries, sizeof *past->lse);
+  past->deltas = bench_host_array(job->on, job->queries, sizeof *past->deltas);
+  BENCH_TRY(bsk_copy(job->on->context, past->lse, (float *)job->lse.data + head * job->queries,
+                     job->queries * sizeof(float), NULL));
+  BENCH_TRY(
+      bsk_copy(job->on->context, elements, (char *)job->out.data + head * bytes, bytes, NULL));
+  BENCH_TRY(bsk_to_floats(type, elements, count, out));
+  for (int64_t query = 0; query < job->queries; query++)
+    for (int64_t i = 0; i < job->size; i++)
+      past->deltas[query] +=
+          out[query * job->size + i] * random_element(&job->d_out, head, query, i);
+  return true;
+}
+
+// Checks one row of d_q, and one of d_k and d_v.
+static bool check_backward(const attention *job, const history *past, int64_t head,
+                           int64_t own_query, int64_t own_key) {
+  expected_row d_q = {0}, d_k = {0}, d_v = {0};
+  for (int64_t i = 0; i < job->keys + job->queries; i++) {
+    const bool along_row = i < job->keys;
+    const int64_t query = along_row ? own_query : i - job->keys, key = along_row ? i : own_key;
+    if (!sees(job, head, query, key)) continue;
+    const double weight = exp_score(job, head, query, key) / exp((double)past->lse[query]);
+    const double slope =
+        weight * (dot(&job->d_out, query, &job->v, key, head) - past->deltas[query]);
+    if (along_row) {
+      add_term(&d_q, slope, &job->k, head, key);
+    } else {
+      add_term(&d_k, slope, &job->q, head, query);
+      add_term(&d_v, weight, &job->d_out, head, query);
+    }
+  }
+  const double scale = 1 / sqrt((double)job->size);
+  return check_row(job, "d_q", &job->d_q, head, own_query, &d_q, scale) &&
+         check_row(job, "d_k", &job->d_k, head, own_key, &d_k, scale) &&
+         check_row(job, "d_v", &job->d_v, head, own_key, &d_v, 1);
+}
+
+static bool check_samples(const attention *job, bool backward) {
+  const int64_t head = random_below(job->heads);
+  history past = {0};
+  if (backward && !read_history(job, head, &past)) return false;
+  for (int i = 0; i < SAMPLES; i++) {
+    const int64_t query = random_below(job->queries);
+    if (!(backward ? check_backward(job, &past, head, query, random_below(job->keys))
+                   : check_forward(job, random_below(job->heads), query)))
+      return false;
+  }
+  return true;
+}
+
+static bool make_layout(attention *job, const bench_case *problem) {
+  const bsk_block_grid grid = bsk_grid(job->queries, job->keys, problem->block);
+  bsk_layout *layout;
+  if (problem->mode & WINDOWED)
+    BENCH_TRY(bsk_layout_window(grid, WINDOW, BSK_CAUSAL, BSK_DIAGONAL_TOP_LEFT, &layout));
+  else if (problem->mode & CAUSAL)
+    BENCH_TRY(bsk_layout_causal(grid, BSK_DIAGONAL_TOP_LEFT, &layout));
+  else
+    BENCH_TRY(
+        bsk_layout_random(bsk_grid_batched(grid, 1, job->heads), problem->density, 1, &layout));
+  bench_own_layout(job->on, layout);
+  job->params.layout = layout;
+  return bench_save_pattern(job->on, problem->name, layout);
+}
+
+// The scores that count: of a causal pattern the visible ones, and otherwise all stored ones.
+static double count_scores(const attention *job, int32_t block) {
+  if (!job->params.causality) return (double)bsk_layout_blocks(job->params.layout) * block * block;
+  double scores = 0;
+  for (int64_t query = 0; query < job->queries; query++) {
+    const double first = job->params.window ? fmax((double)(query + 1 - WINDOW), 0) : 0;
+    scores += fmax(fmin((double)query + 1, (double)job->keys) - first, 0);
+  }
+  return scores * (double)job->heads;
+}
+
+static bool plan_and_run(attention *job, bool backward, bench_result *result) {
+  bench *on = job->on;
+  const double start = now_ms();
+  BENCH_TRY((backward ? bsk_attention_backward_plan : bsk_attention_plan)(on->context, &job->params,
+                                                                          &job->plan));
+  result->plan_ms = now_ms() - start;
+  bench_own_plan(on, job->plan);
+  result->variant = bsk_plan_variant(job->plan);
+  if (!bench_alloc(on, bsk_plan_workspace_bytes(job->plan), &job->workspace) ||
+      !(backward ? run_backward : run_forward)(job))
+    return false;
+  BENCH_TRY(bsk_wait(on->context, NULL));
+  result->correct = check_samples(job, backward);
+  return true;
+}
+
+static bool run_case(bench *on, const bench_case *problem, bench_result *result) {
+  const bool backward = problem->mode & BACKWARD;
+  attention job = {on, .heads = problem->batch, .queries = problem->m, .keys = problem->k,
+                   .size = problem->n};
+  const bsk_operand q = bsk_batched(bsk_dense(job.queries, job.size, problem->type), 1, job.heads);
+  const bsk_operand k = bsk_batched(bsk_dense(job.keys, job.size, problem->type), 1, job.heads);
+  const bsk_operand lse = bsk_batched(bsk_dense(job.queries, 1, BSK_F32), 1, job.heads);
+  job.params = *BSK_ATTENTION(.q = q, .k = k, .v = k, .out = q, .variant = on->variant,
+                              .causality = problem->mode & CAUSAL ? BSK_CAUSAL : BSK_BIDIRECTIONAL,
+                              .window = problem->mode & WINDOWED ? WINDOW : 0);
+  if (!make_layout(&job, problem) || !random_matrix(on, q, &job.q) ||
+      !random_matrix(on, k, &job.k) || !random_matrix(on, k, &job.v) ||
+      !poisoned_matrix(on, q, &job.out) || !poisoned_matrix(on, lse, &job.lse) ||
+      !plan_and_run(&job, false, result))
+    return false;
+  if (backward && result->correct &&
+      (!random_matrix(on, q, &job.d_out) || !poisoned_matrix(on, q, &job.d_q) ||
+       !poisoned_matrix(on, k, &job.d_k) || !poisoned_matrix(on, k, &job.d_v) ||
+       !plan_and_run(&job, true, result)))
+    return false;
+
+  result->rows = job.queries;
+  result->cols = job.keys;
+  result->blocks = bsk_layout_blocks(job.params.layout);
+  result->operations = (backward ? 10 : 4) * count_scores(&job, problem->block) * (double)job.size;
+  result->bytes = (backward ? 4.0 : 2.0) * (double)(bsk_operand_bytes(q) + bsk_operand_bytes(k));
+  return !result->correct ||
+         bench_time(on, backward ? run_backward : run_forward, &job, &result->run);
+}
+
+#define CASE(case_name, case_mode, case_block, case_density)                                       \
+  {.name = "attn-" case_name,                                                                      \
+   .run = run_case,                                                                                \
+   .mode = (case_mode),                                                                            \
+   .m = 16384,                                                                                     \
+   .n = 128,                                                                                       \
+   .k = 16384,                                                                                     \
+   .batch = 16,                                                                                    \
+   .block = (case_block),                                                                          \
+   .density = (case_density),                                                                      \
+   .type = BSK_BF16}
+
+static const bench_case cases[] = {
+    CASE("b128-d25-fwd", 0, 128, 0.25),
+    CASE("b128-d10-fwd", 0, 128, 0.1),
+    CASE("b128-d25-bwd", BACKWARD, 128, 0.25),
+    CASE("b128-d10-bwd", BACKWARD, 128, 0.1),
+    CASE("b64-d25-fwd", 0, 64, 0.25),
+    CASE("b64-d10-fwd", 0, 64, 0.1),
+    CASE("b64-d25-bwd", BACKWARD, 64, 0.25),
+    CASE("b64-d10-bwd", BACKWARD, 64, 0.1),
+    CASE("b32-d25-fwd", 0, 32, 0.25),
+    CASE("b32-d10-fwd", 0, 32, 0.1),
+    CASE("window1024-fwd", CAUSAL | WINDOWED, 128, 0),
+    CASE("window1024-bwd", CAUSAL | WINDOWED | BACKWARD, 128, 0),
+    CASE("causal-fwd", CAUSAL, 128, 0),
+    CASE("causal-bwd", CAUSAL | BACKWARD, 128, 0),
+};
+
+static void shrink(bench_case *problem) {
+  problem->m = problem->k = problem->mode & CAUSAL ? 512 : 1024;
+  problem->batch = 1;
+  if (problem->mode & BACKWARD) problem->n = 32;
+}
+
+const bench_family attention_family = {cases, COUNT_OF(cases), shrink};

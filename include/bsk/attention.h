@@ -1,0 +1,133 @@
+/* out = softmax(scale * Q K^T + bias) V over the blocks of a layout. The scores are never stored.
+ *
+ *     q      batch x heads x queries x head size
+ *     k      batch x key heads x keys x head size
+ *     v      batch x key heads x keys x value size
+ *     out    batch x heads x queries x value size
+ *
+ * All four are dense and of one type: f16, bf16 or f32. Both sizes are multiples of 8 up to 256,
+ * and there are at most 2^28 queries and keys. Head h reads key head h / (heads / key heads). In
+ * the forward pass, k and v may have a batch of 1.
+ *
+ * A query sees a key if the layout stores their block, both lie within their valid lengths, and
+ * neither causality, the window nor the mask hides it. A hidden score is minus infinity, whatever
+ * the bias holds. A query that sees nothing gets an output of 0, a log-sum-exp of minus infinity
+ * and no gradient.
+ *
+ * Tokens past a valid length may hold anything. Other tokens of a stored block must be finite in v,
+ * and for the backward pass in q, k and d_out too, even where they are hidden. */
+#ifndef BSK_ATTENTION_H
+#define BSK_ATTENTION_H
+
+#include "context.h"
+#include "operand.h"
+#include "patterns.h"
+#include "plan.h"
+
+BSK_BEGIN_DECLS
+
+/* Which valid lengths each run passes. */
+typedef enum bsk_lengths {
+  BSK_LENGTHS_NONE = 0,
+  BSK_LENGTHS_KEYS = 1,
+  BSK_LENGTHS_QUERIES = 2,
+  BSK_LENGTHS_BOTH = 3
+} bsk_lengths;
+
+/* The forward pass, d_k, d_v and d_bias have the same bits on every run in either mode. */
+typedef enum bsk_determinism {
+  BSK_ANY_ORDER = 0,    /* d_q may be summed in an order that varies, which is faster */
+  BSK_DETERMINISTIC = 1 /* d_q has the same bits on every run too */
+} bsk_determinism;
+
+/* One set of parameters serves both passes. */
+typedef struct bsk_attention_params {
+  BSK_SIZE_FIELD(bsk_attention_params);
+  const bsk_layout *layout; /* queries x keys; its batch and heads are each 1 or q's */
+  bsk_operand q, k, v, out;
+
+  /* Optional, queries x keys, dense or with layouts of their own. An absent block reads as zeros
+   * and costs nothing. Their batch and heads are each 1 or q's. */
+  bsk_operand mask; /* u8; nonzero hides */
+  bsk_operand bias; /* q's type, or f32 */
+
+  int64_t window; /* a query sees only keys less than this far from its own; 0 for no limit */
+  bsk_causality causality;
+  bsk_diagonal diagonal; /* bottom right follows the valid lengths, where there are any */
+  bsk_lengths lengths;
+
+  /* For the backward pass. A gradient that is left out lies in memory as its operand does. */
+  bsk_determinism determinism;
+  bsk_operand d_out, d_q, d_k, d_v;
+
+  const char *variant; /* a name from bsk_attention_variant; NULL lets the plan choose */
+} bsk_attention_params;
+
+#define BSK_ATTENTION(...) BSK_PARAMS(bsk_attention_params, __VA_ARGS__)
+
+/* A dense operand in [batch][token][head][element] order. For [batch][head][token][element], use
+ * bsk_batched(bsk_dense(tokens, size, type), batch, heads). */
+BSK_API bsk_operand bsk_interleaved_heads(int64_t batch, int64_t tokens, int64_t heads,
+                                          int64_t size, bsk_type type);
+
+/* The names of all variants, from index 0 until NULL. Later releases may add and drop variants. */
+BSK_API const char *bsk_attention_variant(int index);
+
+/* ---- Forward ---- */
+
+typedef struct bsk_attention_args {
+  BSK_SIZE_FIELD(bsk_attention_args);
+
+  /* Device memory. The mask, the bias and the lengths are given exactly when the plan has them. */
+  const void *q, *k, *v, *mask, *bias;
+  const int32_t *query_lengths, *key_lengths; /* one per batch entry; clamped to 0 .. the extent */
+  void *out;
+  float *lse; /* each query's natural log-sum-exp, [batch][heads][queries]; may be NULL */
+
+  const float *scale; /* a finite host value; NULL means 1 / sqrt(head size) */
+
+  void *workspace;
+  size_t workspace_bytes;
+} bsk_attention_args;
+
+#define BSK_ATTENTION_ARGS(...) BSK_PARAMS(bsk_attention_args, __VA_ARGS__)
+
+BSK_API bsk_status bsk_attention_plan(bsk_context *context, const bsk_attention_params *params,
+                                      bsk_plan **plan);
+
+BSK_API bsk_status bsk_attention(const bsk_plan *plan, const bsk_attention_args *args,
+                                 bsk_stream stream);
+
+/* ---- Backward ---- */
+
+typedef struct bsk_attention_backward_args {
+  BSK_SIZE_FIELD(bsk_attention_backward_args);
+
+  /* What the forward pass read and wrote. */
+  const void *q, *k, *v, *mask, *bias;
+  const int32_t *query_lengths, *key_lengths;
+  const void *out;
+  const float *lse;
+  const float *scale;
+
+  /* Gradients are overwritten, not added to. */
+  const void *d_out;
+  void *d_q, *d_k, *d_v;
+  void *d_bias; /* laid out like the bias, and summed where that broadcasts; may be NULL */
+
+  void *workspace;
+  size_t workspace_bytes;
+} bsk_attention_backward_args;
+
+#define BSK_ATTENTION_BACKWARD_ARGS(...) BSK_PARAMS(bsk_attention_backward_args, __VA_ARGS__)
+
+BSK_API bsk_status bsk_attention_backward_plan(bsk_context *context,
+                                               const bsk_attention_params *params, bsk_plan **plan);
+
+BSK_API bsk_status bsk_attention_backward(const bsk_plan *plan,
+                                          const bsk_attention_backward_args *args,
+                                          bsk_stream stream);
+
+BSK_END_DECLS
+
+#endif

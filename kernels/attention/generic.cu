@@ -1,0 +1,236 @@
+// The attention that takes every problem: types, strides and block sizes are run-time values.
+//
+// A thread block owns 16 rows, and visits their stored columns 16 at a time. Both are converted to
+// floats in shared memory. Thread (y, x) computes one score, and then sums elements x, x + 16 and
+// so on of row y. Every sum has a fixed order.
+#include <math.h>
+
+#include "attention/route.cuh"
+#include "common/elements.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int THREADS = BSK_STRIP * BSK_STRIP, SUMS = BSK_MAX_HEAD_SIZE / BSK_STRIP;
+
+using Tokens = float[BSK_STRIP][BSK_MAX_HEAD_SIZE + 1];
+
+struct Shared {
+  Tokens q, k, v, d_out;
+};
+
+BSK_DEVICE Shared &shared() {
+  extern __shared__ float shared_memory[];
+  return *reinterpret_cast<Shared *>(shared_memory);
+}
+
+BSK_DEVICE int thread_row() { return threadIdx.x / BSK_STRIP; }
+BSK_DEVICE int thread_col() { return threadIdx.x % BSK_STRIP; }
+
+// The offset of this thread's token among the 16 from `first` on.
+BSK_DEVICE int64_t token_offset(const bsk_view &view, int batch, int head, int first) {
+  return bsk_view_matrix(&view, batch, head) + (first + thread_row()) * view.row_stride;
+}
+
+BSK_DEVICE void load_tokens(Tokens &tokens, const bsk_attention_tensor &tensor, int batch, int head,
+                            int first, int length) {
+  const bsk_view &view = tensor.view;
+  const int64_t token = token_offset(view, batch, head, first);
+#pragma unroll 1
+  for (int i = thread_col(); i < view.cols; i += BSK_STRIP)
+    tokens[thread_row()][i] = first + thread_row() < length
+                                  ? load_float(view.type, tensor.data, token + i * view.col_stride)
+                                  : 0;
+}
+
+// 16 queries and 16 keys of one head.
+struct Patch {
+  const bsk_attention_call &call;
+  int batch, head, query, key;
+  bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
+
+  BSK_DEVICE void load_queries() const {
+    __syncthreads();
+    load_tokens(shared().q, call.q, batch, head, query, band.rows);
+    if (call.d_out.data) load_tokens(shared().d_out, call.d_out, batch, head, query, band.rows);
+    __syncthreads();
+  }
+
+  BSK_DEVICE void load_keys(int key_head) const {
+    __syncthreads();
+    load_tokens(shared().k, call.k, batch, key_head, key, band.cols);
+    load_tokens(shared().v, call.v, batch, key_head, key, band.cols);
+    __syncthreads();
+  }
+
+  static BSK_DEVICE float dot(const float *a, const float *b, int size) {
+    float sums[4] = {};
+    for (int i = 0; i < size; i += 4)
+      for (int j = 0; j < 4; j++) sums[j] += a[i + j] * b[i + j];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  // Of query y and key x.
+  BSK_DEVICE float score(int y, int x) const {
+    if (!bsk_band_covers(band, query + y, 1, key + x, 1)) return -INFINITY;
+    const auto locate = [&](const bsk_attention_tensor &extra) {
+      return extra.data ? bsk_view_locate(&extra.view, batch, head, query + y, key + x) : -1;
+    };
+    const int64_t in_mask = locate(call.mask), in_bias = locate(call.bias);
+    if (in_mask >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]) return -INFINITY;
+    const float bias = in_bias < 0 ? 0 : load_float(call.bias.view.type, call.bias.data, in_bias);
+    return fmaf(call.scale, dot(shared().q[y], shared().k[x], call.q.view.cols), bias);
+  }
+
+  struct Gradient {
+    float weight, slope; // the probability, and the gradient of the score
+  };
+
+  BSK_DEVICE Gradient gradient(int y, int x) const {
+    const float exponent = score(y, x);
+    if (exponent == -INFINITY) return {0, 0};
+    const float weight = expf(exponent - call.lse[bsk_query_index(&call, batch, head, query + y)]);
+    const float delta = call.deltas[bsk_padded_query(&call, batch, head, query + y)];
+    return {weight, weight * (dot(shared().d_out[y], shared().v[x], call.v.view.cols) - delta)};
+  }
+};
+
+// A thread's share of one row of a result.
+struct RowSums {
+  const bsk_attention_tensor &tensor;
+  float sums[SUMS] = {};
+
+  // Each thread of the row gives the weight of one of the tokens.
+  BSK_DEVICE void add(float weight, const Tokens &tokens, float decay = 1) {
+    float weights[BSK_STRIP];
+#pragma unroll
+    for (int x = 0; x < BSK_STRIP; x++) weights[x] = __shfl_sync(ALL_LANES, weight, x, BSK_STRIP);
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) {
+      const int element = i * BSK_STRIP + thread_col();
+      if (element >= tensor.view.cols) break;
+      float sum = 0;
+#pragma unroll
+      for (int x = 0; x < BSK_STRIP; x++) sum += weights[x] * tokens[x][element];
+      sums[i] = sums[i] * decay + sum;
+    }
+  }
+
+  BSK_DEVICE void store(bsk_walk_item rows, float factor) const {
+    const bsk_view &view = tensor.view;
+    const int64_t token = token_offset(view, rows.batch, rows.head, rows.row);
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) {
+      const int element = i * BSK_STRIP + thread_col();
+      if (element < view.cols && rows.row + thread_row() < view.rows)
+        store_float(view.type, tensor.data, token + element * view.col_stride, sums[i] * factor);
+    }
+  }
+};
+
+// Calls visit(col) for every 16 columns that the layout stores and the band reaches.
+template <class Visit>
+BSK_DEVICE void for_each_patch(const bsk_attention_call &call, bsk_side side, int batch, int head,
+                               int row, Visit visit) {
+  const bsk_range reach = bsk_band_reach(bsk_band_of(&call, side, batch), row, BSK_STRIP);
+  for (int col = reach.first / BSK_STRIP * BSK_STRIP;
+       (col = bsk_next_column(&call.layouts[side], batch, head, row, col)) < reach.end;
+       col += BSK_STRIP)
+    visit(col);
+}
+
+template <class Combine> BSK_DEVICE float across_row(float value, Combine combine) {
+  for (int lanes = 1; lanes < BSK_STRIP; lanes *= 2)
+    value = combine(value, __shfl_xor_sync(ALL_LANES, value, lanes));
+  return value;
+}
+
+__global__ void __launch_bounds__(THREADS, 2)
+    forward(const __grid_constant__ bsk_attention_call call) {
+  const bsk_walk_item own = own_rows(call.heads, call.queries);
+  Patch patch{call, own.batch, own.head, own.row, 0};
+  patch.load_queries();
+  RowSums out{call.out};
+  float peak = -INFINITY, total = 0;
+  for_each_patch(call, BSK_BY_QUERIES, own.batch, own.head, own.row, [&](int key) {
+    patch.key = key;
+    patch.load_keys(own.head / call.group);
+    const float score = patch.score(thread_row(), thread_col());
+    const float top = fmaxf(peak, across_row(score, [](float a, float b) { return fmaxf(a, b); }));
+    const float base = top == -INFINITY ? 0 : top;
+    const float weight = expf(score - base), decay = expf(peak - base);
+    total = total * decay + across_row(weight, [](float a, float b) { return a + b; });
+    out.add(weight, shared().v, decay);
+    peak = top;
+  });
+  out.store(own, total == 0 ? 0 : 1 / total);
+  const int query = own.row + thread_row();
+  if (call.lse && query < call.queries && thread_col() == 0)
+    call.lse[bsk_query_index(&call, own.batch, own.head, query)] = peak + logf(total);
+}
+
+__global__ void __launch_bounds__(THREADS, 2)
+    query_gradient(const __grid_constant__ bsk_attention_call call) {
+  const bsk_walk_item own = own_rows(call.heads, call.queries);
+  Patch patch{call, own.batch, own.head, own.row, 0};
+  patch.load_queries();
+  RowSums d_q{call.d_q};
+  for_each_patch(call, BSK_BY_QUERIES, own.batch, own.head, own.row, [&](int key) {
+    patch.key = key;
+    patch.load_keys(own.head / call.group);
+    d_q.add(patch.gradient(thread_row(), thread_col()).slope, shared().k);
+  });
+  d_q.store(own, call.scale);
+}
+
+__global__ void __launch_bounds__(THREADS, 1)
+    key_gradients(const __grid_constant__ bsk_attention_call call) {
+  const bsk_walk_item own = own_rows(call.key_heads, call.keys);
+  Patch patch{call, own.batch, own.head * call.group, 0, own.row};
+  patch.load_keys(own.head);
+  RowSums d_k{call.d_k}, d_v{call.d_v};
+  for (; patch.head < (own.head + 1) * call.group; patch.head++)
+    for_each_patch(call, BSK_BY_KEYS, own.batch, patch.head, own.row, [&](int query) {
+      patch.query = query;
+      patch.load_queries();
+      const Patch::Gradient gradient = patch.gradient(thread_col(), thread_row());
+      d_k.add(gradient.slope, shared().q);
+      d_v.add(gradient.weight, shared().d_out);
+    });
+  d_k.store(own, call.scale);
+  d_v.store(own, 1);
+}
+
+// Walks the bias's blocks, not the layout's, since all of them must be written.
+__global__ void __launch_bounds__(THREADS, 2)
+    bias_gradient(const __grid_constant__ bsk_attention_call call) {
+  const bsk_view &bias = call.bias.view;
+  const int rows = bsk_stored_extent(&bias, call.queries),
+            cols = bsk_stored_extent(&bias, call.keys);
+  const bsk_walk_item own = own_rows(call.bias_heads, rows);
+  for (int key = 0; (key = bsk_next_column(&bias, own.batch, own.head, own.row, key)) < cols;
+       key += BSK_STRIP) {
+    float sum = 0;
+    for (int batch = own.batch; batch < call.batch; batch += call.bias_batch)
+      for (int head = own.head; head < call.heads; head += call.bias_heads) {
+        if (!bsk_attends(&call, batch, head, own.row, key)) continue;
+        const Patch patch{call, batch, head, own.row, key};
+        patch.load_queries();
+        patch.load_keys(head / call.group);
+        sum += patch.gradient(thread_row(), thread_col()).slope;
+      }
+    const int y = own.row + thread_row(), x = key + thread_col();
+    if (y < rows && x < cols)
+      store_float(bias.type, call.d_bias, bsk_view_locate(&bias, own.batch, own.head, y, x), sum);
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+const bsk_kernel bsk_attention_generic_kernels[BSK_TASK_COUNT] = {
+    BSK_KERNEL(bsk::forward, bsk::THREADS, sizeof(bsk::Shared)),
+    BSK_KERNEL(bsk::query_gradient, bsk::THREADS, sizeof(bsk::Shared)),
+    BSK_KERNEL(bsk::key_gradients, bsk::THREADS, sizeof(bsk::Shared)),
+    BSK_KERNEL(bsk::bias_gradient, bsk::THREADS, sizeof(bsk::Shared)),
+};

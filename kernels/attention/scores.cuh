@@ -1,0 +1,232 @@
+// What the tensor-core kernels do to a warp's strip of 16 rows of scores.
+//
+// mma.sync and wgmma spread sums over a warp alike. Each patch of 16 columns gives a thread eight:
+// two neighbours in its upper row, the two below them in its lower row, and the same 8 columns on.
+#pragma once
+
+#include <math.h>
+
+#include "attention/route.cuh"
+#include "common/elements.cuh"
+
+namespace bsk {
+
+constexpr float LOG2_E = 1.44269504088896341f, LN_2 = 0.693147180559945309f;
+
+BSK_DEVICE constexpr int half_of(int sum) { return sum / 2 % 2; }
+BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }
+BSK_DEVICE int col_of(int sum) { return sum / 4 * 8 + lane_index() % 4 * 2 + sum % 2; }
+
+// Tiles in shared memory are panels of 64 elements, each with swizzled rows of 128 bytes.
+constexpr int PANEL = 64, PANEL_ROW_BYTES = 128;
+
+template <int ROWS> BSK_DEVICE uint32_t element_address(uint32_t tile, int row, int col) {
+  return tile + col / PANEL * ROWS * PANEL_ROW_BYTES +
+         swizzle(row * PANEL_ROW_BYTES + col % PANEL * 2, PANEL_ROW_BYTES);
+}
+
+// This lane's address for loading or storing the 16 x 16 elements at (row, col) as four matrices.
+template <int ROWS> BSK_DEVICE uint32_t patch_address(uint32_t tile, int row, int col) {
+  const uint32_t first = element_address<ROWS>(0, lane_index() % 16, lane_index() / 16 * 8);
+  return tile + (first ^ col % PANEL * 2) + (col / PANEL * ROWS + row) * PANEL_ROW_BYTES;
+}
+
+BSK_DEVICE float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
+// Rounds sums to the left operand of the next product.
+template <bsk_type TYPE, int COUNT>
+BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 2)
+    operand[i / 8][i / 2 % 4] = pack_pair<TYPE>(sums[i], sums[i + 1]);
+}
+
+template <int COUNT> BSK_DEVICE void scale_rows(float (&sums)[COUNT], float upper, float lower) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) sums[i] *= half_of(i) ? lower : upper;
+}
+
+// Where a warp's scores lie: `row` is its first, and `head` is the queries'.
+struct Strip {
+  int batch, head, row;
+};
+
+// Calls visit(sum, element) for each of a thread's scores that a mask or a bias stores.
+template <bsk_side SIDE, int COUNT, class Element, class Visit>
+BSK_DEVICE void visit_stored(const bsk_attention_tensor &extra, Strip strip, Step step,
+                             Visit visit) {
+  constexpr bool BY_KEYS = SIDE == BSK_BY_KEYS;
+  const bsk_view &view = extra.view;
+  const unsigned rows = BY_KEYS ? view.cols : view.rows, cols = BY_KEYS ? view.rows : view.cols;
+  const int64_t row_stride = BY_KEYS ? view.col_stride : view.row_stride;
+  const int64_t col_stride = BY_KEYS ? view.row_stride : view.col_stride;
+  __builtin_assume(view.block >= 0); // which allows divisions of 32 bits
+
+  // Lane i searches for patch i.
+  const unsigned row = strip.row, col = step.token<2 * COUNT>(lane_index() % (COUNT / 8) * 16);
+  int64_t found = -1;
+  if (row < rows && col < cols)
+    found =
+        bsk_view_locate(&view, strip.batch, strip.head, BY_KEYS ? col : row, BY_KEYS ? row : col);
+
+  const Element *first =
+      static_cast<const Element *>(extra.data) + row_of(0) * row_stride + col_of(0) * col_stride;
+  const int rows_left = rows - row - row_of(0);
+#pragma unroll
+  for (int patch = 0; patch < COUNT / 8; patch++) {
+    const int64_t corner = __shfl_sync(ALL_LANES, found, patch);
+    const int cols_left = cols - __shfl_sync(ALL_LANES, col, patch) - col_of(0);
+    if (corner < 0) continue;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      const int y = 8 * half_of(i), x = i / 4 * 8 + i % 2;
+      const bool exists = y < rows_left && x < cols_left;
+      visit(8 * patch + i,
+            exists ? __ldg(first + corner + y * row_stride + x * col_stride) : Element{});
+    }
+  }
+}
+
+template <bsk_type TYPE, bsk_side SIDE, int COUNT>
+BSK_DEVICE void apply_extras(float (&scores)[COUNT], const bsk_attention_call &call, Strip strip,
+                             Step step) {
+  if (call.bias.view.type == BSK_F32)
+    visit_stored<SIDE, COUNT, float>(call.bias, strip, step,
+                                     [&](int i, float bias) { scores[i] += LOG2_E * bias; });
+  if (call.bias.view.type == TYPE)
+    visit_stored<SIDE, COUNT, uint16_t>(call.bias, strip, step, [&](int i, uint16_t bias) {
+      scores[i] += LOG2_E * unpack_pair<TYPE>(bias).x;
+    });
+  if (call.mask.data)
+    visit_stored<SIDE, COUNT, uint8_t>(call.mask, strip, step, [&](int i, uint8_t hides) {
+      if (hides) scores[i] = -INFINITY;
+    });
+}
+
+// Applies the band, the mask and the bias to the products Q K^T. Returns the positive factor that
+// then turns them into exponents of 2, which for a full step is all there is to do.
+template <bsk_type TYPE, bsk_side SIDE, int COUNT>
+BSK_DEVICE float mask_scores(float (&scores)[COUNT], const bsk_attention_call &call, Strip strip,
+                             Step step) {
+  const float factor = call.scale * LOG2_E;
+  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return factor;
+  scale_rows(scores, factor, factor);
+  if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(scores, call, strip, step);
+
+  const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
+  const bsk_range reach[2] = {bsk_band_reach(band, strip.row + row_of(0), 1),
+                              bsk_band_reach(band, strip.row + row_of(2), 1)};
+#pragma unroll
+  for (int patch = 0; patch < COUNT / 8; patch++) {
+    const int col = step.token<2 * COUNT>(16 * patch) + col_of(0);
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      const bsk_range seen = reach[half_of(i)];
+      const int ahead = i / 4 * 8 + i % 2;
+      if (ahead < seen.first - col || ahead >= seen.end - col) scores[8 * patch + i] = -INFINITY;
+    }
+  }
+  return 1;
+}
+
+template <int COUNT> BSK_DEVICE void hide_quarters(float (&scores)[COUNT], unsigned hidden) {
+  if (!hidden) return;
+#pragma unroll
+  for (int i = 0; i < COUNT; i++)
+    if (hidden >> (i / (COUNT / 4)) & 1) scores[i] = -INFINITY;
+}
+
+// The softmax of a thread's two rows, a step at a time.
+struct Softmax {
+  float peaks[2] = {-INFINITY, -INFINITY}; // the largest exponents so far
+  float totals[2] = {0, 0};                // of this thread's columns alone
+  float decays[2] = {1, 1};                // by how much the last step shrank earlier weights
+
+  // Turns scores into weights relative to the new peaks.
+  template <int COUNT> BSK_DEVICE void absorb(float (&scores)[COUNT], float factor) {
+    float tops[2] = {scores[0], scores[2]}, bases[2];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], scores[i]);
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      float top = fmaxf(tops[half], __shfl_xor_sync(ALL_LANES, tops[half], 1));
+      top = fmaxf(peaks[half], factor * fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2)));
+      bases[half] = top == -INFINITY ? 0 : top;
+      decays[half] = power_of_two(peaks[half] - bases[half]);
+      totals[half] *= decays[half];
+      peaks[half] = top;
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      scores[i] = power_of_two(fmaf(scores[i], factor, -bases[half_of(i)]));
+      totals[half_of(i)] += scores[i];
+    }
+  }
+
+  template <int COUNT> BSK_DEVICE void decay(float (&sums)[COUNT]) const {
+    scale_rows(sums, decays[0], decays[1]);
+  }
+
+  // Normalises the weighted sums, and stores the log-sum-exp.
+  template <int COUNT>
+  BSK_DEVICE void finish(float (&sums)[COUNT], const bsk_attention_call &call, Strip strip) const {
+    float inverses[2];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      float total = totals[half] + __shfl_xor_sync(ALL_LANES, totals[half], 1);
+      total += __shfl_xor_sync(ALL_LANES, total, 2);
+      inverses[half] = total == 0 ? 0 : __fdividef(1, total);
+      const int query = strip.row + row_of(2 * half);
+      if (call.lse && query < call.queries && lane_index() % 4 == 0)
+        call.lse[bsk_query_index(&call, strip.batch, strip.head, query)] =
+            fmaf(peaks[half], LN_2, logf(total));
+    }
+    scale_rows(sums, inverses[0], inverses[1]);
+  }
+};
+
+// The backward pass needs two numbers of each query. These two give the one for a thread's sum.
+struct PerRow {
+  float values[2];
+  BSK_DEVICE PerRow(const float *array, const bsk_attention_call &call, Strip strip) {
+    array += bsk_padded_query(&call, strip.batch, strip.head, strip.row);
+    values[0] = array[row_of(0)], values[1] = array[row_of(2)];
+  }
+  BSK_DEVICE float2 pair(int sum) const { return {values[half_of(sum)], values[half_of(sum)]}; }
+};
+
+struct PerColumn {
+  const float2 *first;
+  BSK_DEVICE explicit PerColumn(uint32_t array) // in shared memory
+      : first(static_cast<const float2 *>(__cvta_shared_to_generic(array + 4 * col_of(0)))) {}
+  BSK_DEVICE float2 pair(int sum) const { return first[sum / 4 * 4]; }
+};
+
+// Turns scores into the probabilities of the forward pass.
+template <int COUNT, class PerQuery>
+BSK_DEVICE void recall_weights(float (&scores)[COUNT], float factor, PerQuery lse2) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 2) {
+    const float2 base = lse2.pair(i);
+    scores[i] = power_of_two(fmaf(scores[i], factor, -base.x));
+    scores[i + 1] = power_of_two(fmaf(scores[i + 1], factor, -base.y));
+  }
+}
+
+// Turns the gradient of the probabilities into that of the scores.
+template <int COUNT, class PerQuery>
+BSK_DEVICE void through_softmax(float (&slopes)[COUNT], const float (&weights)[COUNT],
+                                PerQuery deltas) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 2) {
+    const float2 delta = deltas.pair(i);
+    slopes[i] = weights[i] * (slopes[i] - delta.x);
+    slopes[i + 1] = weights[i + 1] * (slopes[i + 1] - delta.y);
+  }
+}
+
+} // namespace bsk

@@ -1,0 +1,259 @@
+// Attention with mma.sync and cp.async, for heads of up to SIZE elements.
+//
+// A thread block takes one item of a walk: 64 rows, a strip to a warp. The rows stay in shared
+// memory, and each step brings 64 columns beside them, a step ahead where there is room. A warp
+// leaves out of its sums the quarters that its block row lacks. Every sum has a fixed order.
+#include "attention/scores.cuh"
+#include "common/ampere.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int ROWS = 64, THREADS = 4 * WARP, SCORES = BSK_STEP / 2;
+
+// Shared memory holds ROW_TILES tiles of rows, then the stages. A stage is two tiles of columns,
+// with lse2 and the deltas if those are queries.
+template <int SIZE, int ROW_TILES> struct Tiles {
+  static constexpr int STAGES = SIZE <= 128 ? 2 : 1, TILE_BYTES = ROWS * SIZE * 2;
+  static constexpr int VALUE_BYTES = BSK_STEP * sizeof(float);
+  static constexpr int STAGE_BYTES = 2 * (TILE_BYTES + VALUE_BYTES);
+  static constexpr int BYTES = ROW_TILES * TILE_BYTES + STAGES * STAGE_BYTES;
+
+  static BSK_DEVICE uint32_t rows(int which) {
+    extern __shared__ __align__(128) uint8_t shared_memory[];
+    return shared_address(shared_memory) + which * TILE_BYTES;
+  }
+  static BSK_DEVICE uint32_t cols(int step, int which) {
+    return rows(ROW_TILES + which) + step % STAGES * STAGE_BYTES;
+  }
+  static BSK_DEVICE uint32_t values(int step, int which) {
+    return cols(step, 2) + which * VALUE_BYTES;
+  }
+};
+
+BSK_DEVICE int strip_row() { return threadIdx.x / WARP * BSK_STRIP; }
+
+BSK_DEVICE uint16_t *matrix_of(const bsk_attention_tensor &tensor, int batch, int head) {
+  return static_cast<uint16_t *>(tensor.data) + bsk_view_matrix(&tensor.view, batch, head);
+}
+
+// Each warp copies one quarter. Tokens from `length` on, and elements past the head, become zeros.
+template <int SIZE>
+BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int batch, int head,
+                          Step step, int length) {
+  const uint16_t *matrix = matrix_of(tensor, batch, head);
+  const int first = step.token<ROWS>(strip_row());
+#pragma unroll 1
+  for (int row = lane_index() / 8; row < BSK_STRIP; row += 4) {
+    const uint16_t *token = matrix + (first + row) * tensor.view.row_stride;
+#pragma unroll
+    for (int panel = 0; panel < SIZE; panel += PANEL) {
+      const int col = panel + lane_index() % 8 * 8;
+      const bool exists = first + row < length && col < tensor.view.cols;
+      copy_async(element_address<ROWS>(tile, strip_row() + row, col), exists ? token + col : matrix,
+                 exists ? 16 : 0);
+    }
+  }
+}
+
+// Calls load(number, step), and use(number, step) once those copies and all before have landed.
+template <int STAGES, class Way, class Load, class Use>
+BSK_DEVICE void follow(const Way &route, Load load, Use use) {
+  const int steps = route.steps();
+#pragma unroll 1
+  for (int i = 1 - STAGES; i < steps; i++) {
+    if (i + STAGES - 1 < steps) load(i + STAGES - 1, route.step(i + STAGES - 1));
+    copy_commit();
+    if (i < 0) continue;
+    const Step step = route.step(i);
+    copy_wait<STAGES - 1>();
+    __syncthreads();
+    use(i, step);
+    __syncthreads();
+  }
+}
+
+// scores += (this warp's strip of `rows`) * cols^T
+template <bsk_type TYPE, int SIZE>
+BSK_DEVICE void add_scores(float (&scores)[SCORES], uint32_t rows, uint32_t cols) {
+#pragma unroll 1
+  for (int panel = 0; panel < SIZE / PANEL; panel++) {
+    const uint32_t offset = panel * ROWS * PANEL_ROW_BYTES;
+#pragma unroll
+    for (int k = 0; k < PANEL; k += 16) {
+      uint32_t a[4], b[4];
+      load_matrices<false>(a, patch_address<ROWS>(rows + offset, strip_row(), k));
+#pragma unroll
+      for (int quarter = 0; quarter < 4; quarter++) {
+        load_matrices<false>(b, patch_address<ROWS>(cols + offset, 16 * quarter, k));
+        mma<TYPE>(scores + 8 * quarter, a, b[0], b[2]);
+        mma<TYPE>(scores + 8 * quarter + 4, a, b[1], b[3]);
+      }
+    }
+  }
+}
+
+// sums += weights * tile
+template <bsk_type TYPE, int COUNT>
+BSK_DEVICE void add_weighted(float (&sums)[COUNT], const float (&weights)[SCORES], uint32_t tile,
+                             unsigned hidden) {
+  uint32_t a[4][4], b[4];
+  pack<TYPE>(a, weights);
+#pragma unroll
+  for (int quarter = 0; quarter < 4; quarter++) {
+    if (hidden >> quarter & 1) continue;
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 8) {
+      load_matrices<true>(b, patch_address<ROWS>(tile, 16 * quarter, 2 * i));
+      mma<TYPE>(sums + i, a[quarter], b[0], b[1]);
+      mma<TYPE>(sums + i + 4, a[quarter], b[2], b[3]);
+    }
+  }
+}
+
+template <bsk_type TYPE, int COUNT>
+BSK_DEVICE void store_strip(const float (&sums)[COUNT], const bsk_attention_tensor &tensor,
+                            Strip strip, int first_col = 0) {
+  const bsk_view &view = tensor.view;
+  uint16_t *matrix = matrix_of(tensor, strip.batch, strip.head);
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 2) {
+    const int row = strip.row + row_of(i), col = first_col + col_of(i);
+    if (row < static_cast<int>(view.rows) && col < static_cast<int>(view.cols))
+      *reinterpret_cast<uint32_t *>(matrix + row * view.row_stride + col) =
+          pack_pair<TYPE>(sums[i], sums[i + 1]);
+  }
+}
+
+// Loads the tiles of rows, and K and V for each step, for a walk by queries.
+template <int SIZE, int ROW_TILES, class Use>
+BSK_DEVICE void follow_keys(const bsk_attention_call &call, bsk_walk_item item, Use use) {
+  using Memory = Tiles<SIZE, ROW_TILES>;
+  const Route<BSK_BY_QUERIES, ROWS, BSK_STEP> route(call, item.batch, item.head, item.row);
+  if (route.count == 0) return;
+  for (int i = 0; i < ROW_TILES; i++)
+    copy_tile<SIZE>(Memory::rows(i), i ? call.d_out : call.q, item.batch, item.head,
+                    Step::adjacent<ROWS>(item.row), route.band.rows);
+  const int key_head = item.head / call.group;
+  const auto load = [&](int number, Step step) {
+    copy_tile<SIZE>(Memory::cols(number, 0), call.k, item.batch, key_head, step, route.band.cols);
+    copy_tile<SIZE>(Memory::cols(number, 1), call.v, item.batch, key_head, step, route.band.cols);
+  };
+  follow<Memory::STAGES>(route, load, use);
+}
+
+template <bsk_type TYPE, int SIZE>
+__global__ void __launch_bounds__(THREADS, 1)
+    forward(const __grid_constant__ bsk_attention_call call) {
+  using Memory = Tiles<SIZE, 1>;
+  const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
+  const Strip strip = {item.batch, item.head, item.row + strip_row()};
+  float sums[SIZE / 2] = {};
+  Softmax softmax;
+  follow_keys<SIZE, 1>(call, item, [&](int number, Step step) {
+    const unsigned hidden = step.hidden_quarters();
+    if (hidden == BSK_SPAN_HIDDEN) return;
+    float scores[SCORES] = {};
+    add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
+    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
+    hide_quarters(scores, hidden);
+    softmax.absorb(scores, factor);
+    softmax.decay(sums);
+    add_weighted<TYPE>(sums, scores, Memory::cols(number, 1), hidden);
+  });
+  softmax.finish(sums, call, strip);
+  store_strip<TYPE>(sums, call.out, strip);
+}
+
+template <bsk_type TYPE, int SIZE>
+__global__ void __launch_bounds__(THREADS, 1)
+    query_gradient(const __grid_constant__ bsk_attention_call call) {
+  using Memory = Tiles<SIZE, 2>;
+  const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
+  const Strip strip = {item.batch, item.head, item.row + strip_row()};
+  const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
+  float d_q[SIZE / 2] = {};
+  follow_keys<SIZE, 2>(call, item, [&](int number, Step step) {
+    const unsigned hidden = step.hidden_quarters();
+    if (hidden == BSK_SPAN_HIDDEN) return;
+    float scores[SCORES] = {}, slopes[SCORES] = {};
+    add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
+    recall_weights(scores, mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step), lse2);
+    add_scores<TYPE, SIZE>(slopes, Memory::rows(1), Memory::cols(number, 1));
+    through_softmax(slopes, scores, deltas);
+    add_weighted<TYPE>(d_q, slopes, Memory::cols(number, 0), hidden);
+  });
+  scale_rows(d_q, call.scale, call.scale);
+  store_strip<TYPE>(d_q, call.d_q, strip);
+}
+
+// Registers hold 128 columns of both gradients, so wider heads take two rounds.
+template <bsk_type TYPE, int SIZE>
+__global__ void __launch_bounds__(THREADS, 1)
+    key_gradients(const __grid_constant__ bsk_attention_call call) {
+  using Memory = Tiles<SIZE, 2>;
+  constexpr int WIDTH = SIZE < 128 ? SIZE : 128;
+  const bsk_walk_item item = call.walks[BSK_BY_KEYS].items[blockIdx.x];
+  const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
+  for (int i = 0; i < 2; i++)
+    copy_tile<SIZE>(Memory::rows(i), i ? call.v : call.k, item.batch, item.head,
+                    Step::adjacent<ROWS>(item.row), keys);
+
+#pragma unroll 1
+  for (int col = 0; col < SIZE; col += WIDTH) {
+    const uint32_t panels = col / PANEL * ROWS * PANEL_ROW_BYTES;
+    float d_k[WIDTH / 2] = {}, d_v[WIDTH / 2] = {};
+#pragma unroll 1
+    for (int head = item.head * call.group; head < (item.head + 1) * call.group; head++) {
+      const Route<BSK_BY_KEYS, ROWS, BSK_STEP> route(call, item.batch, head, item.row);
+      const auto load = [&](int number, Step step) {
+        for (int i = 0; i < 2; i++)
+          copy_tile<SIZE>(Memory::cols(number, i), i ? call.d_out : call.q, item.batch, head, step,
+                          route.band.cols);
+        const int which = lane_index() / 16, offset = lane_index() % 16 * 4;
+        const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<ROWS>(offset));
+        if (threadIdx.x < WARP)
+          copy_async(Memory::values(number, which) + offset * sizeof(float),
+                     (which ? call.deltas : call.lse2) + query);
+      };
+      follow<Memory::STAGES>(route, load, [&](int number, Step step) {
+        const unsigned hidden = step.hidden_quarters();
+        if (hidden == BSK_SPAN_HIDDEN) return;
+        const Strip strip = {item.batch, head, item.row + strip_row()};
+        float scores[SCORES] = {}, slopes[SCORES] = {};
+        add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
+        recall_weights(scores, mask_scores<TYPE, BSK_BY_KEYS>(scores, call, strip, step),
+                       PerColumn{Memory::values(number, 0)});
+        add_weighted<TYPE>(d_v, scores, Memory::cols(number, 1) + panels, hidden);
+        add_scores<TYPE, SIZE>(slopes, Memory::rows(1), Memory::cols(number, 1));
+        through_softmax(slopes, scores, PerColumn{Memory::values(number, 1)});
+        add_weighted<TYPE>(d_k, slopes, Memory::cols(number, 0) + panels, hidden);
+      });
+    }
+    const Strip strip = {item.batch, item.head, item.row + strip_row()};
+    scale_rows(d_k, call.scale, call.scale);
+    store_strip<TYPE>(d_k, call.d_k, strip, col);
+    store_strip<TYPE>(d_v, call.d_v, strip, col);
+  }
+  copy_commit(); // without any step, K and V are still on their way
+  copy_wait<0>();
+}
+
+} // namespace
+} // namespace bsk
+
+#define BSK_SIZED(kernel, type, size, row_tiles)                                                   \
+  BSK_KERNEL((bsk::kernel<type, size>), bsk::THREADS, (bsk::Tiles<size, row_tiles>::BYTES))
+#define BSK_TYPED(kernel, type, row_tiles)                                                         \
+  {BSK_SIZED(kernel, type, 64, row_tiles), BSK_SIZED(kernel, type, 128, row_tiles),                \
+   BSK_SIZED(kernel, type, 256, row_tiles)}
+#define BSK_INSTANCES(kernel, row_tiles)                                                           \
+  {                                                                                                \
+    {                                                                                              \
+      BSK_TYPED(kernel, BSK_F16, row_tiles), BSK_TYPED(kernel, BSK_BF16, row_tiles)                \
+    }                                                                                              \
+  }
+
+const bsk_attention_kernels bsk_attention_sm80_forward = BSK_INSTANCES(forward, 1);
+const bsk_attention_kernels bsk_attention_sm80_d_queries = BSK_INSTANCES(query_gradient, 2);
+const bsk_attention_kernels bsk_attention_sm80_d_keys = BSK_INSTANCES(key_gradients, 2);

@@ -1,0 +1,103 @@
+// The forward pass on Hopper, for heads of up to SIZE elements. See sm90_pipeline.cuh for teams.
+//
+// An item is ROWS queries. They and their weights stay in registers. While the tensor cores add one
+// step's values, the warpgroup takes the softmax of the next, so the ring carries Q K0 K1 V0 K2 V1.
+#include "attention/sm90_query_team.cuh"
+
+namespace bsk {
+namespace {
+
+template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, ROWS> {
+  using Team = QueryTeam<SIZE, ROWS>;
+  using Team::call, Team::maps, Team::ring, Team::role, Team::Team, Team::TEAMS;
+
+  BSK_DEVICE void produce() {
+    Team::produce_items(1, [](const auto &route, auto send) {
+      Step previous = {};
+      for (int i = 0; i < route.steps(); i++) {
+        const Step step = route.step(i);
+        send(Team::KEYS, step);
+        if (i > 0) send(Team::VALUES, previous);
+        previous = step;
+      }
+      if (route.count > 0) send(Team::VALUES, previous);
+    });
+  }
+
+  // The two warpgroups of a team take turns at the tensor cores, so that their softmaxes do too.
+  BSK_DEVICE void await_turn() const {
+    if (TEAMS == 1) sync_threads(1 + role.warpgroup(), 2 * WARPGROUP);
+  }
+  BSK_DEVICE void pass_turn() const {
+    if (TEAMS == 1)
+      asm volatile("bar.arrive %0, %1;" ::"r"(2 - role.warpgroup()), "n"(2 * WARPGROUP) : "memory");
+  }
+
+  BSK_DEVICE void attend(float (&sums)[SIZE / 2], Softmax &softmax,
+                         const uint32_t (&queries)[SIZE / 16][4], Strip strip, int steps) {
+    float scores[ROWS / 2];
+    uint32_t weights[ROWS / 16][4];
+    const auto weigh = [&](Slot keys, Step step) {
+      keys.release();
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
+      if (ROWS == WARPGROUP_ROWS) hide_quarters(scores, step.hidden_quarters());
+      softmax.absorb(scores, factor);
+    };
+
+    Slot keys = ring.receive();
+    start_scores<TYPE>(scores, queries, keys.tile);
+    Step step = keys.step();
+    await<0>(scores);
+    weigh(keys, step);
+    pack<TYPE>(weights, scores);
+
+    for (int i = 1; i < steps; i++) {
+      keys = ring.receive();
+      await_turn();
+      start_scores<TYPE>(scores, queries, keys.tile);
+      step = keys.step();
+      softmax.decay(sums);
+      const Slot values = ring.receive();
+      start_weighted_sum<TYPE>(sums, weights, values.tile);
+      pass_turn();
+      await<1>(scores);
+      weigh(keys, step);
+      finish_first(scores, values);
+      await<0>(sums);
+      values.release();
+      pack<TYPE>(weights, scores);
+    }
+
+    softmax.decay(sums);
+    const Slot values = ring.receive();
+    start_weighted_sum<TYPE>(sums, weights, values.tile);
+    await<0>(sums);
+    values.release();
+  }
+
+  BSK_DEVICE void consume() {
+    const Outbox<SIZE> outbox = Team::outbox();
+    if (role.warpgroup() == 1) pass_turn();
+    for (;;) {
+      const Slot first = ring.receive();
+      const Assignment item = first.assignment();
+      if (item.steps < 0) break;
+      const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
+      uint32_t queries[SIZE / 16][4];
+      take_strip<ROWS>(queries, first, role.strip_row());
+
+      float sums[SIZE / 2] = {};
+      Softmax softmax;
+      if (item.steps > 0) attend(sums, softmax, queries, strip, item.steps);
+      softmax.finish(sums, call, strip);
+      outbox.template send<TYPE>(sums, maps.results[0], strip);
+    }
+    outbox.wait_until_empty();
+  }
+};
+
+} // namespace
+} // namespace bsk
+
+const bsk_attention_kernels bsk_attention_sm90_forward_64 = BSK_TEAM_KERNELS(Forward, 64);
+const bsk_attention_kernels bsk_attention_sm90_forward_128 = BSK_TEAM_KERNELS(Forward, 128);

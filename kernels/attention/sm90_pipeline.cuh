@@ -1,0 +1,294 @@
+// What the sm90 kernels share. A thread block is a producer warpgroup and two consumer warpgroups
+// of 64 rows each, and stays for the whole launch.
+//
+// A team is the consumers of one tile, with a producer warp and shared memory of its own: one team
+// for tiles of 128 rows, two for tiles of 64. The producer claims items, reads the tables and fills
+// rings of slots. Consumers learn all they need from the note that comes with each slot.
+#pragma once
+
+#include "attention/scores.cuh"
+#include "common/ampere.cuh"
+#include "common/hopper.cuh"
+#include "common/wgmma.cuh"
+
+namespace bsk {
+
+constexpr int SM90_THREADS = 3 * WARPGROUP, CONSUMER_WARPS = 8, WARPGROUP_ROWS = 64;
+constexpr int PRODUCER_REGISTERS = 24, CONSUMER_REGISTERS = 240;
+
+// True in one lane of the warp, always the same.
+BSK_DEVICE bool elected() {
+  uint32_t chosen;
+  asm volatile("{ .reg .pred one; elect.sync _|one, -1; selp.b32 %0, 1, 0, one; }" : "=r"(chosen));
+  return chosen;
+}
+
+// The note of an item's first slot. Fewer than 0 steps mean that no item is left.
+struct Assignment {
+  int batch, head, row, steps;
+};
+
+// A tile, and beside it two barriers, a note of four words, and perhaps a float for each row.
+struct Slot {
+  static constexpr int CONTROL_BYTES = 32;
+  uint32_t tile, control, parity;
+
+  BSK_DEVICE Barrier full() const { return {control}; }
+  BSK_DEVICE Barrier empty() const { return {control + 8}; }
+  BSK_DEVICE uint32_t note(int word) const { return control + 16 + 4 * word; }
+  BSK_DEVICE uint32_t row_values() const { return control + CONTROL_BYTES; }
+
+  BSK_DEVICE void write(Step step) const {
+    if (lane_index() < 4) store_shared(note(lane_index()), step.quarter);
+  }
+  BSK_DEVICE void write(Assignment item) const {
+    if (lane_index() != 0) return;
+    store_shared(note(0), item.batch), store_shared(note(1), item.head);
+    store_shared(note(2), item.row), store_shared(note(3), item.steps);
+  }
+  BSK_DEVICE int word(int index) const { return uniform(load_shared(note(index))); }
+  BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
+  BSK_DEVICE Step step() const { return {static_cast<int>(load_shared(note(lane_index() % 4)))}; }
+
+  // Each consumer warp does this once.
+  BSK_DEVICE void release() const {
+    if (elected()) empty().arrive();
+  }
+};
+
+template <int SLOTS, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
+  static constexpr int TILE_BYTES = ROWS * SIZE * 2;
+  static constexpr int CONTROL_BYTES = Slot::CONTROL_BYTES + ROW_VALUE_BYTES;
+  using Tiles = uint8_t[SLOTS][TILE_BYTES];
+  using Controls = uint8_t[SLOTS][CONTROL_BYTES];
+
+  uint32_t tiles, controls;
+  Cursor<SLOTS> cursor;
+
+  BSK_DEVICE Ring(Tiles &tiles, Controls &controls)
+      : tiles(shared_address(tiles)), controls(shared_address(controls)) {}
+
+  BSK_DEVICE Slot at(int index) const {
+    return {tiles + index * TILE_BYTES, controls + index * CONTROL_BYTES, cursor.parity};
+  }
+  BSK_DEVICE void init(int consumer_warps) const {
+    for (int i = 0; i < SLOTS; i++) at(i).full().init(1), at(i).empty().init(consumer_warps);
+  }
+  BSK_DEVICE Slot acquire() {
+    const Slot slot = at(cursor.stage);
+    slot.empty().wait(slot.parity ^ 1);
+    cursor.advance();
+    return slot;
+  }
+  BSK_DEVICE Slot receive() {
+    const Slot slot = at(cursor.stage);
+    slot.full().wait(slot.parity);
+    cursor.advance();
+    return slot;
+  }
+  BSK_DEVICE void close() {
+    const Slot slot = acquire();
+    slot.write(Assignment{0, 0, 0, -1});
+    if (lane_index() == 0) slot.full().arrive();
+  }
+};
+
+// Who a warp is, in a thread block with tiles of ROWS rows.
+template <int ROWS> struct Role {
+  static constexpr int TEAMS = 2 * WARPGROUP_ROWS / ROWS, TEAM_WARPS = ROWS / BSK_STRIP;
+  int warp = uniform(threadIdx.x / WARP);
+
+  BSK_DEVICE bool in_producer_group() const { return warp < 4; }
+  BSK_DEVICE bool produces() const { return warp < TEAMS; }
+  BSK_DEVICE int consumer() const { return warp - 4; }
+  BSK_DEVICE int team() const { return (warp < 4 ? warp : consumer() / TEAM_WARPS) % TEAMS; }
+  BSK_DEVICE int strip_row() const { return consumer() % TEAM_WARPS * BSK_STRIP; }
+  BSK_DEVICE int warpgroup() const { return strip_row() / WARPGROUP_ROWS; } // within its team
+};
+
+// A team's first item is fixed, and it claims the later ones as it becomes free.
+template <bsk_side SIDE, int ROWS, class Visit>
+BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
+  const bsk_walk &walk = call.walks[SIDE];
+  for (unsigned index = role.team() * gridDim.x + blockIdx.x; index < walk.item_count;) {
+    visit(walk.items[index]);
+    if (lane_index() == 0) index = atomicAdd(call.claimed + SIDE, 1);
+    index = uniform(index) + Role<ROWS>::TEAMS * gridDim.x;
+  }
+}
+
+// One matrix of a tensor. Its tokens from `length` on are to read as zeros.
+struct Source {
+  const bsk_tensor_map &map;
+  int batch, head, length;
+};
+
+// The producer warp's way of filling a slot, after it has written the note.
+template <int SIZE> struct Loader {
+  const bsk_attention_call &call;
+  Barrier landed; // for tiles that it must trim before it passes them on
+  uint32_t parity = 0;
+
+  // `box` is the number of adjacent tokens that the tensor map moves at once.
+  template <int ROWS>
+  BSK_DEVICE void fill(Slot slot, Source source, Step step, int box,
+                       const float *row_values = nullptr) {
+    const bool ragged =
+        bsk_has_lengths(&call) &&
+        __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
+    const Barrier arrival = ragged ? landed : slot.full();
+    __syncwarp();
+    if (elected()) {
+      arrival.arrive_expecting(ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0));
+      if (row_values) bulk_load(slot.row_values(), row_values, ROWS * 4, arrival);
+    }
+#pragma unroll 1
+    for (int row = 0; row < ROWS; row += box) {
+      const int token = step.token<ROWS>(row);
+      if (elected())
+#pragma unroll
+        for (int col = 0; col < SIZE; col += PANEL)
+          tma_load(slot.tile + (col / PANEL * ROWS + row) * PANEL_ROW_BYTES, source.map,
+                   {col, token, source.head, source.batch}, arrival);
+    }
+    if (ragged) trim<ROWS>(slot, step, source.length);
+  }
+
+  // A weight of zero would not silence the NaN that a token past the length may hold.
+  template <int ROWS> BSK_DEVICE void trim(Slot slot, Step step, int length) {
+    landed.wait(parity);
+    parity ^= 1;
+#pragma unroll 1
+    for (int row = 0; row < ROWS; row++)
+      if (step.token<ROWS>(row) >= length)
+#pragma unroll
+        for (int panel = 0; panel < SIZE / PANEL; panel++)
+          store_shared(slot.tile + (panel * ROWS + row) * PANEL_ROW_BYTES + 4 * lane_index(), 0);
+    fence_async_proxy();
+    __syncwarp();
+    if (elected()) slot.full().arrive();
+  }
+};
+
+// Takes a warp's strip of a slot into registers, and frees the slot.
+template <int ROWS, int PATCHES>
+BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Slot slot, int row) {
+#pragma unroll
+  for (int i = 0; i < PATCHES; i++)
+    load_matrices<false>(operand[i], patch_address<ROWS>(slot.tile, row, 16 * i));
+  __syncwarp();
+  slot.release();
+}
+
+// From a K-major tile's descriptor to its slice number `patch`.
+template <int ROWS> BSK_DEVICE constexpr uint32_t slice_offset(int patch) {
+  return patch / 4 * ROWS * PANEL_ROW_BYTES + patch % 4 * 32;
+}
+
+// Starts scores = rows * tile^T, as one group. The rows are in registers.
+template <bsk_type TYPE, int COUNT, int PATCHES>
+BSK_DEVICE void start_scores(float (&scores)[COUNT], const uint32_t (&rows)[PATCHES][4],
+                             uint32_t tile) {
+  const Descriptor cols = describe_tile(tile, PANEL_ROW_BYTES);
+  wgmma_fence();
+#pragma unroll
+  for (int i = 0; i < PATCHES; i++)
+    Wgmma<2 * COUNT>::template multiply<TYPE, Major::K>(scores, rows[i],
+                                                        cols + slice_offset<2 * COUNT>(i), i > 0);
+  wgmma_commit();
+}
+
+// Starts sums += weights * tile, as one group.
+template <bsk_type TYPE, int COUNT, int PATCHES>
+BSK_DEVICE void start_weighted_sum(float (&sums)[COUNT], const uint32_t (&weights)[PATCHES][4],
+                                   uint32_t tile) {
+  const Descriptor values = describe_tile(tile, PANEL_ROW_BYTES, 16 * PATCHES * PANEL_ROW_BYTES);
+  pin(sums);
+  wgmma_fence();
+#pragma unroll
+  for (int i = 0; i < PATCHES; i++)
+    Wgmma<2 * COUNT>::template multiply<TYPE, Major::MN>(sums, weights[i],
+                                                         values + 16 * i * PANEL_ROW_BYTES);
+  wgmma_commit();
+}
+
+// Waits until at most PENDING groups are left, the last one that is not having made `sums`.
+template <int PENDING, int COUNT> BSK_DEVICE void await(float (&sums)[COUNT]) {
+  wgmma_wait<PENDING>();
+  pin(sums);
+}
+
+// ptxas hoists a wait for wgmmas to the top of its basic block, above the arithmetic that was meant
+// to overlap them. Waiting again for a slot that is still held costs little, and ends the block.
+template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Slot held) {
+  pin(results);
+  held.full().wait(held.parity);
+}
+
+// A consumer warp's own piece of shared memory, through which its results leave.
+template <int SIZE> struct Outbox {
+  using Bytes = uint8_t[BSK_STRIP * SIZE * 2];
+  uint32_t address;
+
+  BSK_DEVICE void wait_until_empty() const {
+    tma_store_wait_read<0>();
+    __syncwarp();
+  }
+
+  template <bsk_type TYPE>
+  BSK_DEVICE void send(const float (&sums)[SIZE / 2], const bsk_tensor_map &map, Strip to) const {
+    uint32_t rounded[SIZE / 16][4];
+    pack<TYPE>(rounded, sums);
+    wait_until_empty();
+#pragma unroll
+    for (int i = 0; i < SIZE / 16; i++)
+      store_matrices<false>(patch_address<BSK_STRIP>(address, 0, 16 * i), rounded[i]);
+    fence_async_proxy();
+    __syncwarp();
+    if (elected())
+#pragma unroll
+      for (int col = 0; col < SIZE; col += PANEL)
+        tma_store(map, {col, to.row, to.head, to.batch},
+                  element_address<BSK_STRIP>(address, 0, col));
+    __syncwarp();
+    tma_store_commit();
+  }
+};
+
+// The frame of every sm90 kernel. A Team has Shared, init(), produce() and consume().
+template <class Team>
+__global__ void __launch_bounds__(SM90_THREADS, 1)
+    run_teams(const __grid_constant__ bsk_attention_sm90_call arguments) {
+  static_assert(sizeof(typename Team::Shared) <= HOPPER_SHARED_BYTES);
+  extern __shared__ __align__(1024) uint8_t shared_memory[];
+  Team team{arguments, *reinterpret_cast<typename Team::Shared *>(shared_memory)};
+  if (team.role.produces() && lane_index() == 0) {
+    team.init();
+    publish_barriers();
+  }
+  __syncthreads();
+  if (team.role.in_producer_group()) {
+    shrink_registers<PRODUCER_REGISTERS>();
+    if (team.role.produces()) team.produce();
+  } else {
+    grow_registers<CONSUMER_REGISTERS>();
+    team.consume();
+  }
+}
+
+#define BSK_TEAM_KERNEL(...)                                                                       \
+  BSK_KERNEL((bsk::run_teams<bsk::__VA_ARGS__>), bsk::SM90_THREADS,                                \
+             sizeof(bsk::__VA_ARGS__::Shared))
+
+// Initialises a bsk_attention_kernels from a template that starts with the type and the head size.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot stand in brackets.
+#define BSK_TEAM_KERNELS(Team, rows)                                                               \
+  {                                                                                                \
+    {                                                                                              \
+      {BSK_TEAM_KERNEL(Team<BSK_F16, 64, rows>), BSK_TEAM_KERNEL(Team<BSK_F16, 128, rows>)}, {     \
+        BSK_TEAM_KERNEL(Team<BSK_BF16, 64, rows>), BSK_TEAM_KERNEL(Team<BSK_BF16, 128, rows>)      \
+      }                                                                                            \
+    }                                                                                              \
+  }
+
+} // namespace bsk

@@ -1,0 +1,187 @@
+#include "attention/cpu.h"
+
+#include <math.h>
+
+#include "core/element.h"
+
+// One row of q, k, v, out or a gradient.
+typedef struct token {
+  int32_t size;
+  double elements[BSK_MAX_HEAD_SIZE];
+} token;
+
+static void load(token *into, const bsk_attention_tensor *tensor, int32_t batch, int32_t head,
+                 int32_t row) {
+  const bsk_view *view = &tensor->view;
+  const int64_t first = bsk_view_locate(view, batch, head, row, 0);
+  into->size = view->cols;
+  for (int32_t i = 0; i < into->size; i++)
+    into->elements[i] = bsk_load_element(view->type, tensor->data, first + i * view->col_stride);
+}
+
+static void store(const token *from, double factor, const bsk_attention_tensor *tensor,
+                  int32_t batch, int32_t head, int32_t row) {
+  const bsk_view *view = &tensor->view;
+  for (int32_t i = 0; i < view->cols; i++)
+    bsk_store_element(view->type, tensor->data, bsk_view_locate(view, batch, head, row, i),
+                      factor * from->elements[i]);
+}
+
+static double dot(const token *a, const token *b) {
+  double sum = 0;
+  for (int32_t i = 0; i < a->size && i < b->size; i++) sum += a->elements[i] * b->elements[i];
+  return sum;
+}
+
+static void accumulate(token *sums, double decay, double weight, const token *term) {
+  for (int32_t i = 0; i < term->size; i++)
+    sums->elements[i] = decay * sums->elements[i] + weight * term->elements[i];
+}
+
+// A query and a key of one head, with their tokens.
+typedef struct pair {
+  const bsk_attention_call *call;
+  int32_t batch, head, query, key;
+  token q, d_out, k, v;
+} pair;
+
+static void move_to_query(pair *at, int32_t query) {
+  at->query = query;
+  load(&at->q, &at->call->q, at->batch, at->head, query);
+  if (at->call->d_out.data) load(&at->d_out, &at->call->d_out, at->batch, at->head, query);
+}
+
+static void move_to_key(pair *at, int32_t key) {
+  at->key = key;
+  load(&at->k, &at->call->k, at->batch, at->head / at->call->group, key);
+  load(&at->v, &at->call->v, at->batch, at->head / at->call->group, key);
+}
+
+// Moves to the first column from `col` on that the layout and the band leave to the pair's row.
+// Returns that column, or -1.
+static int32_t seek(pair *at, bsk_side side, int32_t col) {
+  const int32_t row = side == BSK_BY_KEYS ? at->key : at->query;
+  const bsk_range reach = bsk_band_reach(bsk_band_of(at->call, side, at->batch), row, 1);
+  col = bsk_next_column(&at->call->layouts[side], at->batch, at->head, row,
+                        col < reach.first ? reach.first : col);
+  if (col >= reach.end) return -1;
+  (side == BSK_BY_KEYS ? move_to_query : move_to_key)(at, col);
+  return col;
+}
+
+static double extra_of(const pair *at, const bsk_attention_tensor *extra) {
+  if (!extra->data) return 0;
+  const int64_t offset = bsk_view_locate(&extra->view, at->batch, at->head, at->query, at->key);
+  return offset < 0 ? 0 : bsk_load_element(extra->view.type, extra->data, offset);
+}
+
+static double score_of(const pair *at) {
+  if (extra_of(at, &at->call->mask) != 0) return -INFINITY;
+  return at->call->scale * dot(&at->q, &at->k) + extra_of(at, &at->call->bias);
+}
+
+static void attend(pair *at) {
+  const bsk_attention_call *call = at->call;
+  token out = {0};
+  double peak = -INFINITY, total = 0;
+  for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++) {
+    const double score = score_of(at);
+    if (score == -INFINITY) continue;
+    const double top = fmax(peak, score), decay = exp(peak - top), weight = exp(score - top);
+    accumulate(&out, decay, weight, &at->v);
+    total = decay * total + weight;
+    peak = top;
+  }
+  store(&out, total == 0 ? 0 : 1 / total, &call->out, at->batch, at->head, at->query);
+  if (call->lse)
+    call->lse[bsk_query_index(call, at->batch, at->head, at->query)] = (float)(peak + log(total));
+}
+
+static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)) {
+  pair at = {.call = call};
+  for (at.batch = 0; at.batch < call->batch; at.batch++)
+    for (at.head = 0; at.head < call->heads; at.head++)
+      for (int32_t query = 0; query < call->queries; query++) {
+        move_to_query(&at, query);
+        visit(&at);
+      }
+}
+
+void bsk_attention_cpu(const bsk_attention_call *call) { for_each_query(call, attend); }
+
+typedef struct gradient {
+  double weight, slope; // the probability, and the gradient of the score
+} gradient;
+
+static float *delta_of(const pair *at) {
+  return at->call->deltas + bsk_padded_query(at->call, at->batch, at->head, at->query);
+}
+
+static gradient gradient_of(const pair *at) {
+  const double score = score_of(at);
+  if (score == -INFINITY) return (gradient){0, 0};
+  const double weight =
+      exp(score - at->call->lse[bsk_query_index(at->call, at->batch, at->head, at->query)]);
+  return (gradient){weight, weight * (dot(&at->d_out, &at->v) - *delta_of(at))};
+}
+
+// Also leaves the query's delta for the other gradients.
+static void query_gradient(pair *at) {
+  token out, d_q = {0};
+  load(&out, &at->call->out, at->batch, at->head, at->query);
+  *delta_of(at) = (float)dot(&out, &at->d_out);
+  for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++)
+    accumulate(&d_q, 1, gradient_of(at).slope, &at->k);
+  store(&d_q, at->call->scale, &at->call->d_q, at->batch, at->head, at->query);
+}
+
+static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t key_head,
+                          int32_t key) {
+  pair at = {.call = call, .batch = batch};
+  token d_k = {0}, d_v = {0};
+  for (at.head = key_head * call->group; at.head < (key_head + 1) * call->group; at.head++) {
+    move_to_key(&at, key);
+    for (int32_t query = 0; (query = seek(&at, BSK_BY_KEYS, query)) >= 0; query++) {
+      const gradient of_pair = gradient_of(&at);
+      accumulate(&d_k, 1, of_pair.slope, &at.q);
+      accumulate(&d_v, 1, of_pair.weight, &at.d_out);
+    }
+  }
+  store(&d_k, call->scale, &call->d_k, batch, key_head, key);
+  store(&d_v, 1, &call->d_v, batch, key_head, key);
+}
+
+// The sum over the matrices that share one element of the bias.
+static double shared_slope(pair *at, int32_t batch, int32_t head, int32_t query, int32_t key) {
+  const bsk_attention_call *call = at->call;
+  double sum = 0;
+  for (at->batch = batch; at->batch < call->batch; at->batch += call->bias_batch)
+    for (at->head = head; at->head < call->heads; at->head += call->bias_heads) {
+      if (!bsk_attends(call, at->batch, at->head, query, key) ||
+          !bsk_band_covers(bsk_band_of(call, BSK_BY_QUERIES, at->batch), query, 1, key, 1))
+        continue;
+      move_to_query(at, query);
+      move_to_key(at, key);
+      sum += gradient_of(at).slope;
+    }
+  return sum;
+}
+
+static void bias_gradient(const bsk_attention_call *call, int32_t batch, int32_t head) {
+  const bsk_view *bias = &call->bias.view;
+  const int32_t cols = bsk_stored_extent(bias, call->keys);
+  pair at = {.call = call};
+  for (int32_t query = 0; query < bsk_stored_extent(bias, call->queries); query++)
+    for (int32_t key = 0; (key = bsk_next_column(bias, batch, head, query, key)) < cols; key++)
+      bsk_store_element(bias->type, call->d_bias, bsk_view_locate(bias, batch, head, query, key),
+                        shared_slope(&at, batch, head, query, key));
+}
+
+void bsk_attention_backward_cpu(const bsk_attention_call *call) {
+  for_each_query(call, query_gradient);
+  for (int32_t batch = 0; batch < call->batch; batch++)
+    for (int32_t key_head = 0; key_head < call->key_heads; key_head++)
+      for (int32_t key = 0; key < call->keys; key++) key_gradients(call, batch, key_head, key);
+  for (int32_t batch = 0; call->d_bias && batch < call->bias_batch; batch++)
+    for (int32_t head = 0; head < call->bias_heads; head++) bias_gradient(call, batch, head);
+}

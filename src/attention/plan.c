@@ -1,0 +1,132 @@
+// Planning either pass: its tables, its launches and its workspace.
+#include "attention/plan.h"
+
+#include "attention/walk.h"
+#include "core/arithmetic.h"
+
+const bsk_operation bsk_attention_passes[2] = {
+    [BSK_FORWARD] = {"attention", sizeof(bsk_planned_attention)},
+    [BSK_BACKWARD] = {"attention's backward pass", sizeof(bsk_planned_attention)}};
+
+static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables, bsk_walk *walk) {
+  *walk = tables->walk;
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->items, &walk->items));
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->starts, &walk->starts));
+  return bsk_plan_upload_list(plan, &tables->spans, &walk->spans);
+}
+
+static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
+  const int32_t rows = plan->variant->tile_rows;
+  const bsk_walk_shape shape = {side, rows, plan->problem.pass == BSK_FORWARD ? rows : BSK_STEP,
+                                plan->base.context->facts.l2_bytes};
+  bsk_walk_tables tables;
+  bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
+  if (status == BSK_OK) status = upload_walk(&plan->base, &tables, &plan->problem.call.walks[side]);
+  bsk_walk_destroy(&tables);
+  return status;
+}
+
+static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
+  const bsk_attention_params *asked = &plan->problem.asked;
+  bsk_operand scores = bsk_sparse(asked->layout, asked->q.type);
+  if (side == BSK_BY_KEYS) scores = bsk_transposed(scores);
+  return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
+}
+
+static bsk_status add_stage(bsk_planned_attention *plan, bsk_attention_stage stage) {
+  plan->stages[plan->stage_count++] = stage;
+  return bsk_gpu_prepare(plan->base.context->gpu, stage.kernel);
+}
+
+// A task that walks the layout from one side.
+static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task,
+                            const char *name) {
+  const bsk_attention_call *call = &plan->problem.call;
+  const bsk_side side = task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
+  const bsk_path path = plan->variant->base.path;
+  BSK_TRY(plan->variant->tile_rows ? plan_walk(plan, side) : plan_layout(plan, side));
+  if (path == BSK_PATH_CPU) return BSK_OK;
+
+  int64_t blocks = call->walks[side].item_count;
+  if (path == BSK_PATH_SM90) blocks = bsk_min(blocks, plan->base.context->facts.multiprocessors);
+  if (path == BSK_PATH_GENERIC)
+    blocks = side == BSK_BY_KEYS
+                 ? bsk_ceil_div(call->keys, BSK_STRIP) * call->batch * call->key_heads
+                 : bsk_ceil_div(call->queries, BSK_STRIP) * call->batch * call->heads;
+  const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, task);
+  return add_stage(plan, (bsk_attention_stage){name, kernel, blocks, task, path == BSK_PATH_SM90});
+}
+
+static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
+  const bsk_attention_call *call = &plan->problem.call;
+  if (plan->variant->tile_rows) BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
+  const int64_t strips =
+      bsk_ceil_div(bsk_stored_extent(&call->bias.view, call->queries), BSK_STRIP);
+  const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, BSK_TASK_D_BIAS);
+  return add_stage(plan,
+                   (bsk_attention_stage){.name = "attention: d_bias",
+                                         .kernel = kernel,
+                                         .blocks = strips * call->bias_batch * call->bias_heads,
+                                         .task = BSK_TASK_D_BIAS});
+}
+
+static bsk_status plan_backward(bsk_planned_attention *plan) {
+  bsk_attention_call *call = &plan->problem.call;
+  const bool on_gpu = plan->base.context->gpu;
+  const bool sums_d_q = plan->variant->tile_rows && !plan->variant->tasks[BSK_TASK_D_QUERIES];
+  const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
+  call->d_q_width = sums_d_q ? bsk_padded_size(&plan->problem) : 0;
+  plan->base.workspace_bytes = BSK_COUNTER_BYTES + queries * (2 + call->d_q_width) * sizeof(float);
+
+  const bsk_attention_stage prepare = {.name = "attention: prepare",
+                                       .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
+                                       .blocks = queries / BSK_STEP};
+  const bsk_attention_stage round = {.name = "attention: round d_q",
+                                     .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
+                                     .blocks = queries / BSK_STEP};
+  if (on_gpu) BSK_TRY(add_stage(plan, prepare));
+  BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "attention: d_k and d_v"));
+  BSK_TRY(sums_d_q ? add_stage(plan, round)
+                   : plan_task(plan, BSK_TASK_D_QUERIES, "attention: d_q"));
+  return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
+}
+
+static bsk_status fill_plan(bsk_planned_attention *plan) {
+  const bsk_attention_params *asked = &plan->problem.asked;
+  bsk_attention_call *call = &plan->problem.call;
+  plan->base.variant = plan->variant->base.name;
+  call->vectorised = plan->variant->tile_rows != 0;
+  BSK_TRY(bsk_plan_keep(&plan->base, asked->layout));
+  BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
+  BSK_TRY(bsk_plan_view(&plan->base, &asked->bias, &call->bias.view));
+  if (plan->problem.pass == BSK_BACKWARD) return plan_backward(plan);
+  if (plan->variant->base.path == BSK_PATH_SM90) plan->base.workspace_bytes = BSK_COUNTER_BYTES;
+  return plan_task(plan, BSK_TASK_FORWARD, "attention");
+}
+
+static bsk_status plan_pass(bsk_context *context, const bsk_attention_params *params, bsk_pass pass,
+                            bsk_plan **plan) {
+  BSK_REQUIRE(context);
+  BSK_REQUIRE(plan);
+  bsk_attention_problem problem;
+  const bsk_variant *chosen;
+  BSK_TRY(bsk_attention_problem_init(params, pass, &problem));
+  BSK_TRY(bsk_choose_variant(&bsk_attention_variants, &problem, &context->facts,
+                             problem.asked.variant, &context->logger, &chosen));
+  bsk_plan *built;
+  BSK_TRY(bsk_plan_new(context, &bsk_attention_passes[pass], &built));
+  bsk_planned_attention *attention = (bsk_planned_attention *)built;
+  attention->problem = problem;
+  attention->variant = (const bsk_attention_variant_row *)chosen;
+  return bsk_plan_publish(fill_plan(attention), built, plan);
+}
+
+bsk_status bsk_attention_plan(bsk_context *context, const bsk_attention_params *params,
+                              bsk_plan **plan) {
+  return plan_pass(context, params, BSK_FORWARD, plan);
+}
+
+bsk_status bsk_attention_backward_plan(bsk_context *context, const bsk_attention_params *params,
+                                       bsk_plan **plan) {
+  return plan_pass(context, params, BSK_BACKWARD, plan);
+}

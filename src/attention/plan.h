@@ -1,0 +1,27 @@
+// The inside of an attention plan.
+#pragma once
+
+#include "attention/variants.h"
+#include "plan/plan.h"
+
+// One launch of a run.
+typedef struct bsk_attention_stage {
+  const char *name;
+  const bsk_kernel *kernel;
+  int64_t blocks;
+  bsk_attention_task task;
+  bool needs_maps; // its argument is a bsk_attention_sm90_call
+} bsk_attention_stage;
+
+// The workspace starts with the counters; lse2, the deltas and d_q_sums follow.
+enum { BSK_COUNTER_BYTES = 16 };
+
+typedef struct bsk_planned_attention {
+  bsk_plan base;
+  bsk_attention_problem problem; // its call has the tables too
+  const bsk_attention_variant_row *variant;
+  bsk_attention_stage stages[4];
+  int stage_count;
+} bsk_planned_attention;
+
+extern const bsk_operation bsk_attention_passes[2];

@@ -1,0 +1,203 @@
+// Running either pass: checking the pointers, then launching the plan's stages.
+#include <float.h>
+#include <math.h>
+
+#include "attention/cpu.h"
+#include "attention/plan.h"
+#include "core/arithmetic.h"
+#include "core/params.h"
+
+typedef enum access { READ, WRITTEN } access;
+
+// Memory that a run touches. The operand has no format if the plan does not use it.
+typedef struct region {
+  const char *name;
+  const bsk_operand *operand;
+  const void *pointer;
+  access access;
+} region;
+
+static const bsk_operand unused;
+
+// `count` adjacent words of four bytes.
+static bsk_operand words(bool used, int64_t count) {
+  bsk_operand operand = bsk_dense(1, count, BSK_I32);
+  operand.alignment = 4;
+  return used ? operand : unused;
+}
+
+static bsk_status check_regions(const region *regions, size_t count) {
+  for (const region *one = regions; one < regions + count; one++) {
+    if (one->operand->format) BSK_TRY(bsk_check_pointer(one->name, one->operand, one->pointer));
+    if (one->pointer && !one->operand->format)
+      return BSK_INVALID("%s is given, but the plan was made without it", one->name);
+    for (const region *other = regions; one->pointer && other < one; other++)
+      if (other->pointer && (one->access == WRITTEN || other->access == WRITTEN))
+        BSK_TRY(bsk_check_disjoint(one->name, one->operand, one->pointer, other->name,
+                                   other->operand, other->pointer));
+  }
+  return BSK_OK;
+}
+
+static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_attention_call *call,
+                               const void *workspace) {
+  const bsk_attention_params *asked = &plan->problem.asked;
+  const bool forward = plan->problem.pass == BSK_FORWARD;
+  const bsk_operand query_lengths = words(asked->lengths & BSK_LENGTHS_QUERIES, call->batch);
+  const bsk_operand key_lengths = words(asked->lengths & BSK_LENGTHS_KEYS, call->batch);
+  const bsk_operand lse = words(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0));
+  const bsk_operand scratch = words(true, plan->base.workspace_bytes / 4);
+  const region regions[] = {
+      {"q", &asked->q, call->q.data, READ},
+      {"k", &asked->k, call->k.data, READ},
+      {"v", &asked->v, call->v.data, READ},
+      {"mask", &asked->mask, call->mask.data, READ},
+      {"bias", &asked->bias, call->bias.data, READ},
+      {"query_lengths", &query_lengths, call->query_lengths, READ},
+      {"key_lengths", &key_lengths, call->key_lengths, READ},
+      {"out", &asked->out, call->out.data, forward ? WRITTEN : READ},
+      {"lse", &lse, call->lse, forward ? WRITTEN : READ},
+      {"d_out", &asked->d_out, call->d_out.data, READ},
+      {"d_q", &asked->d_q, call->d_q.data, WRITTEN},
+      {"d_k", &asked->d_k, call->d_k.data, WRITTEN},
+      {"d_v", &asked->d_v, call->d_v.data, WRITTEN},
+      {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, WRITTEN},
+      {"workspace", &scratch, scratch.cols ? workspace : NULL, WRITTEN},
+  };
+  BSK_TRY(check_regions(regions, BSK_COUNT_OF(regions)));
+  return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
+}
+
+static bsk_status map_tensor(const bsk_planned_attention *plan, const bsk_attention_tensor *tensor,
+                             int32_t heads, int32_t box_rows, bsk_tensor_map *map) {
+  const bsk_view *view = &tensor->view;
+  const bsk_tensor_shape shape = {
+      .base = tensor->data,
+      .element_bytes = 2,
+      .rank = 4,
+      .extents = {view->cols, view->rows, heads, plan->problem.call.batch},
+      .strides = {1, view->row_stride, view->head_stride, view->batch_stride},
+      .box = {64, box_rows},
+      .swizzle_bytes = 128};
+  return bsk_gpu_tensor_map(plan->base.context->gpu, &shape, map);
+}
+
+static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_task task,
+                              bsk_attention_sm90_call *maps) {
+  const bsk_attention_call *call = &maps->call;
+  const bsk_side side = task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
+  const bsk_attention_tensor *inputs[2][2] = {{&call->q, &call->d_out}, {&call->k, &call->v}};
+  const bsk_attention_tensor *results[][2] = {[BSK_TASK_FORWARD] = {&call->out},
+                                              [BSK_TASK_D_QUERIES] = {&call->d_q},
+                                              [BSK_TASK_D_KEYS] = {&call->d_k, &call->d_v}};
+  const int32_t heads[2] = {call->heads, call->key_heads};
+  const int32_t tile_rows = plan->variant->tile_rows, span = 1 << call->walks[side].span_shift;
+  for (int i = 0; i < 2; i++) {
+    if (inputs[side][i]->data)
+      BSK_TRY(map_tensor(plan, inputs[side][i], heads[side], tile_rows, &maps->rows[i]));
+    BSK_TRY(map_tensor(plan, inputs[!side][i], heads[!side], span, &maps->cols[i]));
+    if (results[task][i])
+      BSK_TRY(map_tensor(plan, results[task][i], heads[side], BSK_STRIP, &maps->results[i]));
+  }
+  return BSK_OK;
+}
+
+static bsk_status launch_stages(const bsk_planned_attention *plan, const bsk_attention_call *call,
+                                bsk_stream stream) {
+  const bsk_gpu *gpu = plan->base.context->gpu;
+  bsk_attention_sm90_call mapped[BSK_COUNT_OF(plan->stages)];
+  for (int i = 0; i < plan->stage_count; i++) { // what may be refused comes before any launch
+    if (!plan->stages[i].needs_maps) continue;
+    mapped[i] = (bsk_attention_sm90_call){.call = *call};
+    BSK_TRY(map_tensors(plan, plan->stages[i].task, &mapped[i]));
+  }
+  if (plan->problem.pass == BSK_FORWARD && call->claimed)
+    BSK_TRY(bsk_gpu_clear(gpu, call->claimed, BSK_COUNTER_BYTES, stream));
+  for (int i = 0; i < plan->stage_count; i++) {
+    const bsk_attention_stage *stage = &plan->stages[i];
+    if (stage->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
+    const bsk_launch launch = {.name = stage->name,
+                               .kernel = stage->kernel,
+                               .blocks = stage->blocks,
+                               .arguments = stage->needs_maps ? (const void *)&mapped[i] : call,
+                               .stream = stream};
+    BSK_TRY(bsk_gpu_launch(gpu, &launch));
+  }
+  return BSK_OK;
+}
+
+static bsk_status set_scale(bsk_attention_call *call, const float *scale) {
+  call->scale = scale ? *scale : (float)(1 / sqrt((double)call->q.view.cols));
+  if (!isfinite(call->scale)) return BSK_INVALID("scale is %g; it must be finite", call->scale);
+  // Full spans take their maximum before the scale, which is right only if that is positive.
+  call->span_flags = call->scale >= FLT_MIN ? 0 : BSK_SPAN_PARTIAL;
+  return BSK_OK;
+}
+
+static void divide_workspace(const bsk_planned_attention *plan, void *workspace,
+                             bsk_attention_call *call) {
+  if (plan->base.workspace_bytes) call->claimed = workspace;
+  if (plan->problem.pass == BSK_FORWARD) return;
+  const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
+  call->lse2 = (float *)((char *)workspace + BSK_COUNTER_BYTES);
+  call->deltas = call->lse2 + queries;
+  call->d_q_sums = call->deltas + queries;
+}
+
+// The backward pass's arguments include the forward pass's, so they serve for both.
+static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_backward_args *args,
+                      bsk_stream stream) {
+  BSK_TRY(bsk_check_plan(base, &bsk_attention_passes[pass]));
+  const bsk_planned_attention *plan = (const bsk_planned_attention *)base;
+  bsk_attention_call call = plan->problem.call;
+  call.q.data = (void *)args->q;
+  call.k.data = (void *)args->k;
+  call.v.data = (void *)args->v;
+  call.mask.data = (void *)args->mask;
+  call.bias.data = (void *)args->bias;
+  call.query_lengths = args->query_lengths;
+  call.key_lengths = args->key_lengths;
+  call.out.data = (void *)args->out;
+  call.lse = (float *)args->lse;
+  call.d_out.data = (void *)args->d_out;
+  call.d_q.data = args->d_q;
+  call.d_k.data = args->d_k;
+  call.d_v.data = args->d_v;
+  call.d_bias = args->d_bias;
+  BSK_TRY(set_scale(&call, args->scale));
+  BSK_TRY(bsk_check_workspace(base, args->workspace, args->workspace_bytes));
+  BSK_TRY(check_memory(plan, &call, args->workspace));
+  divide_workspace(plan, args->workspace, &call);
+
+  if (base->context->gpu) return launch_stages(plan, &call, stream);
+  if (pass == BSK_FORWARD)
+    bsk_attention_cpu(&call);
+  else
+    bsk_attention_backward_cpu(&call);
+  return BSK_OK;
+}
+
+bsk_status bsk_attention(const bsk_plan *plan, const bsk_attention_args *args, bsk_stream stream) {
+  bsk_attention_args given;
+  BSK_TRY(BSK_IMPORT(args, &given));
+  const bsk_attention_backward_args widened = {.q = given.q,
+                                               .k = given.k,
+                                               .v = given.v,
+                                               .mask = given.mask,
+                                               .bias = given.bias,
+                                               .query_lengths = given.query_lengths,
+                                               .key_lengths = given.key_lengths,
+                                               .out = given.out,
+                                               .lse = given.lse,
+                                               .scale = given.scale,
+                                               .workspace = given.workspace,
+                                               .workspace_bytes = given.workspace_bytes};
+  return run(plan, BSK_FORWARD, &widened, stream);
+}
+
+bsk_status bsk_attention_backward(const bsk_plan *plan, const bsk_attention_backward_args *args,
+                                  bsk_stream stream) {
+  bsk_attention_backward_args given;
+  BSK_TRY(BSK_IMPORT(args, &given));
+  return run(plan, BSK_BACKWARD, &given, stream);
+}

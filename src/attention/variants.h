@@ -1,0 +1,24 @@
+// Attention's kernel variants. Both passes choose from one table.
+#pragma once
+
+#include "attention/problem.h"
+#include "plan/variant.h"
+
+typedef struct bsk_attention_variant_row {
+  bsk_variant base;
+  int32_t tile_rows; // of its walks; 0 if it has none
+  // Without kernels for BSK_TASK_D_QUERIES, those for the keys add to d_q_sums.
+  const bsk_attention_kernels *tasks[BSK_TASK_COUNT];
+} bsk_attention_variant_row;
+
+extern const bsk_variant_table bsk_attention_variants;
+
+// The head size of the tensor-core kernels that serve a problem: 64, 128 or 256.
+static inline int32_t bsk_padded_size(const bsk_attention_problem *problem) {
+  return problem->widest <= 64 ? 64 : problem->widest <= 128 ? 128 : 256;
+}
+
+// NULL if the variant, or this build, has none.
+const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
+                                       const bsk_attention_problem *problem,
+                                       bsk_attention_task task);

@@ -1,0 +1,21 @@
+// Building the tables of a bsk_walk. It needs no device.
+#pragma once
+
+#include "attention/problem.h"
+#include "core/memory.h"
+
+typedef struct bsk_walk_shape {
+  bsk_side side;
+  int32_t tile_rows, step_cols; // 64 or 128; a tile of 128 rows needs blocks at least as large
+  int64_t l2_bytes;
+} bsk_walk_shape;
+
+typedef struct bsk_walk_tables {
+  bsk_walk walk; // all but its pointers
+  bsk_list items, starts, spans;
+} bsk_walk_tables;
+
+// Destroy the tables whether or not this succeeds.
+bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape shape,
+                          bsk_walk_tables *tables);
+void bsk_walk_destroy(bsk_walk_tables *tables);

@@ -1,0 +1,219 @@
+// Inputs on which block-sparse attention is known to go wrong, with results that need no oracle.
+#include <math.h>
+
+#include "job.h"
+
+enum { SIZE = 64 };
+
+// Q and K of zeros, so that a query takes the mean of the values it sees.
+static job uniform_job(target *on, bsk_attention_params params) {
+  job work = job_new(on, params);
+  tensor_fill(&work.q, 0);
+  tensor_fill(&work.k, 0);
+  tensor_fill(&work.v, 1);
+  tensor_fill(&work.d_out, 1);
+  return work;
+}
+
+static bsk_attention_params pictured(int64_t queries, int64_t keys, int32_t block,
+                                     const char *picture) {
+  return plain_params(layout_from_picture(bsk_grid(queries, keys, block), picture), 1, SIZE,
+                      BSK_BF16);
+}
+
+static void expect_rows(const tensor *matrix, int64_t first, int64_t end, double expected,
+                        double tolerance) {
+  for (int64_t i = first * matrix->cols; i < end * matrix->cols; i++)
+    if (!agrees(matrix->values[i], expected, tolerance))
+      fail_test("row %ld holds %g, not %g", (long)(i / matrix->cols), matrix->values[i], expected);
+}
+
+static void expect_finite_rows(const tensor *matrix, int64_t first, int64_t end) {
+  expect_rows(matrix, first, end, 0, 1e6);
+}
+
+static void set_rows(tensor *matrix, int64_t first, int64_t end, double value) {
+  for (int64_t i = first * matrix->cols; i < end * matrix->cols; i++) matrix->values[i] = value;
+  tensor_upload(matrix, 0);
+}
+
+static void keys_past_the_end(void **state) {
+  for (int32_t block = 64; block <= 128; block *= 2) {
+    job work = uniform_job(*state, pictured(block, block + 1, block, "xx"));
+    if (job_forward(&work)) {
+      expect_rows(&work.out, 0, block, 1, 0);
+      expect_rows(&work.lse, 0, block, log(block + 1), 2e-6);
+    }
+    job_free(&work);
+  }
+}
+
+static void layout_is_obeyed(void **state) {
+  for (int32_t block = 16; block <= 128; block *= 2) {
+    job work = uniform_job(*state, pictured(4 * block, 4 * block, block, "x.../x.../x.../x..."));
+    for (int64_t i = 0, row = 0; i < work.v.count; row = ++i / SIZE) work.v.values[i] = (double)row;
+    tensor_upload(&work.v, 0);
+    if (job_forward(&work)) expect_rows(&work.out, 0, 4 * block, (block - 1) / 2.0, 0);
+    job_free(&work);
+  }
+}
+
+static void query_block_without_keys(void **state) {
+  rng random = {1};
+  for (int32_t block = 16; block <= 256; block *= 2) {
+    job work = job_new(*state, pictured(2 * block, 2 * block, block, "x./.."));
+    job_fill(&work, &random);
+    tensor_fill(&work.v, 1);
+    if (job_forward(&work)) {
+      expect_rows(&work.out, 0, block, 1, 0);
+      expect_rows(&work.out, block, 2 * block, 0, 0);
+      expect_rows(&work.lse, block, 2 * block, -INFINITY, 0);
+    }
+    if (job_backward(&work)) {
+      expect_rows(&work.d_q, block, 2 * block, 0, 0);
+      expect_rows(&work.d_k, block, 2 * block, 0, 0);
+      expect_rows(&work.d_v, block, 2 * block, 0, 0);
+    }
+    job_free(&work);
+  }
+}
+
+// Key 5 is masked and has a bias of NaN. Query 9 has a bias of minus infinity throughout.
+static void mask_beats_bias_and_dead_rows_are_zero(void **state) {
+  rng random = {2};
+  bsk_attention_params params = pictured(64, 64, 128, "x");
+  params.mask = bsk_sparse(layout_from_picture(bsk_grid(64, 64, 64), "x"), BSK_U8);
+  params.bias = bsk_sparse(layout_from_picture(bsk_grid(64, 64, 64), "x"), BSK_F32);
+  job work = job_new(*state, params);
+  job_fill(&work, &random);
+  for (int64_t i = 5; i < work.mask.count; i += 64)
+    work.mask.values[i] = 1, work.bias.values[i] = NAN;
+  tensor_upload(&work.mask, 0);
+  set_rows(&work.bias, 9, 10, -INFINITY);
+  job_verify(&work);
+  if (work.forward) {
+    expect_finite_rows(&work.out, 0, 64);
+    expect_rows(&work.out, 9, 10, 0, 0);
+  }
+  if (work.backward) {
+    expect_finite_rows(&work.d_bias, 0, 64);
+    expect_rows(&work.d_q, 9, 10, 0, 0);
+  }
+  job_free(&work);
+}
+
+// Keys 0 are NaN and feed block row 0 alone; no block row sees the NaN values of keys 2.
+static void nan_follows_stored_blocks_only(void **state) {
+  rng random = {3};
+  for (int32_t block = 16; block <= 128; block *= 2) {
+    job work = job_new(*state, pictured(2 * block, 3 * block, block, "x../.x."));
+    job_fill(&work, &random);
+    set_rows(&work.k, 3, 4, NAN);
+    set_rows(&work.v, 2 * block, 3 * block, NAN);
+    if (job_forward(&work)) {
+      expect_rows(&work.out, 0, block, NAN, 0);
+      expect_rows(&work.lse, 0, block, NAN, 0);
+      expect_finite_rows(&work.out, block, 2 * block);
+    }
+    if (job_backward(&work)) {
+      expect_finite_rows(&work.d_q, block, 2 * block);
+      expect_finite_rows(&work.d_k, block, 3 * block);
+      expect_finite_rows(&work.d_v, block, 3 * block);
+    }
+    job_free(&work);
+  }
+}
+
+static void batch_past_the_grid_limit(void **state) {
+  bsk_attention_params params =
+      plain_params(layout_from_picture(bsk_grid(1, 1, 128), "x"), 1, 8, BSK_F16);
+  params.q = params.k = params.v = params.out = bsk_batched(params.q, 65536, 1);
+  job work = uniform_job(*state, params);
+  if (job_forward(&work)) expect_rows(&work.out, 0, 65536, 1, 0);
+  job_free(&work);
+}
+
+// A window and two global tokens over 131,072 tokens. The values repeat, but not with the blocks.
+enum { LONG_TOKENS = 131072, LONG_PERIOD = 1009, LONG_SIZE = 8 };
+
+static buffer periodic_tokens(bsk_context *context, const tensor *period) {
+  const size_t bytes = (size_t)LONG_TOKENS * LONG_SIZE * 2, step = period->memory.bytes;
+  buffer tokens = buffer_new(context, bytes, 16);
+  for (size_t done = 0; done < bytes; done += step)
+    assert_ok(bsk_copy(context, (char *)tokens.data + done, period->data,
+                       bytes - done < step ? bytes - done : step, NULL));
+  return tokens;
+}
+
+static void check_long_row(const bsk_layout *layout, const tensor *period, const buffer *out,
+                           int64_t query) {
+  const double *own = period->values + query % LONG_PERIOD * LONG_SIZE;
+  const int32_t block = bsk_layout_grid(layout).block;
+  double sums[LONG_SIZE] = {0}, magnitudes[LONG_SIZE] = {0}, total = 0;
+  for (int64_t key = 0; key <= query; key++) {
+    if (bsk_layout_find(layout, 0, query / block, key / block) < 0) continue;
+    const double *other = period->values + key % LONG_PERIOD * LONG_SIZE;
+    double score = 0;
+    for (int i = 0; i < LONG_SIZE; i++) score += own[i] * other[i];
+    const double weight = exp(score / sqrt(LONG_SIZE));
+    total += weight;
+    for (int i = 0; i < LONG_SIZE; i++)
+      sums[i] += weight * other[i], magnitudes[i] += weight * fabs(other[i]);
+  }
+  uint16_t row[LONG_SIZE];
+  assert_ok(bsk_copy(out->context, row, (char *)out->data + query * sizeof row, sizeof row, NULL));
+  for (int i = 0; i < LONG_SIZE; i++)
+    if (!agrees(decode_element(BSK_F16, &row[i]), sums[i] / total,
+                2 * unit_roundoff(BSK_F16) * magnitudes[i] / total))
+      fail_test("element %d of row %ld is wrong", i, (long)query);
+}
+
+static void long_sequence(void **state) {
+  target *on = *state;
+  const bsk_block_grid grid = bsk_grid(LONG_TOKENS, LONG_TOKENS, on_gpu(on) ? 128 : 16);
+  bsk_layout *window, *global, *layout;
+  assert_ok(bsk_layout_window(grid, grid.block, BSK_CAUSAL, BSK_DIAGONAL_TOP_LEFT, &window));
+  assert_ok(bsk_layout_global(grid, (int64_t[]){0, LONG_TOKENS - 1}, 2, &global));
+  assert_ok(bsk_layout_union(window, global, &layout));
+  bsk_attention_params params = plain_params(layout, 1, LONG_SIZE, BSK_F16);
+  params.causality = BSK_CAUSAL;
+  params.variant = on->variant;
+  bsk_plan *plan;
+  assert_true(planned(on, bsk_attention_plan(on->context, &params, &plan)));
+
+  rng random = {4};
+  tensor period = tensor_new(on->context, bsk_dense(LONG_PERIOD, LONG_SIZE, BSK_F16));
+  tensor_fill_normal(&period, &random);
+  buffer tokens = periodic_tokens(on->context, &period),
+         out = buffer_new(on->context, tokens.bytes, 16);
+  buffer scratch = buffer_new(on->context, bsk_plan_workspace_bytes(plan), 16);
+  assert_ok(bsk_attention(plan,
+                          BSK_ATTENTION_ARGS(.q = tokens.data, .k = tokens.data, .v = tokens.data,
+                                             .out = out.data, .workspace = scratch.data,
+                                             .workspace_bytes = scratch.bytes),
+                          NULL));
+  for (int64_t query = LONG_TOKENS - 1; query >= 0; query -= 4099)
+    check_long_row(layout, &period, &out, query);
+
+  buffer_free(&scratch);
+  buffer_free(&out);
+  buffer_free(&tokens);
+  tensor_free(&period);
+  bsk_plan_destroy(plan);
+  bsk_layout_destroy(layout);
+  bsk_layout_destroy(global);
+  bsk_layout_destroy(window);
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(keys_past_the_end),
+      cmocka_unit_test(layout_is_obeyed),
+      cmocka_unit_test(query_block_without_keys),
+      cmocka_unit_test(mask_beats_bias_and_dead_rows_are_zero),
+      cmocka_unit_test(nan_follows_stored_blocks_only),
+      cmocka_unit_test(batch_past_the_grid_limit),
+      cmocka_unit_test(long_sequence),
+  };
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+}

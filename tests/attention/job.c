@@ -1,0 +1,134 @@
+#include "job.h"
+
+#include <math.h>
+
+bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64_t size,
+                                  bsk_type type) {
+  const bsk_block_grid grid = bsk_layout_grid(layout);
+  const bsk_operand q = bsk_batched(bsk_dense(grid.rows, size, type), 1, heads);
+  const bsk_operand k = bsk_batched(bsk_dense(grid.cols, size, type), 1, heads);
+  return *BSK_ATTENTION(.layout = layout, .q = q, .k = k, .v = k, .out = q);
+}
+
+static tensor optional_tensor(bsk_context *context, bsk_operand operand) {
+  return operand.format ? tensor_new(context, operand) : (tensor){0};
+}
+
+job job_new(target *on, bsk_attention_params params) {
+  bsk_context *context = on->context;
+  params.variant = on->variant;
+  job work = {.params = params, .on = on};
+  planned(on, bsk_attention_plan(context, &params, &work.forward));
+  if (work.forward && params.k.batch == params.q.batch)
+    planned(on, bsk_attention_backward_plan(context, &params, &work.backward));
+  work.q = tensor_new(context, params.q);
+  work.k = tensor_new(context, params.k);
+  work.v = tensor_new(context, params.v);
+  work.mask = optional_tensor(context, params.mask);
+  work.bias = optional_tensor(context, params.bias);
+  work.out = tensor_new(context, params.out);
+  work.lse = tensor_new(
+      context, bsk_batched(bsk_dense(work.q.rows, 1, BSK_F32), work.q.batch, work.q.heads));
+  work.d_out = tensor_new(context, params.d_out.format ? params.d_out : params.out);
+  work.d_q = tensor_new(context, params.d_q.format ? params.d_q : params.q);
+  work.d_k = tensor_new(context, params.d_k.format ? params.d_k : params.k);
+  work.d_v = tensor_new(context, params.d_v.format ? params.d_v : params.v);
+  work.d_bias = optional_tensor(context, params.bias);
+  work.lengths = buffer_new(context, sizeof(int32_t[2][MAX_BATCH]), 4);
+  return work;
+}
+
+void job_free(job *work) {
+  tensor *tensors[] = {&work->q,    &work->k,   &work->v,   &work->mask,
+                       &work->bias, &work->out, &work->lse, &work->d_out,
+                       &work->d_q,  &work->d_k, &work->d_v, &work->d_bias};
+  for (size_t i = 0; i < COUNT_OF(tensors); i++)
+    if (tensors[i]->values) tensor_free(tensors[i]);
+  buffer_free(&work->lengths);
+  bsk_plan_destroy(work->forward);
+  bsk_plan_destroy(work->backward);
+  bsk_layout_destroy((bsk_layout *)work->params.layout);
+  bsk_layout_destroy((bsk_layout *)work->params.mask.layout);
+  bsk_layout_destroy((bsk_layout *)work->params.bias.layout);
+}
+
+static int64_t clamped(int64_t length, int64_t extent) {
+  return length < 0 ? 0 : length > extent ? extent : length;
+}
+
+int64_t valid_queries(const job *work, int64_t batch) {
+  if (!(work->params.lengths & BSK_LENGTHS_QUERIES)) return work->q.rows;
+  return clamped(work->query_lengths[batch], work->q.rows);
+}
+
+int64_t valid_keys(const job *work, int64_t batch) {
+  if (!(work->params.lengths & BSK_LENGTHS_KEYS)) return work->k.rows;
+  return clamped(work->key_lengths[batch], work->k.rows);
+}
+
+static void fill_tokens(const job *work, tensor *tokens, int64_t (*valid)(const job *, int64_t),
+                        rng *random) {
+  for (int64_t i = 0; i < tokens->count; i++) {
+    const int64_t row = i / tokens->cols % tokens->rows;
+    const int64_t batch = i / tokens->cols / tokens->rows / tokens->heads;
+    const bool shared = tokens->batch != work->q.batch;
+    tokens->values[i] = shared || row < valid(work, batch) ? rng_normal(random) : NAN;
+  }
+  tensor_upload(tokens, 0);
+}
+
+void job_fill(job *work, rng *random) {
+  fill_tokens(work, &work->q, valid_queries, random);
+  fill_tokens(work, &work->d_out, valid_queries, random);
+  fill_tokens(work, &work->k, valid_keys, random);
+  fill_tokens(work, &work->v, valid_keys, random);
+  for (int64_t i = 0; i < work->mask.count; i++)
+    work->mask.values[i] = rng_below(random, 4) ? 0 : 1 + (double)rng_below(random, 255);
+  for (int64_t i = 0; i < work->bias.count; i++) work->bias.values[i] = rng_normal(random);
+  if (work->mask.values) tensor_upload(&work->mask, 0);
+  if (work->bias.values) tensor_upload(&work->bias, NAN);
+}
+
+static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
+  if (!(work->params.lengths & which)) return NULL;
+  const bool of_keys = which == BSK_LENGTHS_KEYS;
+  int32_t *device = (int32_t *)work->lengths.data + of_keys * MAX_BATCH;
+  assert_ok(bsk_copy(work->on->context, device, of_keys ? work->key_lengths : work->query_lengths,
+                     sizeof work->key_lengths, NULL));
+  return device;
+}
+
+#define SHARED_ARGUMENTS(work, scratch)                                                            \
+  .q = (work)->q.data, .k = (work)->k.data, .v = (work)->v.data, .mask = (work)->mask.data,        \
+  .bias = (work)->bias.data, .query_lengths = upload_lengths((work), BSK_LENGTHS_QUERIES),         \
+  .key_lengths = upload_lengths((work), BSK_LENGTHS_KEYS), .out = (work)->out.data,                \
+  .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch).data,                    \
+  .workspace_bytes = (scratch).bytes
+
+bool job_forward(job *work) {
+  if (!work->forward) return false;
+  buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->forward), 16);
+  assert_ok(
+      bsk_attention(work->forward, BSK_ATTENTION_ARGS(SHARED_ARGUMENTS(work, scratch)), NULL));
+  buffer_free(&scratch);
+  tensor_download(&work->out);
+  tensor_download(&work->lse);
+  return true;
+}
+
+bool job_backward(job *work) {
+  if (!work->backward) return false;
+  buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->backward), 16);
+  assert_ok(bsk_attention_backward(
+      work->backward,
+      BSK_ATTENTION_BACKWARD_ARGS(SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data,
+                                  .d_q = work->d_q.data, .d_k = work->d_k.data,
+                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data),
+      NULL));
+  buffer_free(&scratch);
+  tensor_download(&work->d_q);
+  tensor_download(&work->d_k);
+  tensor_download(&work->d_v);
+  if (work->d_bias.values) tensor_download(&work->d_bias);
+  return true;
+}

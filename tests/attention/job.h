@@ -1,0 +1,38 @@
+// One attention problem on a device, with the tensors of both passes.
+#pragma once
+
+#include "support/tensor.h"
+
+enum { MAX_BATCH = 4 };
+
+typedef struct job {
+  bsk_attention_params params;
+  const float *scale;
+  int32_t query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // used if the params ask for them
+  tensor q, k, v, mask, bias, out, lse, d_out, d_q, d_k, d_v, d_bias;
+  target *on;
+  bsk_plan *forward, *backward; // NULL where a forced variant refuses
+  buffer lengths;
+} job;
+
+// Parameters for one sequence of `heads` heads, in the shape of the layout.
+bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64_t size,
+                                  bsk_type type);
+
+// Plans both passes, and takes over the layouts. All tensors start as NaN.
+job job_new(target *on, bsk_attention_params params);
+void job_free(job *work);
+
+// Normal inputs, a mask that hides a quarter, and NaN in every token past a valid length.
+void job_fill(job *work, rng *random);
+
+// Each downloads the results, and returns false if the pass has no plan.
+bool job_forward(job *work);
+bool job_backward(job *work);
+
+// The valid length of a batch entry.
+int64_t valid_queries(const job *work, int64_t batch);
+int64_t valid_keys(const job *work, int64_t batch);
+
+// Runs both passes, and compares every result with the oracle's.
+void job_verify(job *work);

@@ -1,0 +1,165 @@
+// Dense attention, unfused, computed twice: in doubles, and as separate operations in the job's own
+// type would, each summing in f32 and rounding its result. The library may err twice as much as the
+// second does.
+#include <math.h>
+#include <stdlib.h>
+
+#include "job.h"
+
+enum { OUT, LSE, D_Q, D_K, D_V, D_BIAS, RESULTS };
+
+typedef struct computation {
+  const job *work;
+  bsk_type type; // BSK_F64 for the exact one
+  double scale;
+  double *results[RESULTS];
+  double *weights, *slopes; // of one query
+} computation;
+
+static double rounded(bsk_type type, double value) {
+  double element;
+  encode_element(type, value, &element);
+  return decode_element(type, &element);
+}
+
+static double plus(const computation *as, double sum, double term) {
+  return as->type == BSK_F64 ? sum + term : (float)(sum + term);
+}
+
+static const double *row_of(const tensor *matrix, int64_t batch, int64_t head, int64_t row) {
+  return matrix->values + tensor_index(matrix, batch, head, row, 0);
+}
+
+static double dot(const computation *as, const double *a, const double *b, int64_t size) {
+  double sum = 0;
+  for (int64_t i = 0; i < size; i++) sum = plus(as, sum, a[i] * b[i]);
+  return rounded(as->type, sum);
+}
+
+static void add_row(const computation *as, int result, int64_t first, double weight,
+                    const double *row, int64_t size) {
+  double *sums = as->results[result] + first;
+  for (int64_t i = 0; i < size; i++) sums[i] = plus(as, sums[i], weight * row[i]);
+}
+
+static bool sees(const job *work, int64_t batch, int64_t head, int64_t query, int64_t key) {
+  const bsk_attention_params *params = &work->params;
+  const int64_t queries = valid_queries(work, batch), keys = valid_keys(work, batch);
+  const int64_t own = query + (params->diagonal == BSK_DIAGONAL_BOTTOM_RIGHT ? keys - queries : 0);
+  const bsk_block_grid grid = bsk_layout_grid(params->layout);
+  const int64_t pattern = batch % grid.batch * grid.heads + head % grid.heads;
+  return query < queries && key < keys && !(params->causality == BSK_CAUSAL && key > own) &&
+         !(params->window && llabs(key - own) >= params->window) &&
+         bsk_layout_find(params->layout, pattern, query / grid.block, key / grid.block) >= 0 &&
+         !(work->mask.values && row_of(&work->mask, batch, head, query)[key] != 0);
+}
+
+// Fills in the weights, and returns the log-sum-exp.
+static double softmax(const computation *as, int64_t batch, int64_t head, int64_t query) {
+  const job *work = as->work;
+  const int64_t key_head = head / (work->q.heads / work->k.heads), keys = work->k.rows;
+  double *weights = as->weights, peak = -INFINITY, total = 0;
+  for (int64_t key = 0; key < keys; key++) {
+    weights[key] = -INFINITY;
+    if (!sees(work, batch, head, query, key)) continue;
+    const double product = dot(as, row_of(&work->q, batch, head, query),
+                               row_of(&work->k, batch, key_head, key), work->q.cols);
+    const double bias = work->bias.values ? row_of(&work->bias, batch, head, query)[key] : 0;
+    weights[key] = rounded(as->type, rounded(as->type, as->scale * product) + bias);
+    peak = fmax(peak, weights[key]);
+  }
+  for (int64_t key = 0; key < keys; key++) {
+    weights[key] = weights[key] == -INFINITY ? 0 : exp(weights[key] - peak);
+    total = plus(as, total, weights[key]);
+  }
+  for (int64_t key = 0; key < keys; key++)
+    if (weights[key] != 0) weights[key] = rounded(as->type, weights[key] / total);
+  return peak + log(total);
+}
+
+static void compute_query(const computation *as, int64_t batch, int64_t head, int64_t query) {
+  const job *work = as->work;
+  const tensor *q = &work->q, *k = &work->k, *v = &work->v;
+  const int64_t key_head = head / (q->heads / k->heads);
+  const double *d_out = row_of(&work->d_out, batch, head, query);
+  as->results[LSE][tensor_index(&work->lse, batch, head, query, 0)] =
+      softmax(as, batch, head, query);
+
+  double delta = 0;
+  for (int64_t key = 0; key < k->rows; key++) {
+    const double weight = as->weights[key], *value = row_of(v, batch, key_head, key);
+    if (weight == 0) continue;
+    add_row(as, OUT, tensor_index(&work->out, batch, head, query, 0), weight, value, v->cols);
+    add_row(as, D_V, tensor_index(v, batch, key_head, key, 0), weight, d_out, v->cols);
+    as->slopes[key] = dot(as, d_out, value, v->cols);
+    delta = plus(as, delta, weight * as->slopes[key]);
+  }
+  for (int64_t key = 0; key < k->rows; key++) {
+    if (as->weights[key] == 0) continue;
+    const double slope = rounded(as->type, as->weights[key] * (as->slopes[key] - delta));
+    const double scaled = rounded(as->type, as->scale * slope);
+    add_row(as, D_Q, tensor_index(q, batch, head, query, 0), scaled,
+            row_of(k, batch, key_head, key), q->cols);
+    add_row(as, D_K, tensor_index(k, batch, key_head, key, 0), scaled,
+            row_of(q, batch, head, query), q->cols);
+    const int64_t in_bias =
+        work->bias.values ? tensor_index(&work->bias, batch, head, query, key) : -1;
+    if (in_bias >= 0 && work->bias.offsets[in_bias] >= 0)
+      add_row(as, D_BIAS, in_bias, slope, &(double){1}, 1);
+  }
+}
+
+static computation compute(const job *work, bsk_type type, const tensor *const *shapes) {
+  computation as = {.work = work,
+                    .type = type,
+                    .scale = work->scale ? *work->scale : 1 / sqrt((double)work->q.cols),
+                    .weights = zeroed(work->k.rows, sizeof(double)),
+                    .slopes = zeroed(work->k.rows, sizeof(double))};
+  for (int i = 0; i < RESULTS; i++) as.results[i] = zeroed(shapes[i]->count, sizeof(double));
+  for (int64_t batch = 0; batch < work->q.batch; batch++)
+    for (int64_t head = 0; head < work->q.heads; head++)
+      for (int64_t query = 0; query < work->q.rows; query++) compute_query(&as, batch, head, query);
+  return as;
+}
+
+static void discard(const computation *as) {
+  for (int i = 0; i < RESULTS; i++) free(as->results[i]);
+  free(as->weights);
+  free(as->slopes);
+}
+
+// Holds both the largest error and the root mean square to twice the unfused one. An element counts
+// the unfused error as at least one rounding of its own value, which only luck avoids.
+static void compare(const char *name, const tensor *actual, const double *exact,
+                    const double *unfused) {
+  const bsk_type type = actual->operand.type;
+  double largest = 0, unfused_squares = 0, squares = 0;
+  for (int64_t i = 0; i < actual->count; i++) {
+    if (!isfinite(exact[i])) continue;
+    const double error = fabs(rounded(type, unfused[i]) - exact[i]);
+    largest = fmax(largest, error);
+    unfused_squares += error * error;
+    squares += pow(actual->values[i] - exact[i], 2);
+  }
+  for (int64_t i = 0; i < actual->count; i++)
+    if (!agrees(actual->values[i], exact[i], 2 * fmax(largest, rounding_error(type, exact[i]))))
+      fail_test("%s of matrix %ld at (%ld, %ld) is %.9g, not %.9g; unfused errs by up to %g", name,
+                (long)(i / actual->cols / actual->rows), (long)(i / actual->cols % actual->rows),
+                (long)(i % actual->cols), actual->values[i], exact[i], largest);
+  if (squares > 4 * unfused_squares)
+    fail_test("%s errs %g times as much as unfused", name, sqrt(squares / unfused_squares));
+}
+
+void job_verify(job *work) {
+  if (!job_forward(work)) return;
+  const int checked = job_backward(work) ? RESULTS : D_Q;
+  static const char *const names[RESULTS] = {"out", "lse", "d_q", "d_k", "d_v", "d_bias"};
+  const tensor *actual[RESULTS] = {&work->out, &work->lse, &work->d_q,
+                                   &work->d_k, &work->d_v, &work->d_bias};
+  const computation exact = compute(work, BSK_F64, actual);
+  const computation unfused = compute(work, work->params.q.type, actual);
+  for (int i = 0; i < checked; i++)
+    compare(names[i], actual[i], exact.results[i], unfused.results[i]);
+  discard(&exact);
+  discard(&unfused);
+}

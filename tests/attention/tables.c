@@ -1,0 +1,126 @@
+// The tensor-core kernels' tables, and the choice among variants. Neither needs a GPU.
+#include "attention/variants.h"
+#include "attention/walk.h"
+#include "job.h"
+
+enum { QUERIES = 300, KEYS = 410, HEADS = 2 };
+
+static bool stores(const bsk_layout *layout, int64_t head, int64_t query, int64_t key) {
+  const bsk_block_grid grid = bsk_layout_grid(layout);
+  return bsk_layout_find(layout, head % grid.heads, query / grid.block, key / grid.block) >= 0;
+}
+
+static bool in_band(const bsk_attention_params *params, int64_t query, int64_t key) {
+  return query < QUERIES && key < KEYS && key <= query && query - key < params->window;
+}
+
+typedef uint8_t visit_counts[HEADS][QUERIES][KEYS];
+
+static void visit_span(const bsk_attention_params *params, bsk_walk_shape shape, bsk_walk_item item,
+                       int32_t span, int32_t span_cols, visit_counts visits) {
+  bool cut = false, masked = false;
+  for (int32_t i = 0; i < shape.tile_rows * span_cols; i++) {
+    const int32_t row = item.row + i / span_cols, col = bsk_span_col(span) + i % span_cols;
+    const int32_t query = shape.side == BSK_BY_KEYS ? col : row, key = row + col - query;
+    cut |= !in_band(params, query, key);
+    masked |= stores(params->mask.layout, item.head, query, key);
+    if (in_band(params, query, key) && !(span >> (row / BSK_STRIP % 4) & 1))
+      visits[item.head][query][key]++;
+  }
+  assert_int_equal(cut, (span & BSK_SPAN_PARTIAL) != 0);
+  assert_int_equal(masked, (span & BSK_SPAN_EXTRAS) != 0);
+}
+
+static void check_walk(const bsk_attention_params *params, bsk_walk_shape shape) {
+  bsk_attention_problem problem;
+  bsk_walk_tables tables;
+  assert_ok(bsk_attention_problem_init(params, BSK_BACKWARD, &problem));
+  assert_ok(bsk_walk_build(&problem, shape, &tables));
+  const bsk_walk_item *items = tables.items.items;
+  const int32_t *starts = tables.starts.items, *spans = tables.spans.items;
+  uint8_t (*visits)[QUERIES][KEYS] = zeroed(1, sizeof(visit_counts));
+  int32_t longest = INT32_MAX;
+  for (const bsk_walk_item *item = items; item < items + tables.walk.item_count; item++) {
+    const int32_t *start =
+        starts + item->head * tables.walk.head_tiles + item->row / shape.tile_rows;
+    assert_true(start[1] - start[0] <= longest);
+    longest = start[1] - start[0];
+    for (int32_t i = start[0]; i < start[1]; i++) {
+      assert_true(i == start[0] || spans[i - 1] < spans[i]);
+      visit_span(params, shape, *item, spans[i], 1 << tables.walk.span_shift, visits);
+    }
+  }
+  for (int head = 0; head < HEADS; head++)
+    for (int query = 0; query < QUERIES; query++)
+      for (int key = 0; key < KEYS; key++)
+        assert_int_equal(visits[head][query][key],
+                         in_band(params, query, key) && stores(params->layout, head, query, key));
+  free(visits);
+  bsk_walk_destroy(&tables);
+}
+
+static void walks_visit_each_score_once_and_longest_first(void **state) {
+  (void)state;
+  rng random = {1};
+  for (int32_t block = 16; block <= 256; block *= 2) {
+    const bsk_block_grid grid =
+        bsk_grid_batched(bsk_grid(QUERIES, KEYS, block), 1, block == 32 ? 1 : HEADS);
+    bsk_layout *layout = layout_by_chance(grid, &random, 70);
+    bsk_layout *mask =
+        layout_by_chance(bsk_grid_batched(bsk_grid(QUERIES, KEYS, 32), 1, HEADS), &random, 8);
+    bsk_attention_params params = plain_params(layout, HEADS, 64, BSK_F16);
+    params.mask = bsk_sparse(mask, BSK_U8);
+    params.causality = BSK_CAUSAL;
+    params.window = 260;
+    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25});
+    if (block >= 128) {
+      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25});
+    }
+    bsk_layout_destroy(layout);
+    bsk_layout_destroy(mask);
+  }
+}
+
+static void expect_choice(bsk_attention_params params, unsigned paths, const char *forward,
+                          const char *backward) {
+  const bsk_device_facts facts = {paths, 90, 132, 227 << 10, 50 << 20};
+  for (bsk_pass pass = BSK_FORWARD; pass <= BSK_BACKWARD; pass++) {
+    bsk_attention_problem problem;
+    const bsk_variant *chosen;
+    assert_ok(bsk_attention_problem_init(&params, pass, &problem));
+    assert_ok(bsk_choose_variant(&bsk_attention_variants, &problem, &facts, NULL,
+                                 &(bsk_logger){.level = BSK_LOG_OFF}, &chosen));
+    assert_string_equal(chosen->name, pass == BSK_FORWARD ? forward : backward);
+  }
+}
+
+static void variants_follow_the_shape(void **state) {
+  (void)state;
+  const unsigned ampere = BSK_PATH_GENERIC | BSK_PATH_SM80, hopper = ampere | BSK_PATH_SM90;
+  bsk_layout *small, *large;
+  assert_ok(bsk_layout_full(bsk_grid(2048, 2048, 32), &small));
+  assert_ok(bsk_layout_full(bsk_grid(2048, 2048, 128), &large));
+  bsk_attention_params params = plain_params(large, 16, 128, BSK_BF16);
+  expect_choice(params, hopper, "sm90-128", "sm90-128");
+  expect_choice(params, ampere, "sm80", "sm80");
+  params.determinism = BSK_DETERMINISTIC;
+  expect_choice(params, hopper, "sm90-128", "sm90-64");
+  params.k.alignment = 8;
+  expect_choice(params, hopper, "generic", "generic");
+  expect_choice(plain_params(large, 1, 64, BSK_F16), hopper, "sm90-64", "sm90-128");
+  expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm80");
+  expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm80", "sm80");
+  expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "generic", "generic");
+  bsk_layout_destroy(small);
+  bsk_layout_destroy(large);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
+      cmocka_unit_test(variants_follow_the_shape),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
