@@ -15,8 +15,8 @@ from typing import Any
 Result = dict[str, Any]
 Target = dict[str, str]
 
-# The card on which a targets file's times were taken.
-REFERENCE_DENSE_TFLOPS = 780.0
+# cuBLAS, called from C, on the card on which a targets file's times were taken.
+REFERENCE_DENSE_TFLOPS = 797.0
 
 
 def run_bench(program: Path, arguments: list[str], pattern_dir: Path) -> list[Result]:

@@ -19,6 +19,7 @@ sm90_sources = files(
   'attention/sm90_forward.cu',
   'matmul/sm90_direct.cu',
   'matmul/sm90_panel.cu',
+  'matmul/sm90_tile.cu',
 )
 
 # dependency('cuda') may find another toolkit than the one that nvcc belongs to.

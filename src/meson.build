@@ -24,6 +24,7 @@ sources = files(
   'layout/random.c',
   'matmul/cpu.c',
   'matmul/gathers.c',
+  'matmul/matching.c',
   'matmul/panels.c',
   'matmul/pieces.c',
   'matmul/plan.c',

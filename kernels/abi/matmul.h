@@ -23,8 +23,8 @@ typedef struct bsk_epilogue {
   bsk_type bias_type;
   bsk_activation activation;
   float alpha, beta, relu_limit;
-  bool plain;        // float sums times alpha and nothing else, with no padding to clear
-  bool paired_store; // neighbouring elements can be stored as one aligned pair
+  bool plain;      // float sums times alpha and nothing else, with no padding to clear
+  bool wide_store; // the output and its strides are aligned to 8 bytes
 } bsk_epilogue;
 
 // A piece is the part of the work that the layouts fix: one tile of a sparse output, or one row of
@@ -33,6 +33,7 @@ typedef struct bsk_epilogue {
 typedef struct bsk_piece {
   int32_t batch, head;  // 0 at a level where no layout has patterns
   int32_t row, col;     // in tiles, unless the kernel has a table for them; col is 0 if dense
+  int32_t block;        // a sparse output's packed block, unless the kernel has a table for it
   int32_t first, count; // A's entries, or the kernel's own steps; unused if A is dense
   int16_t part, parts;  // split-K: it takes this share of the range
   int32_t slot;         // split-K: where the tile's part 0 lies in a slab's workspace
@@ -58,6 +59,7 @@ typedef struct bsk_product {
   bsk_view a, b, out;
   const void *a_data, *b_data;
   bool a_is_k_major, b_is_k_major, out_is_row_major;
+  bool a_is_read_once; // by one tile, so L2 need not keep it
   bsk_precision precision;
   bsk_epilogue epilogue;
   bsk_split split;

@@ -1,4 +1,4 @@
-// The tables of the two Hopper matmul kernels.
+// The tables of the Hopper matmul kernels.
 #pragma once
 
 #include "abi/matmul.h"
@@ -9,14 +9,16 @@
 #define BSK_CONSTANT_FUNCTION BSK_INLINE
 #endif
 
-// Both kernels are persistent. A worker (a thread block, or a cluster) starts at the job with its
-// own number and follows `next`. The lists cover `period` slabs, and repeat for the rest.
+// The direct and the panel kernel are persistent. A worker (a thread block, or a cluster) starts at
+// the job with its own number and follows `next`. The lists cover `period` slabs, and repeat for
+// the rest.
 typedef struct bsk_job {
   bsk_piece piece;
   int32_t slab;
   int32_t least_slab; // of this job and the worker's later ones, so that a short run stops early
   int32_t next;       // -1 at the end
-  int32_t unused;
+  int32_t next_table; // where the next job starts in `words`, or else in A's entries
+  int32_t unused[3];  // so that a job lies in one cache line
 } bsk_job;
 
 typedef struct bsk_work_lists {
@@ -37,7 +39,9 @@ typedef struct bsk_sm90_product {
   bsk_work_lists lists;
   bsk_divisor col_tiles, heads; // as in `product`
   int32_t row_tiles;            // pieces from this row on lie beyond the run's m
-  bool staged;                  // `out` is valid: results leave through shared memory and TMA
+  bool whole_panels; // `b` moves a panel at once; if MN-major, its strips stand in for the heads
+  bool has_inputs;   // `a` and `b` are valid: neither input is empty
+  bool staged;       // `out` is valid: results leave through shared memory and TMA
 } bsk_sm90_product;
 
 // TMA moves dense operands in strips of this many rows of A or columns of B.
@@ -60,7 +64,8 @@ enum {
   BSK_PANEL_CONSUMERS = 3,
   BSK_PANEL_ROWS = 128 * BSK_PANEL_CONSUMERS,
   BSK_PANEL_COLS = 128,
-  BSK_PANEL_PIPELINE_BYTES = 202 * 1024
+  BSK_PANEL_STAGES = 4,
+  BSK_PANEL_STAGE_BYTES = 50 * 1024
 };
 
 // A block is cut along k into units, and a panel is the part of B that one column of units
@@ -76,7 +81,6 @@ enum {
 //   each unit, as packed block * 4 + its place along k, by consumer, row and falling panel.
 typedef struct bsk_panel_shape {
   int depth_bytes, unit_bytes, panel_bytes;
-  int stages, stage_bytes;
   int rows; // block rows per consumer
   int max_panels, max_units;
   int mask_bits, head_words; // per row, and per consumer
@@ -84,20 +88,21 @@ typedef struct bsk_panel_shape {
 } bsk_panel_shape;
 
 BSK_CONSTANT_FUNCTION bsk_panel_shape bsk_panel_shape_for(int block) {
-  const int depth_bytes = block == 16 ? 32 : 64, stages = block == 16 ? 3 : 4;
+  const int depth_bytes = block == 16 ? 32 : 64;
   const int unit_bytes = block * depth_bytes, panel_bytes = BSK_PANEL_COLS * depth_bytes;
-  const int stage_bytes = BSK_PANEL_PIPELINE_BYTES / stages / 1024 * 1024, rows = 128 / block;
-  const int max_panels = block == 16 ? 16 : 5, mask_bits = block == 16 ? 16 : 8;
-  const int max_units = (stage_bytes - panel_bytes) / unit_bytes;
+  const int rows = 128 / block;
+  const int max_panels = block == 16 ? 12 : 5, mask_bits = block == 16 ? 16 : 8;
+  const int max_units = (BSK_PANEL_STAGE_BYTES - panel_bytes) / unit_bytes;
   const int head_words = 1 + (rows * mask_bits + 31) / 32;
   const int panels_at = 2 + BSK_PANEL_CONSUMERS * head_words, units_at = panels_at + max_panels;
-  const bsk_panel_shape shape = {
-      depth_bytes, unit_bytes, panel_bytes, stages, stage_bytes, rows,     max_panels,
-      max_units,   mask_bits,  head_words,  2,      panels_at,   units_at, units_at + max_units};
+  const bsk_panel_shape shape = {depth_bytes, unit_bytes, panel_bytes, rows,
+                                 max_panels,  max_units,  mask_bits,   head_words,
+                                 2,           panels_at,  units_at,    units_at + max_units};
   return shape;
 }
 
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_matmul_sm90_direct;
+extern const bsk_kernel bsk_matmul_sm90_128x128, bsk_matmul_sm90_64x64, bsk_matmul_sm90_64x16;
 extern const bsk_kernel bsk_matmul_sm90_panel64, bsk_matmul_sm90_panel32, bsk_matmul_sm90_panel16;
 BSK_END_DECLS

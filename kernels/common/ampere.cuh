@@ -14,6 +14,28 @@ BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes = 16) 
                : "memory");
 }
 
+// How L2 treats what a copy reads.
+struct CachePolicy {
+  uint64_t bits;
+};
+
+// Data that is read once should give way to itself, not push other data out.
+BSK_DEVICE CachePolicy cache_policy(bool read_once) {
+  CachePolicy policy;
+  if (read_once)
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy.bits));
+  else
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy.bits));
+  return policy;
+}
+
+BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes, CachePolicy policy) {
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(target),
+      "l"(source), "r"(bytes), "l"(policy.bits)
+      : "memory");
+}
+
 BSK_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 template <int PENDING> BSK_DEVICE void copy_wait() {

@@ -37,6 +37,11 @@ BSK_DEVICE void store_shared(uint32_t address, uint32_t value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }
 
+// A hint, so the address need not be valid.
+BSK_DEVICE void prefetch(const void *global) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
 // Where the byte at `offset` goes in a tile with rows of `row_bytes` (32, 64 or 128), so that eight
 // rows of 16 bytes fall into different banks. TMA and wgmma use the same pattern.
 BSK_DEVICE uint32_t swizzle(uint32_t offset, uint32_t row_bytes) {
@@ -46,6 +51,11 @@ BSK_DEVICE uint32_t swizzle(uint32_t offset, uint32_t row_bytes) {
 // Waits for `threads` threads at barrier `id` (1 to 15; __syncthreads takes 0).
 BSK_DEVICE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+// Counts towards the same barrier without waiting.
+BSK_DEVICE void arrive_threads(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
 } // namespace bsk

@@ -72,11 +72,25 @@ struct Corner {
   int col, row, head, batch;
 };
 
+// Saves a kernel's first load the wait for its map.
+BSK_DEVICE void prefetch_map(const bsk_tensor_map &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
 // There is no L2 hint on purpose: even evict_normal stops neighbouring thread blocks from sharing
 // their reads, which halves the bandwidth from L2.
 BSK_DEVICE void tma_load(uint32_t target, const bsk_tensor_map &map, Corner at, Barrier full) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(target),
+               "l"(&map), "r"(at.col), "r"(at.row), "r"(at.head), "r"(at.batch), "r"(full.address)
+               : "memory");
+}
+
+// For data that is read once: it gives way to itself in L2, and pushes nothing else out.
+BSK_DEVICE void tma_load_once(uint32_t target, const bsk_tensor_map &map, Corner at, Barrier full) {
+  asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+               "  cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], policy; }" ::"r"(target),
                "l"(&map), "r"(at.col), "r"(at.row), "r"(at.head), "r"(at.batch), "r"(full.address)
                : "memory");
 }

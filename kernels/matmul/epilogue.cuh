@@ -81,7 +81,30 @@ public:
     activate(epilogue, values);
   }
 
+  // Whether a thread can store 8 bytes at once.
+  BSK_DEVICE bool stores_wide() const {
+    return whole && epilogue.wide_store && (SWAPPED ? out.row_stride : out.col_stride) == 1;
+  }
+
+  // Needs stores_wide(). Neighbouring lanes swap pairs, so that each store fills 32-byte sectors.
+  BSK_DEVICE void store_16_bit(void *array, const float *values, float factor) const {
+    const auto pair = [&](int i) {
+      return out.type == BSK_F16 ? pack_pair<BSK_F16>(values[i] * factor, values[i + 1] * factor)
+                                 : pack_pair<BSK_BF16>(values[i] * factor, values[i + 1] * factor);
+    };
+    const bool odd = (SWAPPED ? row : col) & 2;
+    auto *to = reinterpret_cast<uint16_t *>(address_in<BSK_F16>(array)) + (odd ? 6 : 0);
+#pragma unroll
+    for (int i = 0; i < 4; i += 2) {
+      const uint32_t low = pair(i), high = pair(i + 4);
+      const uint32_t other = __shfl_xor_sync(ALL_LANES, odd ? low : high, 1);
+      *reinterpret_cast<uint2 *>(to + offset_of(i)) = odd ? uint2{other, high} : uint2{low, other};
+    }
+  }
+
   BSK_DEVICE void store(void *to, const PatchValues &values) const {
+    if (stores_wide() && (out.type == BSK_F16 || out.type == BSK_BF16))
+      return store_16_bit(to, values, 1);
     switch (out.type) {
     case BSK_F16: return store_as<BSK_F16>(to, values);
     case BSK_BF16: return store_as<BSK_BF16>(to, values);
@@ -163,15 +186,10 @@ private:
 
   template <bsk_type TYPE> BSK_DEVICE void store_as(void *array, const PatchValues &values) const {
     void *to = address_in<TYPE>(array);
-    const bool pairs_adjoin = (SWAPPED ? out.row_stride : out.col_stride) == 1;
-    if (TYPE != BSK_I8 && whole && pairs_adjoin && epilogue.paired_store) {
+    if (TYPE == BSK_F32 && stores_wide()) {
 #pragma unroll
       for (int i = 0; i < PATCH_VALUES; i += 2)
-        if constexpr (TYPE == BSK_F32)
-          static_cast<float2 *>(to)[offset_of(i) >> 1] = {values[i], values[i + 1]};
-        else
-          static_cast<uint32_t *>(to)[offset_of(i) >> 1] =
-              pack_pair<TYPE>(values[i], values[i + 1]);
+        static_cast<float2 *>(to)[offset_of(i) >> 1] = {values[i], values[i + 1]};
     } else {
 #pragma unroll
       for (int i = 0; i < PATCH_VALUES; i++)

@@ -19,6 +19,7 @@ template <bsk_type A, bsk_type B = A, Major A_IS = Major::K, Major B_IS = Major:
   static constexpr Major A_MAJOR = A_IS, B_MAJOR = B_IS;
   static constexpr bool IS_16_BIT = A == BSK_F16 || A == BSK_BF16;
   static constexpr bool IS_FP8 = A == BSK_F8_E4M3 || A == BSK_F8_E5M2;
+  static constexpr int ELEMENT_BYTES = IS_16_BIT ? 2 : A == BSK_F32 ? 4 : 1;
   using Sum = typename SumOf<A>::Type;
 };
 

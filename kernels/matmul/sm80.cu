@@ -5,9 +5,9 @@
 // inputs. All threads copy and all multiply, with one __syncthreads a step. Whatever lies beyond a
 // matrix or a run is filled with zeros in both inputs.
 #include "common/ampere.cuh"
-#include "matmul/epilogue.cuh"
 #include "matmul/inputs.cuh"
-#include "matmul/sm80_runs.cuh"
+#include "matmul/runs.cuh"
+#include "matmul/tile_store.cuh"
 
 namespace bsk {
 namespace {
@@ -24,51 +24,62 @@ struct Shape {
   static constexpr int RESIDENTS = RESIDENT_BLOCKS; // per multiprocessor; it caps the registers
 };
 
-// An input's part of a stage is lines of LINE_BYTES, as they lie in memory.
-template <int LINE_BYTES> BSK_DEVICE uint32_t place(int line, int byte) {
-  if constexpr (LINE_BYTES > 128) return line * LINE_BYTES + (byte ^ line % 8 * 16);
-  return swizzle(line * LINE_BYTES + byte, LINE_BYTES);
+// An input's part of a stage is lines of LINE_BYTES, as they lie in memory, from an aligned
+// `start`.
+template <int LINE_BYTES> BSK_DEVICE uint32_t place(uint32_t start, int line, int byte) {
+  if constexpr (LINE_BYTES > 128) return start + line * LINE_BYTES + (byte ^ line % 8 * 16);
+  return start + swizzle(line * LINE_BYTES + byte, LINE_BYTES);
 }
 
-template <int THREADS, int LINES, int LINE_BYTES>
+template <int THREADS, int LINES, int LINE_BYTES, class... Policy>
 BSK_DEVICE void copy_lines(uint32_t target, const char *source, int64_t pitch, int lines_left,
-                           int bytes_left) {
+                           int bytes_left, Policy... policy) {
   constexpr int CHUNKS = LINE_BYTES / 16, LINES_AT_ONCE = THREADS / CHUNKS;
   const int first_line = threadIdx.x / CHUNKS, byte = threadIdx.x % CHUNKS * 16;
-  const int bytes = max(0, min(bytes_left - byte, 16));
   if (LINES < LINES_AT_ONCE && first_line >= LINES) return;
-  source += first_line * pitch + byte;
+  const auto copy = [&](auto bytes_of_line) {
+    const char *from = source + first_line * pitch + byte;
 #pragma unroll
-  for (int i = 0; i < LINES; i += LINES_AT_ONCE, source += LINES_AT_ONCE * pitch)
-    copy_async(target + place<LINE_BYTES>(first_line + i, byte), source,
-               first_line + i < lines_left ? bytes : 0);
+    for (int i = 0; i < LINES; i += LINES_AT_ONCE, from += LINES_AT_ONCE * pitch)
+      copy_async(place<LINE_BYTES>(target, first_line + i % 8, byte) + i / 8 * 8 * LINE_BYTES, from,
+                 bytes_of_line(first_line + i), policy...);
+  };
+  // Filling with zeros takes several instructions a copy, so whole tiles go without.
+  if (lines_left >= LINES && bytes_left >= LINE_BYTES) return copy([](int) { return 16; });
+  const int bytes = max(0, min(bytes_left - byte, 16));
+  copy([&](int line) { return line < lines_left ? bytes : 0; });
 }
 
 // Copies EXTENT rows of A or columns of B, of which `extent_left` exist.
-template <class S, int EXTENT>
-BSK_DEVICE void copy_input(uint32_t target, const bsk_view &input, bool k_major, const void *data,
-                           int64_t offset, int extent_left, int k_left) {
-  const int size = element_bytes(input.type);
-  const char *source = static_cast<const char *>(data) + offset * size;
-  if (k_major)
-    copy_lines<S::THREADS, EXTENT, S::DEPTH>(target, source, input.row_stride * size, extent_left,
-                                             min(k_left, S::DEPTH) * size);
+template <class S, int EXTENT, Major MAJOR, int SIZE, class... Policy>
+BSK_DEVICE void copy_input(uint32_t target, const bsk_view &input, const void *data, int64_t offset,
+                           int extent_left, int k_left, Policy... policy) {
+  const char *source = static_cast<const char *>(data) + offset * SIZE;
+  if constexpr (MAJOR == Major::K)
+    copy_lines<S::THREADS, EXTENT, S::DEPTH>(target, source, input.row_stride * SIZE, extent_left,
+                                             min(k_left, S::DEPTH) * SIZE, policy...);
   else
-    copy_lines<S::THREADS, S::DEPTH / 2, EXTENT * 2>(target, source, input.col_stride * 2, k_left,
-                                                     min(extent_left, EXTENT) * 2);
+    copy_lines<S::THREADS, S::DEPTH / SIZE, EXTENT * SIZE>(target, source, input.col_stride * SIZE,
+                                                           k_left, min(extent_left, EXTENT) * SIZE,
+                                                           policy...);
 }
 
-using Fragment = uint32_t[4]; // 16 rows of A or columns of B, by 32 bytes of k
+// 16 rows of A or columns of B by 32 bytes of k, as four quarters. mma.sync wants A's with the row
+// changing first, and B's with k changing first.
+using Fragment = uint32_t[4];
+enum class Side { A, B };
 
-template <class S, int EXTENT, Major MAJOR>
-BSK_DEVICE void load_fragment(Fragment &to, uint32_t input, int first, int slice) {
-  const int lane = lane_index();
+template <class S, Side SIDE, Major MAJOR>
+BSK_DEVICE void load_fragment(Fragment &to, uint32_t stage, int first, int slice) {
+  constexpr int EXTENT = SIDE == Side::A ? S::ROWS : S::COLS;
+  const uint32_t input = stage + (SIDE == Side::A ? 0 : S::ROWS * S::DEPTH);
+  const int lane = lane_index(), odd = lane / 8 % 2, high = lane / 16;
+  const int row = first + 8 * (SIDE == Side::A ? odd : high),
+            k_half = 2 * slice + (SIDE == Side::A ? high : odd);
   if constexpr (MAJOR == Major::K)
-    load_matrices<false>(to,
-                         input + place<S::DEPTH>(first + lane % 16, slice * 32 + lane / 16 * 16));
+    load_matrices<false>(to, place<S::DEPTH>(input, row + lane % 8, 16 * k_half));
   else
-    load_matrices<true>(to, input + place<EXTENT * 2>(slice * 16 + lane / 16 * 8 + lane % 8,
-                                                      (first + (lane & 8)) * 2));
+    load_matrices<true>(to, place<EXTENT * 2>(input, 8 * k_half + lane % 8, 2 * row));
 }
 
 // Two fp8 values, each in the high byte of a half, as f16.
@@ -85,11 +96,14 @@ BSK_DEVICE uint32_t widen_pair(uint32_t pair, bsk_type type) {
 
 // Half of an fp8 fragment as an f16 one. That is exact, and works before sm_89 too. It permutes k,
 // but alike in both inputs.
+template <Side SIDE>
 BSK_DEVICE void widen(Fragment &to, const Fragment &from, int half, bsk_type type) {
+  constexpr int ROW_STEP = SIDE == Side::A ? 1 : 2, K_STEP = 3 - ROW_STEP;
 #pragma unroll
-  for (int i = 0; i < 4; i++) {
-    const uint32_t four = half ? from[2 + i % 2] : from[i % 2];
-    to[i] = widen_pair(__byte_perm(four, 0, i < 2 ? 0x1404 : 0x3424), type);
+  for (int row = 0; row < 2 * ROW_STEP; row += ROW_STEP) {
+    const uint32_t four = half ? from[row + K_STEP] : from[row];
+    to[row] = widen_pair(__byte_perm(four, 0, 0x1404), type);
+    to[row + K_STEP] = widen_pair(__byte_perm(four, 0, 0x3424), type);
   }
 }
 
@@ -98,12 +112,12 @@ BSK_DEVICE void multiply_patch(float *sums, const Fragment &a, const Fragment &b
   if constexpr (TYPE == BSK_I8) {
     int32_t integers[PATCH_VALUES];
     for (int i = 0; i < PATCH_VALUES; i++) integers[i] = __float_as_int(sums[i]);
-    mma<TYPE>(integers, a, b[0], b[2]);
-    mma<TYPE>(integers + 4, a, b[1], b[3]);
+    mma<TYPE>(integers, a, b[0], b[1]);
+    mma<TYPE>(integers + 4, a, b[2], b[3]);
     for (int i = 0; i < PATCH_VALUES; i++) sums[i] = as_bits(integers[i]);
   } else {
-    mma<TYPE>(sums, a, b[0], b[2]);
-    mma<TYPE>(sums + 4, a, b[1], b[3]);
+    mma<TYPE>(sums, a, b[0], b[1]);
+    mma<TYPE>(sums + 4, a, b[2], b[3]);
   }
 }
 
@@ -118,15 +132,14 @@ BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS
     Fragment a[S::PATCHES_DOWN], b, loaded;
 #pragma unroll
     for (int y = 0; y < S::PATCHES_DOWN; y++) {
-      load_fragment<S, S::ROWS, In::A_MAJOR>(In::IS_FP8 ? loaded : a[y], stage, row + 16 * y,
+      load_fragment<S, Side::A, In::A_MAJOR>(In::IS_FP8 ? loaded : a[y], stage, row + 16 * y,
                                              slice);
-      if constexpr (In::IS_FP8) widen(a[y], loaded, step % 2, product.a.type);
+      if constexpr (In::IS_FP8) widen<Side::A>(a[y], loaded, step % 2, product.a.type);
     }
 #pragma unroll
     for (int x = 0; x < S::PATCHES_ACROSS; x++) {
-      load_fragment<S, S::COLS, In::B_MAJOR>(In::IS_FP8 ? loaded : b, stage + S::ROWS * S::DEPTH,
-                                             col + 16 * x, slice);
-      if constexpr (In::IS_FP8) widen(b, loaded, step % 2, product.b.type);
+      load_fragment<S, Side::B, In::B_MAJOR>(In::IS_FP8 ? loaded : b, stage, col + 16 * x, slice);
+      if constexpr (In::IS_FP8) widen<Side::B>(b, loaded, step % 2, product.b.type);
 #pragma unroll
       for (int y = 0; y < S::PATCHES_DOWN; y++)
         multiply_patch<(In::IS_FP8 ? BSK_F16 : In::A_TYPE)>(
@@ -135,64 +148,67 @@ BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS
   }
 }
 
-template <class S>
-BSK_DEVICE void store_sums(const bsk_product &product, const bsk_tile &tile, int row, int col,
-                           const float (&sums)[S::SUMS]) {
-  const Parts<S::SUMS> parts(product, *tile.piece, tile.slab, threadIdx.x / WARP, S::WARPS);
-  if (!parts.contribute(sums)) return;
-  const bsk_view &out = product.out;
-  const int64_t corner = bsk_view_locate(&out, tile.batch, tile.head, row, col);
-  for_each_patch(sums, [&](int i, PatchValues &values) {
-    const int y = i / S::PATCHES_ACROSS * BSK_PATCH, x = i % S::PATCHES_ACROSS * BSK_PATCH;
-    const Patch<false> patch(product, row + y, col + x,
-                             corner + y * out.row_stride + x * out.col_stride);
-    parts.total(i, values);
-    patch.finish(values);
-    patch.store(product.epilogue.out, values);
-  });
+template <class S> BSK_DEVICE int warp_row() {
+  return threadIdx.x / WARP / S::WARPS_ACROSS * S::PATCHES_DOWN * BSK_PATCH;
+}
+template <class S> BSK_DEVICE int warp_col() {
+  return threadIdx.x / WARP % S::WARPS_ACROSS * S::PATCHES_ACROSS * BSK_PATCH;
+}
+
+template <class S, class In>
+BSK_DEVICE void multiply_tile(const bsk_product &product, Runs &runs, int rows_left, int cols_left,
+                              float (&sums)[S::SUMS]) {
+  extern __shared__ __align__(128) char shared[];
+  constexpr int SIZE = In::ELEMENT_BYTES;
+  const auto stage = [&](uint32_t step) {
+    return shared_address(shared) + step % S::STAGES * S::STAGE_BYTES;
+  };
+  const CachePolicy a_policy = cache_policy(product.a_is_read_once);
+
+  // The copies run STAGES - 1 steps ahead, so the first rounds only copy.
+#pragma unroll 1
+  for (int step = 1 - S::STAGES, copied = 0; step < copied; step++) {
+    const bool copies = runs.any_left();
+    if (step >= 0) {
+      copy_wait<S::STAGES - 2>();
+      __syncthreads();
+    }
+    if (copies) {
+      const uint32_t target = stage(copied++);
+      // ptxas 13.0 emits an illegal instruction for a copy with a policy whose target has a
+      // warp-uniform term. Passing it through a shuffle hides that.
+      if constexpr (S::COLS <= 32)
+        copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(
+            __shfl_xor_sync(ALL_LANES, target + (threadIdx.x >> 10), 1), product.a, product.a_data,
+            runs.a_at, rows_left, runs.length, a_policy);
+      else
+        copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(target, product.a, product.a_data, runs.a_at,
+                                                  rows_left, runs.length);
+      copy_input<S, S::COLS, In::B_MAJOR, SIZE>(target + S::ROWS * S::DEPTH, product.b,
+                                                product.b_data, runs.b_at, cols_left, runs.length);
+      runs.advance(S::DEPTH / SIZE);
+    }
+    copy_commit();
+    if (step >= 0) multiply_stage<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
+  }
 }
 
 template <class S>
 __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
     multiply(const __grid_constant__ bsk_product product) {
-  extern __shared__ __align__(128) char shared[];
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
   const int row = static_cast<int>(tile.row) * S::ROWS, col = static_cast<int>(tile.col) * S::COLS;
   const int rows_left = static_cast<int>(product.out.rows) - row;
   const int cols_left = static_cast<int>(product.out.cols) - col;
   if (!has_work(product.split, *tile.piece) || (rows_left <= 0 && !product.out.block)) return;
 
-  const int warp = threadIdx.x / WARP, depth = S::DEPTH / element_bytes(product.a.type);
-  const int warp_row = warp / S::WARPS_ACROSS * S::PATCHES_DOWN * BSK_PATCH;
-  const int warp_col = warp % S::WARPS_ACROSS * S::PATCHES_ACROSS * BSK_PATCH;
-  const auto stage = [&](uint32_t step) {
-    return shared_address(shared) + step % S::STAGES * S::STAGE_BYTES;
-  };
-
-  Runs runs(product, tile, row, col, depth);
+  Runs runs(product, tile, row, col, S::DEPTH / element_bytes(product.a.type));
   float sums[S::SUMS] = {};
-  // The copies run STAGES - 1 steps ahead, so the first rounds only copy.
-#pragma unroll 1
-  for (int step = 1 - S::STAGES, copied = 0; step < copied; step++) {
-    if (step >= 0) {
-      copy_wait<S::STAGES - 2>();
-      __syncthreads();
-    }
-    if (runs.any_left()) {
-      const uint32_t target = stage(copied++);
-      copy_input<S, S::ROWS>(target, product.a, product.a_is_k_major, product.a_data, runs.a_at,
-                             rows_left, runs.length);
-      copy_input<S, S::COLS>(target + S::ROWS * S::DEPTH, product.b, product.b_is_k_major,
-                             product.b_data, runs.b_at, cols_left, runs.length);
-      runs.advance(depth);
-    }
-    copy_commit();
-    if (step >= 0)
-      with_inputs<Types::ANY_FP8_AS_ONE>(product, [&](auto inputs) {
-        multiply_stage<S, decltype(inputs)>(product, sums, stage(step), warp_row, warp_col);
-      });
-  }
-  store_sums<S>(product, tile, row + warp_row, col + warp_col, sums);
+  with_inputs<Types::ANY_FP8_AS_ONE>(product, [&](auto inputs) {
+    multiply_tile<S, decltype(inputs)>(product, runs, rows_left, cols_left, sums);
+  });
+  store_tile<S::PATCHES_ACROSS>(product, tile, row + warp_row<S>(), col + warp_col<S>(), S::WARPS,
+                                sums);
 }
 
 } // namespace

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int ROWS = BSK_DIRECT_ROWS, COLS = BSK_DIRECT_COLS, DEPTH = BSK_DIRECT_DEPTH_BYTES;
 constexpr int CONSUMERS = 2, STAGES = 4, BUFFERS = 2, SUMS = COLS / 2, SLICES = DEPTH / 32;
+constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Results
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
 using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SQUARE_BYTES>;
 
@@ -21,33 +22,29 @@ struct Units {
 
   BSK_DEVICE Units(const bsk_sm90_product &arguments, const Jobs &jobs)
       : gather(arguments.product.out.block ? arguments.lists.words + jobs.piece().row : nullptr),
-        side(bsk_gather_unit(arguments.product.out.block)), shift(side == 64 ? 6 : side == 32 ? 5 : 4),
+        side(bsk_gather_unit(arguments.product.out.block)), shift(side == 64   ? 6
+                                                                  : side == 32 ? 5
+                                                                               : 4),
         row(gather ? 0 : jobs.piece().row * ROWS), col(jobs.col_tile() * COLS) {}
 
   // The row or column at a unit's `offset` in the tile's rows followed by its columns; or -1.
   BSK_DEVICE int start(int offset) const {
     return gather ? gather[offset >> shift] : offset < ROWS ? row + offset : col + offset - ROWS;
   }
-  BSK_DEVICE const int32_t *block_entry(int y, int x) const {
-    return gather + ((ROWS + COLS + (y >> shift) * COLS + x) >> shift);
-  }
-  BSK_DEVICE int block(int y, int x) const { return gather ? *block_entry(y, x) : 0; }
-
-  // The producer never reads this part of the table, so the store would wait for it.
-  BSK_DEVICE void prefetch_blocks() const {
-    if (gather)
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(
-          block_entry(threadIdx.x / WARP * BSK_PATCH, lane_index() * COLS / WARP)));
+  BSK_DEVICE int block(int y, int x) const {
+    return gather ? gather[(ROWS + COLS + (y >> shift) * COLS + x) >> shift] : 0;
   }
 };
 
 // A job's steps, counted through its blocks or through a dense k.
 BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_piece &piece) {
-  const int depth = DEPTH / element_bytes(product.a.type);
+  const uint32_t size = element_bytes(product.a.type);
   if (!product.a.block)
-    return share_of(product.split, piece, (static_cast<int>(product.a.cols) + depth - 1) / depth);
+    return share_of(
+        product.split, piece,
+        static_cast<int>(static_cast<uint64_t>(product.a.cols * size + DEPTH - 1) / DEPTH));
   const Range entries = share_of(product.split, piece, piece.count);
-  const int per_block = product.a.block / depth;
+  const int per_block = static_cast<int>(product.a.block * size / DEPTH);
   return {entries.first * per_block, entries.count * per_block};
 }
 
@@ -60,6 +57,7 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp
   uint32_t parity = 1;
   int turn = warp; // the job's first step that falls to this warp
   for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+    if (warp == 0) jobs.prefetch_next();
     const Units units(arguments, jobs);
     const int offset = lane_index() * units.side;
     const bool loads_a = offset < ROWS;
@@ -103,30 +101,33 @@ struct Consumer {
     if (lane_index() == 0) ring.empty(stage).arrive();
   }
 
-  // A step's instructions run on while the next step's are issued.
+  // A step's instructions run on while the next step's are issued. There must be a step.
   template <class In> BSK_DEVICE void multiply(float (&result)[SUMS], int steps, int strip) {
     const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, strip);
     const WgmmaInput<In::B_MAJOR> b(ring.stage(0) + ROWS * DEPTH, DEPTH, strip);
-    typename In::Sum sums[SUMS] = {};
-    pin(sums);
-    int previous = -1;
-#pragma unroll 1
-    for (; steps > 0; steps--, cursor.advance()) {
+    typename In::Sum sums[SUMS];
+    const auto issue_step = [&](bool accumulate) {
       const uint32_t stage = ring.stage(cursor.stage) - ring.stage(0);
       ring.full(cursor.stage).wait(cursor.parity);
       wgmma_fence();
 #pragma unroll
       for (int i = 0; i < SLICES; i++)
         multiply_slice<COLS, In>(sums, a.first + stage + i * a.slice_bytes,
-                                 b.first + stage + i * b.slice_bytes);
+                                 b.first + stage + i * b.slice_bytes, accumulate || i > 0);
       wgmma_commit();
+    };
+    issue_step(false);
+    int previous = cursor.stage;
+#pragma unroll 1
+    for (cursor.advance(); --steps > 0; cursor.advance()) {
+      issue_step(true);
       wgmma_wait<1>();
-      if (previous >= 0) release(previous);
+      release(previous);
       previous = cursor.stage;
     }
     wgmma_wait<0>();
     pin(sums);
-    if (previous >= 0) release(previous);
+    release(previous);
 #pragma unroll
     for (int i = 0; i < SUMS; i++) result[i] = as_bits(sums[i]);
   }
@@ -173,18 +174,26 @@ struct Placement {
 BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warpgroup) {
   const bsk_product &product = arguments.product;
   Consumer consumer{ring, warpgroup, {}};
+  // With a short k, storing takes longer than multiplying. The consumers then take turns at the
+  // tensor cores, so that one stores while the other multiplies.
+  const bool take_turns = product.a.cols * element_bytes(product.a.type) <= 2 * DEPTH;
+  if (take_turns && warpgroup == 1) arrive_threads(TURN_BARRIERS, CONSUMERS * WARPGROUP);
   for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
     const Units units(arguments, jobs);
-    units.prefetch_blocks();
     const int steps = steps_of(product, jobs.piece()).count;
     float sums[SUMS];
-    with_inputs<Types::ALL>(product, [&](auto inputs) {
-      using In = decltype(inputs);
-      if constexpr (In::IS_FP8)
-        if (product.precision != BSK_PRECISION_FAST_FP8)
-          return consumer.multiply_and_promote<In>(sums, steps);
-      consumer.multiply<In>(sums, steps, units.side);
-    });
+    if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
+    if (steps == 0)
+      for (float &sum : sums) sum = 0;
+    else
+      with_inputs<Types::ALL>(product, [&](auto inputs) {
+        using In = decltype(inputs);
+        if constexpr (In::IS_FP8)
+          if (product.precision != BSK_PRECISION_FAST_FP8)
+            return consumer.multiply_and_promote<In>(sums, steps);
+        consumer.multiply<In>(sums, steps, units.side);
+      });
+    if (take_turns) arrive_threads(TURN_BARRIERS + 1 - warpgroup, CONSUMERS * WARPGROUP);
     const Placement placement{units, 64 * warpgroup, units.side, units.side};
     Results<false, CONSUMERS, BUFFERS, Placement>(arguments, jobs, placement, ring.buffers())
         .store(sums);
@@ -194,6 +203,7 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
 
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_direct(const __grid_constant__ bsk_sm90_product arguments) {
+  prefetch_input_maps(arguments);
   const Stages ring = Stages::create(4 * CONSUMERS);
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();

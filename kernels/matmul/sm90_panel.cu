@@ -19,7 +19,7 @@ template <int BLOCK> struct Panels {
   static constexpr bsk_panel_shape SHAPE = bsk_panel_shape_for(BLOCK);
   static constexpr int DEPTH = SHAPE.depth_bytes, UNIT_BYTES = SHAPE.unit_bytes;
   static constexpr int PANEL_BYTES = SHAPE.panel_bytes, STRIP_BYTES = PANEL_BYTES / STRIPS;
-  static constexpr int STAGES = SHAPE.stages, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
+  static constexpr int STAGES = BSK_PANEL_STAGES, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
   static constexpr int HEAD_WORDS = SHAPE.head_words, ALL_HEAD_WORDS = CONSUMERS * HEAD_WORDS;
   static constexpr int HEADS_AT = SHAPE.heads_at, PANELS_AT = SHAPE.panels_at;
   static constexpr int UNITS_AT = SHAPE.units_at, STEP_WORDS = SHAPE.step_words;
@@ -27,7 +27,7 @@ template <int BLOCK> struct Panels {
   static_assert(MAX_PANELS * STRIPS <= WARP && ALL_HEAD_WORDS <= WARP);
 
   using Stages =
-      Ring<STAGES, SHAPE.stage_bytes, CONSUMERS * SQUARE_BYTES, 4 * STAGES * ALL_HEAD_WORDS>;
+      Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SQUARE_BYTES, 4 * STAGES * ALL_HEAD_WORDS>;
 
   // The producer copies each step's heads to shared memory for the consumers.
   static BSK_DEVICE uint32_t head_word(Stages ring, int stage, int word) {
@@ -59,6 +59,7 @@ template <int BLOCK> struct Panels {
     uint32_t parity = 1;
     int turn = warp; // the job's first step that falls to this warp
     for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+      if (warp == 0) jobs.prefetch_next();
       const int col = first_col(arguments, jobs), batch = jobs.batch(), head = jobs.head();
       const int strips = (col < product.b.rows) + (col + BSK_STRIP < product.b.rows);
       const Range steps = share_of(product.split, jobs.piece(), jobs.piece().count);
@@ -77,11 +78,12 @@ template <int BLOCK> struct Panels {
         __syncwarp();
         if (lane == 0)
           ring.full(warp).arrive_expecting(panels * strips * STRIP_BYTES + units * UNIT_BYTES);
-        if (lane / STRIPS < panels && lane % STRIPS < strips)
-          tma_load(ring.stage(warp) + lane * STRIP_BYTES, arguments.b,
-                   corner_in(product.b, product.b_is_k_major, batch, head, 0,
-                             col + lane % STRIPS * BSK_STRIP, k),
-                   ring.full(warp));
+        const int strip = lane % STRIPS;
+        Corner at =
+            corner_in(product.b, product.b_is_k_major, batch, head, 0, col + strip * BSK_STRIP, k);
+        if (arguments.whole_panels && !product.b_is_k_major) at.col = 0, at.head = col / BSK_STRIP;
+        if (lane / STRIPS < panels && strip < strips && (strip == 0 || !arguments.whole_panels))
+          tma_load(ring.stage(warp) + lane * STRIP_BYTES, arguments.b, at, ring.full(warp));
 #pragma unroll 1
         for (; index < units; index += WARP * cluster) {
           const int present = unit;
@@ -162,8 +164,7 @@ template <int BLOCK> struct Panels {
     Cursor<STAGES> cursor;
     for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
       const int steps = share_of(product.split, jobs.piece(), jobs.piece().count).count;
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(arguments.lists.words + jobs.piece().row +
-                                                    warpgroup * ROWS));
+      prefetch(arguments.lists.words + jobs.piece().row + warpgroup * ROWS); // for the store
       float sums[SUMS];
       with_inputs<BLOCK == 64 ? Types::NO_FP8 : Types::NO_8_BIT>(product, [&](auto inputs) {
         multiply<decltype(inputs)>(sums, ring, cursor, warpgroup, steps, cluster);
@@ -181,13 +182,14 @@ template <int BLOCK>
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
   using P = Panels<BLOCK>;
+  prefetch_input_maps(arguments);
   const auto ring = P::Stages::create(4 * CONSUMERS * arguments.lists.cluster);
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   sync_cluster();
   // No thread block may leave while its neighbour can still signal it, hence the last barriers.
   if (warpgroup == CONSUMERS) {
     shrink_registers<32>();
-    if (warp < P::STAGES) P::produce(arguments, ring, warp);
+    P::produce(arguments, ring, warp);
     sync_cluster();
   } else {
     grow_registers<160>();

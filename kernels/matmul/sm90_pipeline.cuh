@@ -31,6 +31,19 @@ public:
   }
   BSK_DEVICE void advance() { index = job().next; }
 
+  // A job is read once, so it comes from DRAM, and then its table does. Together that takes longer
+  // than the pipeline lasts. One producer warp calls this for each job.
+  BSK_DEVICE void prefetch_next() const {
+    if (job().next < 0) return;
+    const bsk_view &a = arguments.product.a;
+    const int32_t *table = arguments.lists.words ? arguments.lists.words : a.columns;
+    const int sector = lane_index() * 8;
+    if (sector < 16)
+      prefetch(reinterpret_cast<const int32_t *>(arguments.lists.jobs + job().next) + sector);
+    if (table && sector < 160) prefetch(table + job().next_table + sector);
+    if (a.blocks && sector < 64) prefetch(a.blocks + job().next_table + sector);
+  }
+
   BSK_DEVICE const bsk_piece &piece() const { return job().piece; }
   BSK_DEVICE uint32_t slab() const { return base + job().slab; }
   BSK_DEVICE int col_tile() const { return slab() - matrix() * arguments.col_tiles.value; }
@@ -51,6 +64,12 @@ private:
     return __umulhi(2 * dividend, by.multiplier) >> by.shift;
   }
 };
+
+BSK_DEVICE void prefetch_input_maps(const bsk_sm90_product &arguments) {
+  if (threadIdx.x != 0 || !arguments.has_inputs) return;
+  prefetch_map(arguments.a);
+  prefetch_map(arguments.b);
+}
 
 // The coordinates of (row, k) in an operand's tensor map, whose broadcast levels have one matrix.
 // `block` is the packed block of a sparse operand, and row and k then count within it.

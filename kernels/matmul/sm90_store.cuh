@@ -1,4 +1,5 @@
-// Storing a Hopper warpgroup's sums, which are squares of 64 x 64 with p and q as in epilogue.cuh.
+// Storing a Hopper warpgroup's sums, which are four squares of 64 x 64 with p and q as in
+// epilogue.cuh.
 //
 // A 16-bit output goes square by square through a buffer in shared memory, from which TMA takes it
 // in boxes while the warpgroup moves on. Anything else is stored from the registers.
@@ -26,12 +27,13 @@ public:
       : arguments(arguments), product(arguments.product), jobs(jobs), placement(placement),
         all_buffers(all_buffers) {}
 
-  template <int SUMS> BSK_DEVICE void store(const float (&sums)[SUMS]) const {
-    static_assert(SUMS / (SQUARE_PATCHES * PATCH_VALUES) % BUFFERS == 0);
+  template <int SUMS> BSK_DEVICE void store(float (&sums)[SUMS]) const {
+    static_assert(SUMS == 4 * SQUARE_PATCHES * PATCH_VALUES && 4 % BUFFERS == 0);
     if (!parts<SUMS>().contribute(sums)) return;
     if (!staged() || !product.epilogue.plain) return store_finished(sums);
-    if (product.out.type == BSK_F16) return store_plain<BSK_F16>(sums);
-    store_plain<BSK_BF16>(sums);
+    if (product.epilogue.alpha != 1)
+      for (float &sum : sums) sum *= product.epilogue.alpha;
+    with_staging_form([&](auto form) { store_plain(form, sums); });
   }
 
 private:
@@ -40,7 +42,10 @@ private:
   const Jobs &jobs;
   const Placement placement;
   const uint32_t all_buffers;
-  const int consumer_warp = uniform(fresh_thread() / WARP);
+  const int consumer_warp = uniform(thread() / WARP);
+
+  // With two consumers there are registers to keep the addresses in from tile to tile.
+  static BSK_DEVICE uint32_t thread() { return CONSUMERS > 2 ? fresh_thread() : threadIdx.x; }
 
   BSK_DEVICE int warpgroup() const { return consumer_warp >> 2; }
   BSK_DEVICE int warp() const { return consumer_warp & 3; }
@@ -64,8 +69,8 @@ private:
   // Where this lane's row of eight goes in a buffer, for the warp's patch at q. The boxes follow
   // each other, each swizzled over its own lines.
   BSK_DEVICE uint32_t staging_offset(int patch_q) const {
-    const int lane = fresh_lane(), box_p = placement.box_p, box_q = placement.box_q;
-    const int p = 16 * warp() + (q_is_contiguous() ? lane % 16 : lane & 8);
+    const int lane = thread() & (WARP - 1), box_p = placement.box_p, box_q = placement.box_q;
+    const int p = thread() % WARPGROUP / WARP * 16 + (q_is_contiguous() ? lane % 16 : lane & 8);
     const int q = patch_q + lane / 16 * 8 + (q_is_contiguous() ? 0 : lane % 8);
     const int in_p = p & (box_p - 1), in_q = q & (box_q - 1);
     const int box = (p - in_p) * SQUARE + (q - in_q) * box_p;
@@ -73,56 +78,70 @@ private:
                              : swizzle(2 * (box + in_q * box_p + in_p), 2 * box_p);
   }
 
-  template <bsk_type TYPE>
-  BSK_DEVICE void stage_patch(uint32_t address, const float *values, float factor) const {
-    uint32_t pairs[4];
+  template <bsk_type TYPE, bool TRANSPOSE> struct StagingForm {
+    static BSK_DEVICE void stage_patch(uint32_t address, const float *values) {
+      uint32_t pairs[4];
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-      pairs[i] = pack_pair<TYPE>(values[2 * i] * factor, values[2 * i + 1] * factor);
-    if (q_is_contiguous())
-      store_matrices<false>(address, pairs);
-    else
-      store_matrices<true>(address, pairs);
-  }
-
-  BSK_DEVICE void await_buffer() const {
-    if (warp() == 0) tma_store_wait_read<BUFFERS - 1>();
-    sync_threads(1 + warpgroup(), WARPGROUP);
-  }
-
-  // Each of the first warp's lanes sends one box.
-  BSK_DEVICE void send(int square) const {
-    fence_async_proxy();
-    sync_threads(1 + warpgroup(), WARPGROUP);
-    if (warp() != 0) return;
-    const int along = fresh_lane() * placement.box_q;
-    const int p = along / SQUARE * placement.box_p, q = along % SQUARE;
-    if (p < SQUARE) {
-      const Destination to = placement.at(square, p, q);
-      const int inside = product.out.block - 1; // all ones if the output is dense
-      if (to.block >= 0)
-        tma_store(arguments.out,
-                  corner_in(product.out, product.out_is_row_major, jobs.batch(), jobs.head(),
-                            to.block, to.row & inside, to.col & inside),
-                  buffer(square) + 2 * along * placement.box_p);
+      for (int i = 0; i < 4; i++) pairs[i] = pack_pair<TYPE>(values[2 * i], values[2 * i + 1]);
+      store_matrices<TRANSPOSE>(address, pairs);
     }
+  };
+
+  template <class Body> BSK_DEVICE void with_staging_form(Body body) const {
+    if (product.out.type == BSK_F16)
+      return q_is_contiguous() ? body(StagingForm<BSK_F16, false>{})
+                               : body(StagingForm<BSK_F16, true>{});
+    return q_is_contiguous() ? body(StagingForm<BSK_BF16, false>{})
+                             : body(StagingForm<BSK_BF16, true>{});
+  }
+
+  // Warp w sends square w, a lane each box, so the warps work out their coordinates side by side.
+  struct Box {
+    Corner corner;
+    uint32_t source; // 0 if the lane has no box
+  };
+
+  BSK_DEVICE Box own_box() const {
+    const int along = (thread() & (WARP - 1)) * placement.box_q;
+    const int p = along / SQUARE * placement.box_p, q = along % SQUARE;
+    const Destination to = placement.at(warp(), p % SQUARE, q);
+    const int inside = product.out.block - 1; // all ones if the output is dense
+    return {corner_in(product.out, product.out_is_row_major, jobs.batch(), jobs.head(), to.block,
+                      to.row & inside, to.col & inside),
+            p < SQUARE && to.block >= 0 ? buffer(warp()) + 2 * along * placement.box_p : 0};
+  }
+
+  BSK_DEVICE void send(Box box) const {
+    if (box.source) tma_store(arguments.out, box.corner, box.source);
     tma_store_commit();
     __syncwarp();
   }
 
-  template <bsk_type TYPE, int SUMS> BSK_DEVICE void store_plain(const float (&sums)[SUMS]) const {
+  BSK_DEVICE void await_buffer(int square) const {
+    if (warp() == ((square - BUFFERS) & 3)) tma_store_wait_read<0>();
+    sync_threads(1 + warpgroup(), WARPGROUP);
+  }
+
+  BSK_DEVICE void await_square() const {
+    fence_async_proxy();
+    sync_threads(1 + warpgroup(), WARPGROUP);
+  }
+
+  template <class Form, int SUMS>
+  BSK_DEVICE void store_plain(Form form, const float (&sums)[SUMS]) const {
+    const Box box = own_box();
     uint32_t offsets[SQUARE_PATCHES];
 #pragma unroll
     for (int i = 0; i < SQUARE_PATCHES; i++) offsets[i] = buffer(0) + staging_offset(i * BSK_PATCH);
 #pragma unroll
-    for (int square = 0; square < SUMS / (SQUARE_PATCHES * PATCH_VALUES); square++) {
-      await_buffer();
+    for (int square = 0; square < 4; square++) {
+      await_buffer(square);
 #pragma unroll
       for (int i = 0; i < SQUARE_PATCHES; i++)
-        stage_patch<TYPE>(offsets[i] + square % BUFFERS * SQUARE_BYTES,
-                          sums + (square * SQUARE_PATCHES + i) * PATCH_VALUES,
-                          product.epilogue.alpha);
-      send(square);
+        form.stage_patch(offsets[i] + square % BUFFERS * SQUARE_BYTES,
+                         sums + (square * SQUARE_PATCHES + i) * PATCH_VALUES);
+      await_square();
+      if (warp() == square) send(box);
     }
   }
 
@@ -135,24 +154,23 @@ private:
   }
 
   template <int SUMS> BSK_DEVICE void store_finished(const float (&sums)[SUMS]) const {
-    const bool staged = this->staged();
     for_each_patch(sums, [&](int i, PatchValues &values) {
       const int square = i / SQUARE_PATCHES, q = i % SQUARE_PATCHES * BSK_PATCH;
-      if (!staged) parts<SUMS>().total(i, values);
+      if (!staged()) parts<SUMS>().total(i, values);
       const Destination to = placement.at(square, 16 * warp(), q);
       if (to.block >= 0) {
         const Patch<SWAPPED> patch(product, to.row, to.col, offset_of(to));
         patch.finish(values);
-        if (!staged) patch.store(product.epilogue.out, values);
+        if (!staged()) patch.store(product.epilogue.out, values);
       }
       __syncwarp();
-      if (!staged) return;
-      if (q == 0) await_buffer();
-      if (product.out.type == BSK_F16)
-        stage_patch<BSK_F16>(buffer(square) + staging_offset(q), values, 1);
-      else
-        stage_patch<BSK_BF16>(buffer(square) + staging_offset(q), values, 1);
-      if (q == SQUARE - BSK_PATCH) send(square);
+      if (!staged()) return;
+      if (q == 0) await_buffer(square);
+      with_staging_form(
+          [&](auto form) { form.stage_patch(buffer(square) + staging_offset(q), values); });
+      if (q < SQUARE - BSK_PATCH) return;
+      await_square();
+      if (warp() == square) send(own_box());
     });
   }
 };

@@ -7,11 +7,12 @@
 namespace bsk {
 
 BSK_DEVICE bool has_work(const bsk_split &split, const bsk_piece &piece) {
-  return piece.part == 0 || split.phase == BSK_SPLIT_LAST_ADDS || split.phase == BSK_SPLIT_STORE;
+  return !split.slots || split.phase == BSK_SPLIT_LAST_ADDS || split.phase == BSK_SPLIT_STORE ||
+         piece.part == 0;
 }
 
 BSK_DEVICE bool is_split(const bsk_split &split, const bsk_piece &piece) {
-  return piece.parts > 1 && split.phase != BSK_SPLIT_OFF;
+  return split.phase != BSK_SPLIT_OFF && piece.parts > 1;
 }
 
 struct Range {

@@ -6,13 +6,13 @@
 #include <string.h>
 
 #include "core/arithmetic.h"
+#include "matmul/matching.h"
 #include "matmul/tables.h"
 
 enum {
   MAX_GROUP = BSK_DIRECT_ROWS / BSK_PATCH,
   MAX_ACROSS = BSK_DIRECT_COLS / BSK_PATCH,
-  CANDIDATES = 48, // rows among which a group looks for its next one
-  BAND = 16        // groups that go through the columns together, to share them in L2
+  BAND = 16 // groups that go through the columns together, to share them in L2
 };
 
 typedef struct group {
@@ -24,37 +24,12 @@ typedef struct gatherer {
   bsk_matmul_tables *tables;
   int32_t unit, per_block, down, across; // units along a block, and along a tile
   const int32_t *starts;                 // of the present pattern
-  int32_t *order;                        // its rows of units that store something
-  int32_t *marks, mark;                  // per block column: the last group that had it
+  int32_t *order;                        // its block rows that store something
+  bsk_matcher matcher;
 } gatherer;
 
 static const int32_t *entries_of(const gatherer *from, int32_t row) {
   return from->starts + row / from->per_block;
-}
-
-static int32_t new_columns(const gatherer *from, int32_t row) {
-  int32_t count = 0;
-  for (int32_t i = entries_of(from, row)[0]; i < entries_of(from, row)[1]; i++)
-    count += from->marks[from->tables->out.columns[i]] != from->mark;
-  return count;
-}
-
-// Takes the first of `order`'s rows, then each time the one that adds the fewest columns.
-static void choose_rows(gatherer *from, int32_t *order, int32_t count, group *chosen) {
-  from->mark++;
-  for (int32_t i = 0; i < from->down; i++) {
-    chosen->rows[i] = -1;
-    if (i >= count) continue;
-    int32_t best = i, fewest = i ? new_columns(from, order[i]) : 0;
-    for (int32_t other = i + 1; fewest > 0 && other < bsk_min(count, i + CANDIDATES); other++) {
-      const int32_t added = new_columns(from, order[other]);
-      if (added < fewest) best = other, fewest = added;
-    }
-    const int32_t row = chosen->rows[i] = order[best];
-    memmove(order + i + 1, order + i, (best - i) * sizeof *order);
-    for (int32_t entry = entries_of(from, row)[0]; entry < entries_of(from, row)[1]; entry++)
-      from->marks[from->tables->out.columns[entry]] = from->mark;
-  }
 }
 
 // Merges the rows' columns, and writes a record for each tile's worth of them.
@@ -114,14 +89,19 @@ static void list_pattern(gatherer *from, bsk_piece piece) {
   const bsk_matmul_tables *tables = from->tables;
   from->starts = bsk_view_starts(&tables->out, piece.batch, piece.head);
   int32_t count = 0;
-  for (int32_t row = 0; row < tables->out_index.layout->block_rows * from->per_block; row++)
-    if (entries_of(from, row)[0] < entries_of(from, row)[1]) from->order[count++] = row;
+  for (int32_t row = 0; row < tables->out_index.layout->block_rows; row++)
+    if (from->starts[row] < from->starts[row + 1]) from->order[count++] = row;
+  if (from->per_block == 1)
+    bsk_match_rows(&from->matcher, from->starts, from->order, count, from->down);
 
-  for (int32_t done = 0; done < count && tables->words.status == BSK_OK;) {
+  const int32_t per_block = from->per_block, unit_rows = count * per_block;
+  for (int32_t done = 0; done < unit_rows && tables->words.status == BSK_OK;) {
     group band[BAND] = {0};
     int groups = 0;
-    for (; groups < BAND && done < count; groups++, done += from->down) {
-      choose_rows(from, from->order + done, count - done, &band[groups]);
+    for (; groups < BAND && done < unit_rows; groups++) {
+      for (int32_t y = 0; y < from->down; y++, done++)
+        band[groups].rows[y] =
+            done < unit_rows ? from->order[done / per_block] * per_block + done % per_block : -1;
       write_tiles(from, &band[groups]);
     }
     if (tables->words.status == BSK_OK) list_band(from, band, groups, piece);
@@ -137,15 +117,15 @@ bsk_status bsk_list_gathers(bsk_matmul_tables *tables) {
                    .per_block = per_block,
                    .down = BSK_DIRECT_ROWS / unit,
                    .across = BSK_DIRECT_COLS / unit,
-                   .order = BSK_NEW(int32_t, layout->block_rows *per_block),
-                   .marks = BSK_NEW(int32_t, layout->block_cols)};
-  const bool allocated = from.order && from.marks;
+                   .order = BSK_NEW(int32_t, layout->block_rows),
+                   .matcher = bsk_matcher_for(layout)};
+  const bool allocated = from.order && from.matcher.marks;
   for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++)
     list_pattern(&from, (bsk_piece){.batch = pattern / problem->pattern_heads,
                                     .head = pattern % problem->pattern_heads,
                                     .parts = 1});
   free(from.order);
-  free(from.marks);
+  free(from.matcher.marks);
   BSK_TRY(allocated ? tables->words.status : BSK_ERROR_OUT_OF_MEMORY);
   return tables->pieces.status;
 }

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "core/arithmetic.h"
+#include "matmul/matching.h"
 #include "matmul/tables.h"
 
-enum { MAX_ROWS = BSK_PANEL_ROWS / BSK_PATCH, MAX_PANELS = 16, MAX_STEP_WORDS = 192 };
+enum { MAX_ROWS = BSK_PANEL_ROWS / BSK_PATCH, MAX_PANELS = 12, MAX_STEP_WORDS = 128 };
 
 // A step that is being filled. Rows are in the kernel's order, consumer by consumer.
 typedef struct draft {
@@ -20,6 +21,8 @@ typedef struct grouper {
   bsk_panel_shape shape;
   int32_t height;        // block rows in a group
   const int32_t *starts; // of the present pattern
+  int32_t *order;        // room for its block rows
+  bsk_matcher matcher;
   bsk_costed_piece piece;
   draft step;
 } grouper;
@@ -70,7 +73,7 @@ static void add_column(grouper *from, int32_t column, const int *rows, const int
   for (int32_t slice = 0; slice * depth < bsk_min(a->block, a->cols - first_k); slice++) {
     const int32_t bytes =
         (step->panels + 1) * shape->panel_bytes + (step->units + count) * shape->unit_bytes;
-    if (step->panels == shape->max_panels || bytes > shape->stage_bytes) finish_step(from);
+    if (step->panels == shape->max_panels || bytes > BSK_PANEL_STAGE_BYTES) finish_step(from);
     for (int i = 0; i < count; i++) {
       step->masks[rows[i]] |= 1u << step->panels;
       step->unit_at[rows[i]][step->panels] = blocks[i] * 4 + slice;
@@ -114,16 +117,19 @@ static void add_group(grouper *from, const int32_t *block_rows, int count) {
   bsk_list_append(&tables->pieces, &from->piece, 1);
 }
 
-// Groups neighbouring rows whose lengths lie in [shortest, longest].
+// Groups the rows whose lengths lie in [shortest, longest].
 static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
-  int32_t rows[MAX_ROWS], count = 0;
-  for (int32_t row = 0; row < from->tables->a_index.layout->block_rows; row++) {
+  const bsk_layout *layout = from->tables->a_index.layout;
+  int32_t count = 0;
+  for (int32_t row = 0; row < layout->block_rows; row++) {
     const int32_t length = from->starts[row + 1] - from->starts[row];
-    if (length < shortest || length > longest) continue;
-    rows[count++] = row;
-    if (count == from->height) add_group(from, rows, count), count = 0;
+    if (length >= shortest && length <= longest) from->order[count++] = row;
   }
-  if (count) add_group(from, rows, count);
+  // In a fuller layout every group needs nearly all columns, whichever rows it has.
+  if (bsk_layout_density(layout) * from->height < 4)
+    bsk_match_rows(&from->matcher, from->starts, from->order, count, from->height);
+  for (int32_t first = 0; first < count; first += from->height)
+    add_group(from, from->order + first, bsk_min(from->height, count - first));
 }
 
 // Full groups share panels best, but there should be a tile for every multiprocessor.
@@ -142,12 +148,16 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   tables->cluster = problem->n > BSK_PANEL_COLS ? 2 : 1;
   tables->tiling.cols = tables->cluster * BSK_PANEL_COLS;
 
-  grouper from = {.tables = tables, .shape = bsk_panel_shape_for(layout->grid.block)};
+  grouper from = {.tables = tables,
+                  .shape = bsk_panel_shape_for(layout->grid.block),
+                  .order = BSK_NEW(int32_t, layout->block_rows),
+                  .matcher = bsk_matcher_for(layout)};
+  const bool allocated = from.order && from.matcher.marks;
   from.height = group_height(tables, BSK_PANEL_CONSUMERS * from.shape.rows);
   // A row far longer than the others would have its group load panels for it alone, so such rows
   // share groups of their own.
   const int64_t usual = 16 + 3 * (int64_t)layout->blocks / bsk_max(bsk_stacked_rows(layout), 1);
-  for (int32_t pattern = 0; pattern < layout->patterns; pattern++) {
+  for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++) {
     from.piece.piece = (bsk_piece){.batch = pattern / problem->pattern_heads,
                                    .head = pattern % problem->pattern_heads,
                                    .parts = 1};
@@ -155,6 +165,8 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
     add_groups(&from, usual + 1, INT32_MAX);
     add_groups(&from, 0, usual);
   }
-  BSK_TRY(tables->words.status);
+  free(from.order);
+  free(from.matcher.marks);
+  BSK_TRY(allocated ? tables->words.status : BSK_ERROR_OUT_OF_MEMORY);
   return tables->pieces.status;
 }

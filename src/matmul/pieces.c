@@ -78,6 +78,7 @@ static void add_row_of_tiles(bsk_matmul_tables *tables, bsk_piece piece) {
   const int32_t per_block = out->block / tables->tiling.cols;
   for (int32_t entry = start[0]; entry < start[1]; entry++)
     for (int32_t i = 0; i < per_block; i++) {
+      costed.piece.block = bsk_packed_block(&tables->out_index, entry);
       costed.piece.col = out->columns[entry] * per_block + i;
       bsk_list_append(&tables->pieces, &costed, 1);
     }

@@ -59,9 +59,10 @@ static bsk_status make_view(bsk_planned_matmul *plan, const bsk_operand *operand
 
 static bsk_status upload(bsk_planned_matmul *plan, const bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = &plan->problem;
-  const bool persistent = plan->row->variant.path == BSK_PATH_SM90;
+  const bool persistent = plan->row->persistent;
   bsk_product *product = &plan->product;
-  *product = (bsk_product){.a_is_k_major = bsk_is_k_major(&problem->a),
+  *product = (bsk_product){.a_is_read_once = !problem->out.layout && bsk_planned_slabs(tables) == 1,
+                           .a_is_k_major = bsk_is_k_major(&problem->a),
                            .b_is_k_major = bsk_is_k_major(&problem->b),
                            .out_is_row_major = problem->out.orientation == BSK_AS_STORED,
                            .precision = problem->asked.precision,

@@ -11,7 +11,7 @@ typedef struct bsk_planned_matmul {
   int32_t tile_cols;
   bsk_product product;  // all that a run does not change
   size_t arrival_bytes; // at the front of the workspace
-  bsk_work_lists lists; // Hopper only
+  bsk_work_lists lists; // of a persistent kernel
   int32_t workers;
 } bsk_planned_matmul;
 

@@ -111,7 +111,7 @@ static bsk_epilogue make_epilogue(const bsk_matmul_problem *problem, const bsk_m
       .relu_limit = args->relu_limit > 0 ? args->relu_limit : INFINITY,
       .plain = asked->a.type != BSK_I8 && args->beta == 0 && !padded && !asked->a_scale &&
                !asked->b_scale && !asked->bias && !asked->activation && !asked->second_output,
-      .paired_store = bsk_is_aligned(&problem->out, 2 * bsk_type_size(problem->out.type)),
+      .wide_store = bsk_is_aligned(&problem->out, 8),
   };
 }
 

@@ -187,8 +187,10 @@ bsk_status bsk_schedule_jobs(bsk_matmul_tables *tables) {
   free(heap);
 
   bsk_job *jobs = tables->jobs.items;
-  for (int64_t i = tables->jobs.count - 1; i >= 0; i--)
-    jobs[i].least_slab =
-        jobs[i].next < 0 ? jobs[i].slab : bsk_min(jobs[i].slab, jobs[jobs[i].next].least_slab);
+  for (int64_t i = tables->jobs.count - 1; i >= 0; i--) {
+    const bsk_job *next = jobs[i].next < 0 ? &jobs[i] : &jobs[jobs[i].next];
+    jobs[i].least_slab = next == &jobs[i] ? jobs[i].slab : bsk_min(jobs[i].slab, next->least_slab);
+    jobs[i].next_table = tables->words.count ? next->piece.row : next->piece.first;
+  }
   return tables->jobs.status;
 }

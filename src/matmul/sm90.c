@@ -7,9 +7,9 @@ typedef struct box {
   int32_t rows, cols;
 } box;
 
-// Packed blocks count as one tall matrix. An empty operand gets no map, and is never touched.
-static bsk_status describe(const bsk_gpu *gpu, const bsk_operand *operand, const bsk_view *view,
-                           const void *data, box moved, bsk_tensor_map *map) {
+// Packed blocks count as one tall matrix.
+static bsk_tensor_shape shape_of(const bsk_operand *operand, const bsk_view *view, const void *data,
+                                 box moved) {
   const bool row_major = operand->orientation == BSK_AS_STORED;
   const int size = bsk_type_size(view->type);
   bsk_tensor_shape shape = {
@@ -25,7 +25,27 @@ static bsk_status describe(const bsk_gpu *gpu, const bsk_operand *operand, const
     shape.extents[0] = shape.strides[1] = view->block;
     shape.extents[1] = bsk_layout_blocks(operand->layout) * view->block;
   }
+  return shape;
+}
+
+// An empty operand gets no map, and is never touched.
+static bsk_status describe(const bsk_gpu *gpu, bsk_tensor_shape shape, bsk_tensor_map *map) {
   return shape.extents[0] && shape.extents[1] ? bsk_gpu_tensor_map(gpu, &shape, map) : BSK_OK;
+}
+
+// With small blocks the producer barely keeps up, so one instruction a panel is worth having. That
+// needs panels that are never clipped, and for an MN-major B a spare dimension in the map.
+static bool widen_to_panels(const bsk_product *product, bsk_tensor_shape *b) {
+  if (product->b.rows % BSK_PANEL_COLS) return false;
+  if (product->b_is_k_major) {
+    b->box[1] = BSK_PANEL_COLS;
+    return true;
+  }
+  if (product->b.head_stride) return false;
+  b->extents[2] = b->extents[0] / BSK_STRIP;
+  b->extents[0] = b->strides[2] = BSK_STRIP;
+  b->box[2] = BSK_PANEL_COLS / BSK_STRIP;
+  return true;
 }
 
 // TMA is trusted to clip a store only at whole 16 bytes.
@@ -45,29 +65,37 @@ bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_prod
                                   bsk_stream stream) {
   const bsk_matmul_problem *problem = &plan->problem;
   const bsk_gpu *gpu = plan->base.context->gpu;
+  const bool persistent = plan->row->persistent;
   bsk_sm90_product arguments = {
       .product = *product,
       .lists = plan->lists,
       .col_tiles = divisor(product->col_tiles),
       .heads = divisor(product->slab_heads),
       .row_tiles = problem->block ? INT32_MAX : bsk_ceil_div(product->out.rows, BSK_DIRECT_ROWS),
-      .staged = can_stage(&problem->out, &product->out)};
+      .staged = persistent && can_stage(&problem->out, &product->out)};
 
-  const int32_t panel_block = plan->row->block, unit = bsk_gather_unit(product->out.block);
+  const int32_t panel_block = plan->row->block;
+  const int32_t unit = persistent ? bsk_gather_unit(product->out.block) : BSK_STRIP;
+  const int32_t rows = panel_block ? panel_block : unit, cols = bsk_min(unit, plan->tile_cols);
   const int32_t depth_bytes =
       panel_block ? bsk_panel_shape_for(panel_block).depth_bytes : BSK_DIRECT_DEPTH_BYTES;
   const int32_t depth = depth_bytes / bsk_type_size(product->a.type);
-  const int32_t rows = panel_block ? panel_block : unit;
-  BSK_TRY(
-      describe(gpu, &problem->a, &product->a, product->a_data, (box){rows, depth}, &arguments.a));
-  BSK_TRY(
-      describe(gpu, &problem->b, &product->b, product->b_data, (box){unit, depth}, &arguments.b));
+  bsk_tensor_shape b = shape_of(&problem->b, &product->b, product->b_data, (box){cols, depth});
+  bsk_tensor_shape a = shape_of(&problem->a, &product->a, product->a_data, (box){rows, depth});
+  arguments.whole_panels = panel_block && widen_to_panels(product, &b);
+  arguments.has_inputs = a.extents[0] && a.extents[1] && b.extents[0] && b.extents[1];
+  BSK_TRY(describe(gpu, a, &arguments.a));
+  BSK_TRY(describe(gpu, b, &arguments.b));
   if (arguments.staged)
-    BSK_TRY(describe(gpu, &problem->out, &product->out, product->epilogue.out, (box){rows, unit},
-                     &arguments.out));
+    BSK_TRY(describe(
+        gpu, shape_of(&problem->out, &product->out, product->epilogue.out, (box){rows, cols}),
+        &arguments.out));
+
+  const int64_t blocks =
+      persistent ? plan->workers * plan->lists.cluster : product->piece_count * product->slabs;
   return bsk_gpu_launch(gpu, &(bsk_launch){.name = "bsk_matmul",
                                            .kernel = plan->row->kernel,
-                                           .blocks = plan->workers * plan->lists.cluster,
+                                           .blocks = blocks,
                                            .cluster = plan->lists.cluster,
                                            .arguments = &arguments,
                                            .stream = stream});

@@ -34,7 +34,7 @@ static const char *tensor_core_refusal(const bsk_matmul_problem *problem) {
   return NULL;
 }
 
-static const char *sm80_refusal(const bsk_variant *variant, const void *described,
+static const char *tile_refusal(const bsk_variant *variant, const void *described,
                                 const bsk_device_facts *facts) {
   (void)facts;
   const bsk_matmul_problem *problem = described;
@@ -54,14 +54,24 @@ static bool suits_tma(const bsk_operand *input) {
   return (int64_t)input->layout->blocks * input->layout->grid.block <= MAX_EXTENT;
 }
 
-static const char *sm90_refusal(const bsk_matmul_problem *problem) {
-  const char *refusal = tensor_core_refusal(problem);
-  if (refusal) return refusal;
+static const char *tma_refusal(const bsk_matmul_problem *problem) {
+  if (suits_tma(&problem->a) && suits_tma(&problem->b) && suits_tma(&problem->out)) return NULL;
+  return "an operand's rows overlap, or it is too large for TMA's coordinates";
+}
+
+static const char *sm90_tile_refusal(const bsk_variant *variant, const void *described,
+                                     const bsk_device_facts *facts) {
+  const bsk_matmul_problem *problem = described;
+  if (bsk_type_size(problem->a.type) == 1) return "it takes no 8-bit type";
+  const char *refusal = tile_refusal(variant, problem, facts);
+  return refusal ? refusal : tma_refusal(problem);
+}
+
+static const char *persistent_refusal(const bsk_matmul_problem *problem) {
   if (problem->b.layout) return "both inputs are sparse";
   if (problem->a.layout && problem->out.layout) return "both an input and the output are sparse";
-  if (!suits_tma(&problem->a) || !suits_tma(&problem->b) || !suits_tma(&problem->out))
-    return "an operand's rows overlap, or it is too large for TMA's coordinates";
-  return NULL;
+  const char *refusal = tensor_core_refusal(problem);
+  return refusal ? refusal : tma_refusal(problem);
 }
 
 static const char *direct_refusal(const bsk_variant *variant, const void *described,
@@ -70,7 +80,7 @@ static const char *direct_refusal(const bsk_variant *variant, const void *descri
   const bsk_matmul_problem *problem = described;
   if (problem->a.layout && problem->block < BSK_DIRECT_ROWS)
     return "the input's blocks are below 128";
-  return sm90_refusal(problem);
+  return persistent_refusal(problem);
 }
 
 static const char *panel_refusal(const bsk_variant *variant, const void *described,
@@ -82,7 +92,7 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
     return "it is for another block size of input";
   if (bsk_type_size(type) == 1 && (type != BSK_I8 || problem->block < 64))
     return "it takes no fp8, and i8 only in blocks of 64";
-  return sm90_refusal(problem);
+  return persistent_refusal(problem);
 }
 
 // ---- When a later variant is faster ----
@@ -90,8 +100,8 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
 // With few columns the product runs at the speed of memory, which small tiles reach best.
 static bool has_few_columns(const bsk_matmul_problem *problem) { return problem->n <= 64; }
 
-static const char *sm90_drawback(const bsk_variant *variant, const void *described,
-                                 const bsk_device_facts *facts) {
+static const char *persistent_drawback(const bsk_variant *variant, const void *described,
+                                       const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
   if (has_few_columns(problem)) return "there are few columns";
   const int32_t block = bsk_matmul_row(variant)->block;
@@ -100,11 +110,12 @@ static const char *sm90_drawback(const bsk_variant *variant, const void *describ
   return 4 * tiles < facts->multiprocessors ? "most multiprocessors would have no tile" : NULL;
 }
 
-static const char *sm80_drawback(const bsk_variant *variant, const void *described,
+static const char *tile_drawback(const bsk_variant *variant, const void *described,
                                  const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
   const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
+  if (tile.rows > 2 * tile.cols && problem->n > 2 * tile.cols) return "it is for few columns";
   if (tile.cols > 32 && tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
     return "some multiprocessors would have no tile";
   return NULL;
@@ -118,21 +129,27 @@ static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
 
 #define ROW(...) &(const bsk_matmul_variant_row){__VA_ARGS__}.variant
 #define PANEL(name, entry, size)                                                                   \
-  ROW({name, BSK_PATH_SM90, panel_refusal, sm90_drawback}, BSK_SM90_KERNEL(entry),                 \
-      {BSK_PANEL_ROWS, BSK_PANEL_COLS, 1}, bsk_list_panel_steps, size)
+  ROW({name, BSK_PATH_SM90, panel_refusal, persistent_drawback}, BSK_SM90_KERNEL(entry),           \
+      {BSK_PANEL_ROWS, BSK_PANEL_COLS, 1}, bsk_list_panel_steps, size, true)
+#define SM90(name, entry, rows, cols, residents)                                                   \
+  ROW({name, BSK_PATH_SM90, sm90_tile_refusal, tile_drawback}, BSK_SM90_KERNEL(entry),             \
+      {rows, cols, residents}, bsk_list_tiles, 0, false)
 #define SM80(name, entry, rows, cols, residents)                                                   \
-  ROW({name, BSK_PATH_SM80, sm80_refusal, sm80_drawback}, BSK_PORTABLE_KERNEL(entry),              \
-      {rows, cols, residents}, bsk_list_tiles, 0)
+  ROW({name, BSK_PATH_SM80, tile_refusal, tile_drawback}, BSK_PORTABLE_KERNEL(entry),              \
+      {rows, cols, residents}, bsk_list_tiles, 0, false)
 #define PLAIN(name, path, kernel)                                                                  \
-  ROW({name, path, NULL, NULL}, kernel, {BSK_PATCH, BSK_PATCH, 0}, bsk_list_tiles, 0)
+  ROW({name, path, NULL, NULL}, kernel, {BSK_PATCH, BSK_PATCH, 0}, bsk_list_tiles, 0, false)
 
 static const bsk_variant *const variants[] = {
-    ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, sm90_drawback},
+    ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, persistent_drawback},
         BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
-        list_direct_tiles, 0),
+        list_direct_tiles, 0, true),
     PANEL("sm90-panel64", bsk_matmul_sm90_panel64, 64),
     PANEL("sm90-panel32", bsk_matmul_sm90_panel32, 32),
     PANEL("sm90-panel16", bsk_matmul_sm90_panel16, 16),
+    SM90("sm90-128x128", bsk_matmul_sm90_128x128, 128, 128, 1),
+    SM90("sm90-64x64", bsk_matmul_sm90_64x64, 64, 64, 2),
+    SM90("sm90-64x16", bsk_matmul_sm90_64x16, 64, 16, 2),
     SM80("sm80-128x128", bsk_matmul_sm80_128x128, 128, 128, 1),
     SM80("sm80-64x256", bsk_matmul_sm80_64x256, 64, 256, 1),
     SM80("sm80-64x64", bsk_matmul_sm80_64x64, 64, 64, 2),
@@ -154,5 +171,5 @@ bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_
   BSK_TRY(row->list_pieces(tables));
   BSK_TRY(bsk_split_pieces(tables));
   BSK_TRY(bsk_order_pieces(tables));
-  return row->variant.path == BSK_PATH_SM90 ? bsk_schedule_jobs(tables) : BSK_OK;
+  return row->persistent ? bsk_schedule_jobs(tables) : BSK_OK;
 }

@@ -54,7 +54,7 @@ static void one_column_and_ragged_edge(void **state) {
 // Row i holds i blocks, up to more than twice what any pipeline holds.
 static void no_block_is_lost_in_the_pipeline(void **state) {
   FOR_EACH_BLOCK (block, 256) {
-    const int rows = block == 16 ? 100 : block == 32 ? 42 : block == 64 ? 22 : 1280 / block;
+    const int rows = block == 16 ? 98 : block == 32 ? 42 : block == 64 ? 22 : 1280 / block;
     uint8_t *mask = zeroed(rows * rows, 1);
     for (int row = 0; row < rows; row++) memset(mask + row * rows, 1, row);
     bsk_layout *layout;

@@ -45,10 +45,10 @@ static void choice_follows_shape_and_device(void **state) {
     bsk_type type;
     const char *variant;
   } cases[] = {
-      {&h100, 256, 4096, BSK_BF16, "sm90-direct"},  {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
-      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},   {&h100, 128, 16, BSK_BF16, "sm80-32x32"},
-      {&a100, 128, 4096, BSK_BF16, "sm80-128x128"}, {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},
-      {&h100, 64, 4096, BSK_F32, "generic"},
+      {&h100, 256, 4096, BSK_BF16, "sm90-direct"}, {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
+      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},  {&h100, 128, 16, BSK_BF16, "sm90-64x16"},
+      {&a100, 128, 16, BSK_BF16, "sm80-32x32"},    {&a100, 128, 4096, BSK_BF16, "sm80-128x128"},
+      {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},  {&h100, 64, 4096, BSK_F32, "generic"},
   };
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     bsk_layout *layout;
@@ -93,7 +93,7 @@ static void walk_step(const bsk_layout *layout, int64_t pattern, const int32_t *
   const int32_t block = layout->grid.block;
   const bsk_panel_shape shape = bsk_panel_shape_for(block);
   assert_in_range(step[0], 1, shape.max_panels);
-  assert_true(step[0] * shape.panel_bytes + step[1] * shape.unit_bytes <= shape.stage_bytes);
+  assert_true(step[0] * shape.panel_bytes + step[1] * shape.unit_bytes <= BSK_PANEL_STAGE_BYTES);
   int32_t units = 0;
   for (int row = 0; row < BSK_PANEL_CONSUMERS * shape.rows; row++) {
     const uint32_t *head =
