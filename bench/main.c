@@ -12,6 +12,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 static const bench_family *const families[] = {
     &matmul_family,
     &attention_family,
+    &memory_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

@@ -4,6 +4,7 @@ bench_sources = files(
   'main.c',
   'matmul.c',
   'matrix_market.c',
+  'memory.c',
   'options.c',
   'product.c',
   'report.c',

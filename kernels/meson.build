@@ -9,8 +9,16 @@ portable_sources = files(
   'attention/generic.cu',
   'attention/sm80.cu',
   'attention/sm80_d_bias.cu',
+  'elementwise/elementwise.cu',
+  'gather/generic.cu',
+  'gather/route.cu',
+  'gather/staged.cu',
   'matmul/generic.cu',
   'matmul/sm80.cu',
+  'rows/reduce.cu',
+  'rows/softmax.cu',
+  'survey/survey.cu',
+  'tiles/transfer.cu',
 )
 
 sm90_sources = files(

@@ -38,6 +38,13 @@ programs = {
   'matmul_planning': ['matmul/planning.c', 'matmul/trial.c'],
   'matmul_tables': ['matmul/tables.c'],
   'matrix_market': ['matrix_market.c', '../bench/matrix_market.c'],
+  'memory_chain': ['memory/chain.c'],
+  'memory_elementwise': ['memory/elementwise.c', 'memory/variety.c'],
+  'memory_gather': ['memory/gather.c', 'memory/variety.c'],
+  'memory_move': ['memory/move.c', 'memory/variety.c'],
+  'memory_reduce': ['memory/reduce.c', 'memory/variety.c'],
+  'memory_softmax': ['memory/softmax.c', 'memory/variety.c'],
+  'memory_survey': ['memory/survey.c', 'memory/variety.c'],
   'operand': ['operand.c'],
 }
 

@@ -8,12 +8,18 @@
 #include "attention.h"
 #include "base.h"
 #include "context.h"
+#include "elementwise.h"
+#include "gather.h"
 #include "layout.h"
 #include "layout_algebra.h"
 #include "matmul.h"
+#include "move.h"
 #include "operand.h"
 #include "patterns.h"
 #include "plan.h"
+#include "reduce.h"
+#include "softmax.h"
+#include "survey.h"
 #include "types.h"
 
 #endif

@@ -2,17 +2,32 @@
 #include "layout/algebra.h"
 
 #include <bsk/layout_algebra.h>
-#include <stdbool.h>
+#include <string.h>
 
-static int rising(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b) {
+  if (a == b) return true;
+  return memcmp(&a->grid, &b->grid, sizeof a->grid) == 0 &&
+         memcmp(a->starts, b->starts, (bsk_stacked_rows(a) + 1) * sizeof *a->starts) == 0 &&
+         (a->blocks == 0 || memcmp(a->columns, b->columns, a->blocks * sizeof *a->columns) == 0);
+}
 
-void bsk_builder_add_unsorted(bsk_layout_builder *builder, int32_t stacked_row, bsk_list *columns) {
-  if (columns->status != BSK_OK) builder->columns.status = columns->status;
-  int32_t *column = columns->items;
-  if (columns->count > 1) qsort(column, columns->count, sizeof *column, rising);
-  for (int64_t i = 0; i < columns->count; i++)
-    if (i == 0 || column[i] != column[i - 1]) bsk_builder_add(builder, stacked_row, column[i]);
-  columns->count = 0;
+void bsk_note_block(bsk_list *keys, int32_t stacked_row, int32_t block_col) {
+  const int64_t key = (int64_t)stacked_row << 32 | block_col;
+  bsk_list_append(keys, &key, 1);
+}
+
+static int rising(const void *left, const void *right) {
+  const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+  return (a > b) - (a < b);
+}
+
+void bsk_builder_add_noted(bsk_layout_builder *builder, bsk_list *keys) {
+  if (keys->status != BSK_OK) builder->columns.status = keys->status;
+  int64_t *key = keys->items;
+  if (keys->count > 1) qsort(key, keys->count, sizeof *key, rising);
+  for (int64_t i = 0; i < keys->count; i++)
+    if (i == 0 || key[i] != key[i - 1]) bsk_builder_add(builder, key[i] >> 32, key[i] & INT32_MAX);
+  keys->count = 0;
 }
 
 bsk_status bsk_layout_transpose(const bsk_layout *layout, bsk_layout **result) {
@@ -91,17 +106,17 @@ bsk_status bsk_layout_intersection(const bsk_layout *a, const bsk_layout *b, bsk
 // `seen_by` holds for each block column one more than the last stacked row that reached it.
 static void add_product_rows(const bsk_layout *a, const bsk_layout *b, int32_t *seen_by,
                              bsk_layout_builder *builder) {
-  bsk_list reached = BSK_LIST(int32_t);
+  bsk_list reached = BSK_LIST(int64_t);
   for (int32_t row = 0; row < bsk_stacked_rows(builder->layout); row++) {
     const bsk_entry_range left = matching_row(a, builder->layout, row, row % a->block_rows);
     for (int32_t i = left.first; i < left.end && reached.count < b->block_cols; i++) {
       const bsk_entry_range right = matching_row(b, builder->layout, row, a->columns[i]);
       for (int32_t j = right.first; j < right.end; j++) {
-        if (seen_by[b->columns[j]] != row + 1) bsk_list_append(&reached, &b->columns[j], 1);
+        if (seen_by[b->columns[j]] != row + 1) bsk_note_block(&reached, row, b->columns[j]);
         seen_by[b->columns[j]] = row + 1;
       }
     }
-    bsk_builder_add_unsorted(builder, row, &reached);
+    bsk_builder_add_noted(builder, &reached);
   }
   free(reached.items);
 }

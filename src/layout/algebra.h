@@ -1,5 +1,7 @@
-// Walking layouts whose levels may broadcast.
+// What the makers of derived layouts share.
 #pragma once
+
+#include <stdbool.h>
 
 #include "layout/layout.h"
 
@@ -16,6 +18,11 @@ static inline bsk_entry_range bsk_layout_row(const bsk_layout *layout, int64_t b
   return (bsk_entry_range){start[0], start[1]};
 }
 
-// Adds the block columns that a list of int32_t holds, in any order and with repeats, and empties
-// the list. A failure of the list becomes the builder's.
-void bsk_builder_add_unsorted(bsk_layout_builder *builder, int32_t stacked_row, bsk_list *columns);
+bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b);
+
+// Appends a block to a list of int64_t, as a key that sorts in packed order.
+void bsk_note_block(bsk_list *keys, int32_t stacked_row, int32_t block_col);
+
+// Adds the blocks of such a list, which may be in any order and repeat, and empties it. A failure
+// of the list becomes the builder's.
+void bsk_builder_add_noted(bsk_layout_builder *builder, bsk_list *keys);

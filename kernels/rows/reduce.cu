@@ -1,0 +1,65 @@
+// The sum or maximum of each row, or of each part of it, in a fixed order and without atomics.
+//
+// Each thread folds its pieces; the threads of a row then combine, and the first of them writes.
+#include "rows/walk.cuh"
+
+namespace bsk {
+namespace {
+
+template <class Operation, class Access, class Sees>
+BSK_DEVICE void fold(const typename Access::Raw *raws, float *results, Sees sees) {
+#pragma unroll
+  for (int piece = 0; piece < BSK_REDUCE_PIECES; piece++) {
+    float values[Access::COUNT];
+    Access::unpack(raws[piece], values);
+#pragma unroll
+    for (int i = 0; i < Access::COUNT; i++)
+      if (sees(piece, i))
+        results[i / Access::COLS] = Operation::of(results[i / Access::COLS], values[i]);
+  }
+}
+
+template <class Operation, class Access>
+__global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
+    reduce(const __grid_constant__ bsk_reduce_job job) {
+  __shared__ float exchange[Access::ROWS][BSK_REDUCE_THREADS];
+  const Share<Access, BSK_REDUCE_PIECES> share(job.walk, job.in.view, job.in.view.cols);
+  float results[Access::ROWS];
+#pragma unroll
+  for (float &result : results) result = Operation::IDENTITY;
+
+  for (typename Access::Position ahead = 0; ahead < share.visible; ahead += share.round_length()) {
+    typename Access::Raw raws[BSK_REDUCE_PIECES];
+    share.load(job.in, ahead, raws);
+    if (share.sees_all(ahead))
+      fold<Operation, Access>(raws, results, [](int, int) { return true; });
+    else
+      fold<Operation, Access>(raws, results,
+                              [&](int piece, int i) { return share.sees(ahead, piece, i); });
+  }
+
+  const bsk_view &out = job.out.view;
+  const int64_t column =
+      bsk_view_matrix(&out, share.batch, share.head) + share.part * out.col_stride;
+#pragma unroll
+  for (int i = 0; i < Access::ROWS; i++) {
+    const float result = share.template combine<Operation>(results[i], exchange[i]);
+    if ((threadIdx.x & share.partner_bits) == 0 && share.row + i < out.rows)
+      Singly::store(job.out, column + (share.row + i) * out.row_stride, &result);
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+#define KERNEL(...) BSK_KERNEL((bsk::reduce<__VA_ARGS__>), BSK_REDUCE_THREADS, 0)
+#define PER_TYPE(Operation, access)                                                                \
+  {KERNEL(Operation, bsk::Pieces<BSK_F16, access>),                                                \
+   KERNEL(Operation, bsk::Pieces<BSK_BF16, access>),                                               \
+   KERNEL(Operation, bsk::Pieces<BSK_F32, access>)}
+#define KERNELS(Operation)                                                                         \
+  {KERNEL(Operation, bsk::Singly), PER_TYPE(Operation, BSK_READ_ALONG),                            \
+   PER_TYPE(Operation, BSK_READ_ACROSS)}
+
+const bsk_row_kernels bsk_row_sum_kernels = KERNELS(bsk::Sum);
+const bsk_row_kernels bsk_row_max_kernels = KERNELS(bsk::Max);

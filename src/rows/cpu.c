@@ -1,0 +1,101 @@
+#include "rows/cpu.h"
+
+#include <math.h>
+
+#include "core/arithmetic.h"
+#include "core/element.h"
+
+// One row's stored elements, of which the first `visible` count.
+typedef struct row {
+  bsk_place place;
+  int32_t first_entry;
+  int64_t stored, visible;
+} row;
+
+static row row_at(const bsk_view *view, bsk_place place, int64_t diagonal) {
+  const int64_t limit = place.row < view->rows ? bsk_min(view->cols, place.row + diagonal + 1) : 0;
+  if (!view->block) return (row){place, 0, view->cols, bsk_max(limit, 0)};
+  const int32_t *start = bsk_view_starts(view, place.batch, place.head) + place.row / view->block;
+  return (row){place, start[0], (int64_t)(start[1] - start[0]) * view->block,
+               bsk_stored_before(view, start[0], start[1], limit)};
+}
+
+static int64_t offset_of(const bsk_view *view, const row *line, int64_t position) {
+  const int64_t matrix = bsk_view_matrix(view, line->place.batch, line->place.head);
+  if (!view->block)
+    return matrix + line->place.row * view->row_stride + position * view->col_stride;
+  return matrix + bsk_view_block(view, line->first_entry + position / view->block) +
+         line->place.row % view->block * view->row_stride +
+         position % view->block * view->col_stride;
+}
+
+static double load(const bsk_array *array, const row *line, int64_t position) {
+  return bsk_load_element(array->view.type, array->data, offset_of(&array->view, line, position));
+}
+
+static void store(const bsk_array *array, const row *line, int64_t position, double value) {
+  bsk_store_element(array->view.type, array->data, offset_of(&array->view, line, position), value);
+}
+
+// Unlike fmax, it keeps a NaN.
+static double larger(double a, double b) { return isnan(a) || a > b ? a : b; }
+
+static float score(const bsk_softmax_job *job, const row *line, int64_t position) {
+  return job->scale * (float)load(&job->in, line, position);
+}
+
+static void softmax_row(const bsk_softmax_job *job, const row *line) {
+  double peak = -INFINITY, sum = 0;
+  for (int64_t i = 0; i < line->visible; i++) peak = larger(peak, score(job, line, i));
+  const int64_t alive = peak == -INFINITY ? 0 : line->visible;
+  for (int64_t i = 0; i < alive; i++) sum += exp(score(job, line, i) - peak);
+  for (int64_t i = 0; i < line->stored; i++)
+    store(&job->out, line, i, i < alive ? exp(score(job, line, i) - peak) / sum : 0);
+}
+
+static void backward_row(const bsk_softmax_job *job, const row *line) {
+  double sum = 0;
+  for (int64_t i = 0; i < line->visible; i++)
+    sum += load(&job->in, line, i) * load(&job->gradient, line, i);
+  for (int64_t i = 0; i < line->visible; i++)
+    store(&job->out, line, i,
+          job->scale * load(&job->in, line, i) * (load(&job->gradient, line, i) - sum));
+  for (int64_t i = line->visible; i < line->stored; i++) store(&job->out, line, i, 0);
+}
+
+// The place of row `index`, counted through all matrices.
+static bsk_place place_of(bsk_place extents, int64_t index) {
+  const int64_t matrix = index / extents.row;
+  return (bsk_place){matrix / extents.head, matrix % extents.head, index % extents.row, 0};
+}
+
+static void for_each_stored_row(const bsk_softmax_job *job, bsk_place extents,
+                                void (*visit)(const bsk_softmax_job *, const row *)) {
+  if (!job->out.data || extents.col == 0) return;
+  extents.row = bsk_round_up(extents.row, bsk_max(job->in.view.block, 1));
+  for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
+    const row line = row_at(&job->in.view, place_of(extents, i), job->diagonal);
+    visit(job, &line);
+  }
+}
+
+void bsk_softmax_on_cpu(const bsk_softmax_job *job, bsk_place extents) {
+  for_each_stored_row(job, extents, softmax_row);
+}
+
+void bsk_softmax_backward_on_cpu(const bsk_softmax_job *job, bsk_place extents) {
+  for_each_stored_row(job, extents, backward_row);
+}
+
+void bsk_reduce_on_cpu(const bsk_reduce_job *job, bsk_place extents, bsk_reduction reduction) {
+  const bool sums = reduction == BSK_REDUCTION_SUM;
+  for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
+    const row line = row_at(&job->in.view, place_of(extents, i), extents.col);
+    double result = sums ? 0 : -INFINITY;
+    for (int64_t position = 0; position < line.visible; position++) {
+      const double value = load(&job->in, &line, position);
+      result = sums ? result + value : larger(result, value);
+    }
+    store(&job->out, &line, 0, result);
+  }
+}

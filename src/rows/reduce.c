@@ -1,0 +1,125 @@
+// The public calls of the row reductions. Where strips are too few to fill the GPU, each is cut
+// into parts, whose results a second launch reduces.
+#include "core/params.h"
+#include "rows/cpu.h"
+#include "rows/walk.h"
+#include "tiles/dispatch.h"
+
+enum { THREAD_BLOCKS_PER_MULTIPROCESSOR = 8, LEAST_BYTES_PER_PART = 32 * 1024 };
+
+typedef struct reduce_plan {
+  bsk_plan base;
+  bsk_argument in, out, partial; // the last is the workspace, if there are parts
+  bsk_row_launch launch;
+  bsk_reduction reduction;
+} reduce_plan;
+
+static const bsk_operation operation = {"reduce", sizeof(reduce_plan)};
+static const bsk_walk_needs needs = {BSK_REDUCE_PIECES, BSK_REDUCE_THREADS, true};
+
+static const char *chunks_refusal(const bsk_variant *variant, const void *problem,
+                                  const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  return bsk_why_singly(problem);
+}
+
+static const bsk_variant chunks = {"sm80-rows", BSK_PATH_SM80, chunks_refusal, NULL};
+static const bsk_variant *const variants[] = {&chunks, &bsk_plain_gpu, &bsk_plain_cpu};
+
+static const bsk_row_kernels *kernels_for(bsk_reduction reduction) {
+  if (reduction == BSK_REDUCTION_SUM) return BSK_PORTABLE_KERNEL(bsk_row_sum_kernels);
+  return BSK_PORTABLE_KERNEL(bsk_row_max_kernels);
+}
+
+static bsk_status check_problem(reduce_plan *plan, const bsk_reduce_params *params) {
+  if (params->reduction != BSK_REDUCTION_SUM && params->reduction != BSK_REDUCTION_MAX)
+    return BSK_INVALID("reduction is %d; it must be the sum or the maximum", params->reduction);
+  BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
+  BSK_TRY(bsk_plan_input(&plan->base, "in", params->in, &plan->in));
+  BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->out));
+  if (params->out.layout) return BSK_INVALID("out has a layout; it must be dense");
+  const bsk_place in = bsk_extents(&plan->in), out = bsk_extents(&plan->out);
+  if (in.batch != out.batch || in.head != out.head || in.row != out.row || out.col != 1)
+    return bsk_refuse_extents(&plan->in, &plan->out,
+                              "out must have one column, and be like in otherwise");
+  BSK_TRY(bsk_require_wide_float(&plan->in));
+  return bsk_require_wide_float(&plan->out);
+}
+
+static bsk_status plan_parts(reduce_plan *plan) {
+  const int64_t blocks = bsk_max(plan->launch.blocks, 1);
+  const int64_t room = THREAD_BLOCKS_PER_MULTIPROCESSOR * plan->base.context->facts.multiprocessors;
+  const int64_t bytes = bsk_operand_bytes(plan->in.operand);
+  const int64_t parts = bsk_min(room, bytes / LEAST_BYTES_PER_PART) / blocks;
+  if (parts < 2) return BSK_OK;
+  const bsk_place out = bsk_extents(&plan->out);
+  const bsk_operand partial = bsk_batched(bsk_dense(out.row, parts, BSK_F32), out.batch, out.head);
+  plan->launch.walk.parts = parts;
+  plan->base.workspace_bytes = bsk_operand_bytes(partial);
+  return bsk_plan_output(&plan->base, "workspace", partial, &plan->partial);
+}
+
+static bsk_status build(reduce_plan *plan, const bsk_reduce_params *params) {
+  const bsk_variant *variant;
+  BSK_TRY(check_problem(plan, params));
+  BSK_TRY(bsk_plan_choose(&plan->base, variants, BSK_COUNT_OF(variants), &plan->in, &variant));
+  BSK_TRY(bsk_plan_lookup(&plan->base, &plan->in));
+  plan->reduction = params->reduction;
+  if (!plan->base.context->gpu) return BSK_OK;
+
+  if (variant == &chunks)
+    plan->launch.access =
+        params->in.orientation == BSK_TRANSPOSED ? BSK_READ_ACROSS : BSK_READ_ALONG;
+  BSK_TRY(bsk_plan_walk(&plan->base, &plan->in, needs, &plan->launch));
+  BSK_TRY(plan_parts(plan));
+  return bsk_prepare_rows(&plan->base, kernels_for(plan->reduction), plan->launch.access,
+                          params->in.type);
+}
+
+bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params, bsk_plan **plan) {
+  bsk_reduce_params asked;
+  bsk_plan *built;
+  BSK_REQUIRE(plan);
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  BSK_TRY(bsk_plan_new(context, &operation, &built));
+  return bsk_plan_publish(build((reduce_plan *)built, &asked), built, plan);
+}
+
+static bsk_status launch(const reduce_plan *plan, bsk_row_launch planned, const bsk_argument *in,
+                         const bsk_argument *out, bsk_stream stream) {
+  const bsk_row_launch rows = bsk_launch_for(planned, in, needs);
+  const bsk_reduce_job job = {in->array, out->array, rows.walk};
+  return bsk_launch_rows(&plan->base, kernels_for(plan->reduction), &rows, in->operand.type, &job,
+                         stream);
+}
+
+static bsk_status launch_in_parts(const reduce_plan *plan, const bsk_argument *in,
+                                  const bsk_argument *out, void *workspace, bsk_stream stream) {
+  bsk_argument partial = plan->partial;
+  BSK_TRY(bsk_shorten(&partial, &in->array.view.rows, NULL));
+  BSK_TRY(bsk_bind(&partial, workspace));
+  BSK_TRY(bsk_check_apart(&partial, in));
+  BSK_TRY(bsk_check_apart(&partial, out));
+  BSK_TRY(launch(plan, plan->launch, in, &partial, stream));
+  return launch(plan, (bsk_row_launch){.walk.parts = 1}, &partial, out, stream);
+}
+
+bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_stream stream) {
+  bsk_reduce_args run;
+  BSK_TRY(bsk_check_plan(plan, &operation));
+  BSK_TRY(BSK_IMPORT(args, &run));
+  const reduce_plan *planned = (const reduce_plan *)plan;
+  bsk_argument in = planned->in, out = planned->out;
+  BSK_TRY(bsk_shorten(&in, run.rows, run.cols));
+  BSK_TRY(bsk_shorten(&out, run.rows, NULL));
+  BSK_TRY(bsk_bind(&in, run.in));
+  BSK_TRY(bsk_bind(&out, run.out));
+  BSK_TRY(bsk_check_apart(&out, &in));
+  BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
+
+  if (plan->workspace_bytes) return launch_in_parts(planned, &in, &out, run.workspace, stream);
+  if (plan->context->gpu) return launch(planned, planned->launch, &in, &out, stream);
+  bsk_reduce_on_cpu(&(bsk_reduce_job){.in = in.array, .out = out.array}, bsk_extents(&in),
+                    planned->reduction);
+  return BSK_OK;
+}
