@@ -20,7 +20,7 @@ REFERENCE_DENSE_TFLOPS = 797.0
 
 
 def run_bench(program: Path, arguments: list[str], pattern_dir: Path) -> list[Result]:
-    command = [str(program), *arguments, "--json", "--device", "cuda"]
+    command = [str(program.resolve()), *arguments, "--json", "--device", "cuda"]
     command += ["--save-patterns", str(pattern_dir)]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if output.returncode:
