@@ -54,7 +54,7 @@ nvcc_args = [
   '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden',
 ]
 if get_option('werror')
-  # Spills are errors. ptxas reports serialised wgmmas only as remarks, which .ci/run looks for.
+  # A user's toolkit may spill where ours does not, so only strict builds fail on it.
   nvcc_args += ['-Werror=all-warnings', '-Xptxas=-warn-spills,-warn-lmem-usage,-Werror']
 endif
 
@@ -81,3 +81,23 @@ foreach name, set : kernel_sets
   )
   kernel_objects += kernels.extract_all_objects(recursive: false)
 endforeach
+
+if with_sm90 and get_option('werror')
+  foreach source : sm90_sources
+    name = fs.name(fs.parent(source)) + '_' + fs.stem(source)
+    custom_target(
+      input: source,
+      output: name + '.cubin',
+      depfile: name + '.d',
+      command: [
+        find_program('check-wgmma'),
+        nvcc,
+        nvcc_args,
+        kernel_sets['sm90'][1],
+        ['-I', meson.project_source_root() / 'include', '-I', meson.current_source_dir()],
+        ['-O3', '-cubin', '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
+      ],
+      build_by_default: true,
+    )
+  endforeach
+endif
