@@ -146,8 +146,9 @@ struct Softmax {
   float totals[2] = {0, 0};                // of this thread's columns alone
   float decays[2] = {1, 1};                // by how much the last step shrank earlier weights
 
-  // Turns scores into weights relative to the new peaks.
-  template <int COUNT> BSK_DEVICE void absorb(float (&scores)[COUNT], float factor) {
+  // Moves the peaks, and gives each score's exponent relative to them. The arrays may be one.
+  template <int COUNT>
+  BSK_DEVICE void absorb(float (&exponents)[COUNT], const float (&scores)[COUNT], float factor) {
     float tops[2] = {scores[0], scores[2]}, bases[2];
 #pragma unroll
     for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], scores[i]);
@@ -161,9 +162,15 @@ struct Softmax {
       peaks[half] = top;
     }
 #pragma unroll
+    for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(scores[i], factor, -bases[half_of(i)]);
+  }
+
+  // Turns those exponents into weights.
+  template <int COUNT> BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
+#pragma unroll
     for (int i = 0; i < COUNT; i++) {
-      scores[i] = power_of_two(fmaf(scores[i], factor, -bases[half_of(i)]));
-      totals[half_of(i)] += scores[i];
+      exponents[i] = power_of_two(exponents[i]);
+      totals[half_of(i)] += exponents[i];
     }
   }
 

@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
     const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
     hide_quarters(scores, hidden);
-    softmax.absorb(scores, factor);
+    softmax.absorb(scores, scores, factor);
+    softmax.weigh(scores);
     softmax.decay(sums);
     add_weighted<TYPE>(sums, scores, Memory::cols(number, 1), hidden);
   });

@@ -11,6 +11,12 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   using Team = QueryTeam<SIZE, ROWS>;
   using Team::call, Team::maps, Team::ring, Team::role, Team::Team, Team::TEAMS;
 
+  // Narrow heads are bound by the exponentials, and have the registers to leave them until the next
+  // scores are under way. With wide ones, two warpgroups that share a tile take turns at the tensor
+  // cores instead, so that one's softmax meets the other's products.
+  static constexpr bool WEIGHS_LATE = TEAMS == 1 && SIZE == 64,
+                        TAKES_TURNS = TEAMS == 1 && SIZE > 64;
+
   BSK_DEVICE void produce() {
     Team::produce_items(1, [](const auto &route, auto send) {
       Step previous = {};
@@ -24,50 +30,62 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     });
   }
 
-  // The two warpgroups of a team take turns at the tensor cores, so that their softmaxes do too.
   BSK_DEVICE void await_turn() const {
-    if (TEAMS == 1) sync_threads(1 + role.warpgroup(), 2 * WARPGROUP);
+    if (TAKES_TURNS) sync_threads(1 + role.warpgroup(), 2 * WARPGROUP);
   }
   BSK_DEVICE void pass_turn() const {
-    if (TEAMS == 1)
+    if (TAKES_TURNS)
       asm volatile("bar.arrive %0, %1;" ::"r"(2 - role.warpgroup()), "n"(2 * WARPGROUP) : "memory");
+  }
+
+  // Only tiles of 64 rows ever span several block rows.
+  static BSK_DEVICE unsigned hidden_in(Step step) {
+    return ROWS == 64 ? step.hidden_quarters() : 0;
   }
 
   BSK_DEVICE void attend(float (&sums)[SIZE / 2], Softmax &softmax,
                          const uint32_t (&queries)[SIZE / 16][4], Strip strip, int steps) {
-    float scores[ROWS / 2];
+    float scores[ROWS / 2], powers[ROWS / 2];
     uint32_t weights[ROWS / 16][4];
-    const auto weigh = [&](Slot keys, Step step) {
+    const auto absorb = [&](Slot keys, Step step, unsigned hidden) {
       keys.release();
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
-      if (ROWS == WARPGROUP_ROWS) hide_quarters(scores, step.hidden_quarters());
-      softmax.absorb(scores, factor);
+      hide_quarters(scores, hidden);
+      softmax.absorb(powers, scores, factor);
+      if (!WEIGHS_LATE) softmax.weigh(powers);
+    };
+    const auto round_weights = [&] {
+      if (WEIGHS_LATE) softmax.weigh(powers);
+      pack<TYPE>(weights, powers);
     };
 
     Slot keys = ring.receive();
     start_scores<TYPE>(scores, queries, keys.tile);
     Step step = keys.step();
     await<0>(scores);
-    weigh(keys, step);
-    pack<TYPE>(weights, scores);
+    absorb(keys, step, hidden_in(step));
+    if (!WEIGHS_LATE) round_weights();
 
     for (int i = 1; i < steps; i++) {
       keys = ring.receive();
       await_turn();
       start_scores<TYPE>(scores, queries, keys.tile);
       step = keys.step();
-      softmax.decay(sums);
+      const unsigned hidden = hidden_in(step);
       const Slot values = ring.receive();
+      if (WEIGHS_LATE) pin(powers), round_weights();
+      softmax.decay(sums);
       start_weighted_sum<TYPE>(sums, weights, values.tile);
       pass_turn();
       await<1>(scores);
-      weigh(keys, step);
-      finish_first(scores, values);
+      absorb(keys, step, hidden);
+      finish_first(powers, values);
       await<0>(sums);
       values.release();
-      pack<TYPE>(weights, scores);
+      if (!WEIGHS_LATE) round_weights();
     }
 
+    if (WEIGHS_LATE) round_weights();
     softmax.decay(sums);
     const Slot values = ring.receive();
     start_weighted_sum<TYPE>(sums, weights, values.tile);

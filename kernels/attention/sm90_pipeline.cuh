@@ -106,12 +106,14 @@ template <int ROWS> struct Role {
   BSK_DEVICE int warpgroup() const { return strip_row() / WARPGROUP_ROWS; } // within its team
 };
 
-// A team's first item is fixed, and it claims the later ones as it becomes free.
+// A team's first item is fixed, and it claims the later ones as it becomes free. There is no
+// counter if the first items are all.
 template <bsk_side SIDE, int ROWS, class Visit>
 BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
   const bsk_walk &walk = call.walks[SIDE];
   for (unsigned index = role.team() * gridDim.x + blockIdx.x; index < walk.item_count;) {
     visit(walk.items[index]);
+    if (!call.claimed) break;
     if (lane_index() == 0) index = atomicAdd(call.claimed + SIDE, 1);
     index = uniform(index) + Role<ROWS>::TEAMS * gridDim.x;
   }
@@ -280,14 +282,16 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
   BSK_KERNEL((bsk::run_teams<bsk::__VA_ARGS__>), bsk::SM90_THREADS,                                \
              sizeof(bsk::__VA_ARGS__::Shared))
 
-// Initialises a bsk_attention_kernels from a template that starts with the type and the head size.
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot stand in brackets.
+#define BSK_TEAM_SIZES(Team, type, rows)                                                           \
+  {BSK_TEAM_KERNEL(Team<type, 64, rows>), BSK_TEAM_KERNEL(Team<type, 128, rows>)}
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Initialises a bsk_attention_kernels from a template over the type, the head size and the rows.
 #define BSK_TEAM_KERNELS(Team, rows)                                                               \
   {                                                                                                \
     {                                                                                              \
-      {BSK_TEAM_KERNEL(Team<BSK_F16, 64, rows>), BSK_TEAM_KERNEL(Team<BSK_F16, 128, rows>)}, {     \
-        BSK_TEAM_KERNEL(Team<BSK_BF16, 64, rows>), BSK_TEAM_KERNEL(Team<BSK_BF16, 128, rows>)      \
-      }                                                                                            \
+      BSK_TEAM_SIZES(Team, BSK_F16, rows), BSK_TEAM_SIZES(Team, BSK_BF16, rows)                    \
     }                                                                                              \
   }
 

@@ -57,6 +57,16 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
   return add_stage(plan, (bsk_attention_stage){name, kernel, blocks, task, path == BSK_PATH_SM90});
 }
 
+// An sm90 thread block starts with 128 rows. If that covers all, a run has no counter to clear.
+static bsk_status plan_forward(bsk_planned_attention *plan) {
+  BSK_TRY(plan_task(plan, BSK_TASK_FORWARD, "attention"));
+  const int64_t items = plan->problem.call.walks[BSK_BY_QUERIES].item_count;
+  if (plan->variant->base.path == BSK_PATH_SM90 &&
+      items * plan->variant->tile_rows > plan->stages[0].blocks * 128)
+    plan->base.workspace_bytes = BSK_COUNTER_BYTES;
+  return BSK_OK;
+}
+
 static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
   const bsk_attention_call *call = &plan->problem.call;
   if (plan->variant->tile_rows) BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
@@ -100,8 +110,7 @@ static bsk_status fill_plan(bsk_planned_attention *plan) {
   BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->bias, &call->bias.view));
   if (plan->problem.pass == BSK_BACKWARD) return plan_backward(plan);
-  if (plan->variant->base.path == BSK_PATH_SM90) plan->base.workspace_bytes = BSK_COUNTER_BYTES;
-  return plan_task(plan, BSK_TASK_FORWARD, "attention");
+  return plan_forward(plan);
 }
 
 static bsk_status plan_pass(bsk_context *context, const bsk_attention_params *params, bsk_pass pass,

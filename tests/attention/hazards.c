@@ -1,5 +1,8 @@
 // Inputs on which block-sparse attention is known to go wrong, with results that need no oracle.
 #include <math.h>
+#if BSK_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
 
 #include "job.h"
 
@@ -133,6 +136,101 @@ static void batch_past_the_grid_limit(void **state) {
   job_free(&work);
 }
 
+// One allocation whose two ends hold the two batch entries of every operand.
+typedef struct far_apart {
+  bsk_context *context;
+  char *memory;
+} far_apart;
+
+enum { ENTRY_BYTES = 64 * SIZE * 2, FAR_OPERANDS = 8 };
+static const int64_t FAR_STRIDE = (INT64_C(1) << 31) + 8;
+
+static char *far_entry(far_apart at, int operand, int batch) {
+  return at.memory + operand * ENTRY_BYTES + batch * FAR_STRIDE * 2;
+}
+
+static void expect_far_copy(far_apart at, int operand, const tensor *near) {
+  for (int batch = 0; batch < 2; batch++) {
+    char expected[ENTRY_BYTES], actual[ENTRY_BYTES];
+    assert_ok(bsk_copy(at.context, expected, (char *)near->data + batch * ENTRY_BYTES, ENTRY_BYTES,
+                       NULL));
+    assert_ok(bsk_copy(at.context, actual, far_entry(at, operand, batch), ENTRY_BYTES, NULL));
+    assert_memory_equal(actual, expected, ENTRY_BYTES);
+  }
+}
+
+static void offsets_past_2_to_the_31(void **state) {
+  rng random = {5};
+  bsk_attention_params params = pictured(64, 64, 128, "x");
+  params.q = params.k = params.v = params.out = bsk_batched(params.q, 2, 1);
+  job near = job_new(*state, params);
+  job_fill(&near, &random);
+  assert_true(job_forward(&near) && job_backward(&near));
+
+  far_apart at = {near.on->context, NULL};
+  assert_ok(
+      bsk_alloc(at.context, FAR_STRIDE * 2 + FAR_OPERANDS * ENTRY_BYTES, (void **)&at.memory));
+  const tensor *tensors[FAR_OPERANDS] = {&near.q,   &near.k,   &near.v,   &near.d_out,
+                                         &near.out, &near.d_q, &near.d_k, &near.d_v};
+  job far = near;
+  tensor *moved[FAR_OPERANDS] = {&far.q,   &far.k,   &far.v,   &far.d_out,
+                                 &far.out, &far.d_q, &far.d_k, &far.d_v};
+  for (int i = 0; i < FAR_OPERANDS; i++) {
+    moved[i]->data = far_entry(at, i, 0);
+    for (int batch = 0; batch < 2; batch++) // the results start as copies of the inputs
+      assert_ok(bsk_copy(at.context, far_entry(at, i, batch),
+                         (char *)tensors[i % 4]->data + batch * ENTRY_BYTES, ENTRY_BYTES, NULL));
+  }
+  params = near.params;
+  params.q.batch_stride = FAR_STRIDE;
+  params.k = params.v = params.out = params.q;
+  assert_ok(bsk_attention_plan(at.context, &params, &far.forward));
+  assert_ok(bsk_attention_backward_plan(at.context, &params, &far.backward));
+  buffer scratch = job_workspace(&far);
+  job_launch_forward(&far, &scratch, NULL);
+  job_launch_backward(&far, &scratch, NULL);
+  for (int i = 4; i < FAR_OPERANDS; i++) expect_far_copy(at, i, tensors[i]);
+
+  buffer_free(&scratch);
+  bsk_plan_destroy(far.forward);
+  bsk_plan_destroy(far.backward);
+  bsk_free(at.context, at.memory);
+  job_free(&near);
+}
+
+#if BSK_WITH_CUDA
+// The replays share a workspace, so each must reset what the last one left there.
+static void replays_from_a_graph(void **state) {
+  if (!on_gpu(*state)) return;
+  job work = uniform_job(*state, pictured(128, 128, 128, "x"));
+  buffer scratch = job_workspace(&work);
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t replay;
+  assert_int_equal(cudaStreamCreate(&stream), cudaSuccess);
+  assert_int_equal(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  job_launch_forward(&work, &scratch, stream);
+  job_launch_backward(&work, &scratch, stream);
+  assert_int_equal(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  assert_int_equal(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
+  for (int value = 2; value <= 3; value++) {
+    tensor_fill(&work.v, value);
+    tensor_fill(&work.d_out, value);
+    assert_int_equal(cudaGraphLaunch(replay, stream), cudaSuccess);
+    assert_ok(bsk_wait(work.on->context, stream));
+    tensor_download(&work.out);
+    tensor_download(&work.d_v);
+    expect_rows(&work.out, 0, 128, value, 0);
+    expect_rows(&work.d_v, 0, 128, value, 0);
+  }
+  cudaGraphExecDestroy(replay);
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+  buffer_free(&scratch);
+  job_free(&work);
+}
+#endif
+
 // A window and two global tokens over 131,072 tokens. The values repeat, but not with the blocks.
 enum { LONG_TOKENS = 131072, LONG_PERIOD = 1009, LONG_SIZE = 8 };
 
@@ -213,7 +311,11 @@ int main(int argc, char **argv) {
       cmocka_unit_test(mask_beats_bias_and_dead_rows_are_zero),
       cmocka_unit_test(nan_follows_stored_blocks_only),
       cmocka_unit_test(batch_past_the_grid_limit),
+      cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(long_sequence),
+#if BSK_WITH_CUDA
+      cmocka_unit_test(replays_from_a_graph),
+#endif
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
 }

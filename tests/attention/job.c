@@ -102,14 +102,33 @@ static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
   .q = (work)->q.data, .k = (work)->k.data, .v = (work)->v.data, .mask = (work)->mask.data,        \
   .bias = (work)->bias.data, .query_lengths = upload_lengths((work), BSK_LENGTHS_QUERIES),         \
   .key_lengths = upload_lengths((work), BSK_LENGTHS_KEYS), .out = (work)->out.data,                \
-  .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch).data,                    \
-  .workspace_bytes = (scratch).bytes
+  .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch)->data,                   \
+  .workspace_bytes = (scratch)->bytes
+
+buffer job_workspace(const job *work) {
+  return buffer_new(
+      work->on->context,
+      bsk_plan_workspace_bytes(work->forward) + bsk_plan_workspace_bytes(work->backward), 16);
+}
+
+void job_launch_forward(const job *work, const buffer *scratch, bsk_stream stream) {
+  assert_ok(
+      bsk_attention(work->forward, BSK_ATTENTION_ARGS(SHARED_ARGUMENTS(work, scratch)), stream));
+}
+
+void job_launch_backward(const job *work, const buffer *scratch, bsk_stream stream) {
+  assert_ok(bsk_attention_backward(
+      work->backward,
+      BSK_ATTENTION_BACKWARD_ARGS(SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data,
+                                  .d_q = work->d_q.data, .d_k = work->d_k.data,
+                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data),
+      stream));
+}
 
 bool job_forward(job *work) {
   if (!work->forward) return false;
   buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->forward), 16);
-  assert_ok(
-      bsk_attention(work->forward, BSK_ATTENTION_ARGS(SHARED_ARGUMENTS(work, scratch)), NULL));
+  job_launch_forward(work, &scratch, NULL);
   buffer_free(&scratch);
   tensor_download(&work->out);
   tensor_download(&work->lse);
@@ -119,12 +138,7 @@ bool job_forward(job *work) {
 bool job_backward(job *work) {
   if (!work->backward) return false;
   buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->backward), 16);
-  assert_ok(bsk_attention_backward(
-      work->backward,
-      BSK_ATTENTION_BACKWARD_ARGS(SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data,
-                                  .d_q = work->d_q.data, .d_k = work->d_k.data,
-                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data),
-      NULL));
+  job_launch_backward(work, &scratch, NULL);
   buffer_free(&scratch);
   tensor_download(&work->d_q);
   tensor_download(&work->d_k);

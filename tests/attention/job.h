@@ -26,7 +26,15 @@ void job_free(job *work);
 // Normal inputs, a mask that hides a quarter, and NaN in every token past a valid length.
 void job_fill(job *work, rng *random);
 
-// Each downloads the results, and returns false if the pass has no plan.
+// Enough for either pass.
+buffer job_workspace(const job *work);
+
+// These two only launch.
+void job_launch_forward(const job *work, const buffer *scratch, bsk_stream stream);
+void job_launch_backward(const job *work, const buffer *scratch, bsk_stream stream);
+
+// Each runs with no more workspace than it needs, downloads the results, and returns false if the
+// pass has no plan.
 bool job_forward(job *work);
 bool job_backward(job *work);
 
