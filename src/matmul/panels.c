@@ -128,8 +128,12 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
   // In a fuller layout every group needs nearly all columns, whichever rows it has.
   if (bsk_layout_density(layout) * from->height < 4)
     bsk_match_rows(&from->matcher, from->starts, from->order, count, from->height);
-  for (int32_t first = 0; first < count; first += from->height)
-    add_group(from, from->order + first, bsk_min(from->height, count - first));
+  // The last two groups share their rows evenly, which leaves the workers a shorter last job.
+  for (int32_t first = 0, size; first < count; first += size) {
+    const int32_t left = count - first;
+    size = left <= from->height ? left : bsk_min((left + 1) / 2, from->height);
+    add_group(from, from->order + first, size);
+  }
 }
 
 // Full groups share panels best, but there should be a tile for every multiprocessor.
