@@ -42,6 +42,7 @@ tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
 cmocka = dependency('cmocka', method: 'pkg-config', required: tests_option)
 if cmocka.found()
   subdir('tests')
+  subdir('docs/examples')
 endif
 
 summary({'CUDA kernels': with_cuda, 'Hopper kernels': with_sm90, 'Tests': cmocka.found()}, bool_yn: true)

@@ -76,3 +76,17 @@ libbsk = library(
 bsk_dep = declare_dependency(link_with: libbsk, include_directories: public_includes)
 meson.override_dependency('bsk', bsk_dep)
 import('pkgconfig').generate(libbsk, description: 'Block-sparse CUDA kernels')
+
+if get_option('default_library') != 'static'
+  configure_file(
+    input: 'bsk-config.cmake.in',
+    output: 'bsk-config.cmake',
+    configuration: {
+      'includedir_from_libdir': import('fs').relative_to(
+        get_option('prefix') / get_option('includedir'),
+        get_option('prefix') / get_option('libdir'),
+      ),
+    },
+    install_dir: get_option('libdir') / 'cmake/bsk',
+  )
+endif

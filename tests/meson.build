@@ -51,3 +51,13 @@ programs = {
 foreach name, program_sources : programs
   test(name, executable('test_' + name, program_sources, dependencies: support), timeout: 600)
 endforeach
+
+test(
+  'robustness',
+  executable(
+    'test_robustness',
+    'robustness.c',
+    dependencies: [support, dependency('threads')],
+    link_args: '-Wl,--wrap=calloc,--wrap=realloc',
+  ),
+)
