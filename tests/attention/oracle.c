@@ -128,8 +128,7 @@ static void discard(const computation *as) {
   free(as->slopes);
 }
 
-// Holds both the largest error and the root mean square to twice the unfused one. An element counts
-// the unfused error as at least one rounding of its own value, which only luck avoids.
+// Holds both the largest error and the root mean square to twice the unfused one.
 static void compare(const char *name, const tensor *actual, const double *exact,
                     const double *unfused) {
   const bsk_type type = actual->operand.type;
@@ -142,7 +141,7 @@ static void compare(const char *name, const tensor *actual, const double *exact,
     squares += pow(actual->values[i] - exact[i], 2);
   }
   for (int64_t i = 0; i < actual->count; i++)
-    if (!agrees(actual->values[i], exact[i], 2 * fmax(largest, rounding_error(type, exact[i]))))
+    if (!agrees(actual->values[i], exact[i], 2 * largest))
       fail_test("%s of matrix %ld at (%ld, %ld) is %.9g, not %.9g; unfused errs by up to %g", name,
                 (long)(i / actual->cols / actual->rows), (long)(i / actual->cols % actual->rows),
                 (long)(i % actual->cols), actual->values[i], exact[i], largest);
