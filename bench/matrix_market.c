@@ -26,8 +26,8 @@ typedef struct reader {
 
 static const char spaces[] = " \t\r\n\f\v";
 
-__attribute__((format(printf, 2, 3))) static void describe_fault(reader *in, const char *format,
-                                                                 ...) {
+__attribute__((format(printf, 2, 3))) static void describe_fault(const reader *in,
+                                                                 const char *format, ...) {
   char *error = in->pattern->error;
   if (*error) return; // the first cause is the real one
   const int used = sprintf(error, "line %" PRId64 ": ", in->line_number ? in->line_number : 1);

@@ -80,7 +80,7 @@ def report(result: Result, target: Target, results: list[Result]) -> bool:
     verdict = f"  floor {floor:.2f} {'met' if ratio >= floor else 'MISSED'}" if floor else ""
     peers = ", ".join(f"{peer} {time:.4f}" for peer, time in result["peers"].items())
     print(f"{row} {ratio:6.2f}x {name}{verdict}  [{peers}]", flush=True)
-    return ratio >= floor
+    return bool(ratio >= floor)
 
 
 def read_targets(path: Path | None) -> dict[str, Target]:

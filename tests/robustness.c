@@ -9,7 +9,10 @@ void *__real_calloc(size_t count, size_t bytes), *__wrap_calloc(size_t count, si
 void *__real_realloc(void *memory, size_t bytes), *__wrap_realloc(void *memory, size_t bytes);
 
 static _Thread_local int allocations_left = -1;
-static bool fails_now(void) { return allocations_left >= 0 && allocations_left-- == 0; }
+static bool fails_now(void) {
+  if (allocations_left < 0) return false;
+  return allocations_left-- == 0;
+}
 
 void *__wrap_calloc(size_t count, size_t bytes) {
   return fails_now() ? NULL : __real_calloc(count, bytes);

@@ -126,7 +126,7 @@ template <class S, class In>
 BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS], uint32_t stage,
                                int row, int col) {
   constexpr int SLICES = S::DEPTH / 32, HALVES = In::IS_FP8 ? 2 : 1;
-#pragma unroll(In::IS_FP8 ? 1 : SLICES)
+#pragma unroll In::IS_FP8 ? 1 : SLICES
   for (int step = 0; step < SLICES * HALVES; step++) {
     const int slice = step / HALVES;
     Fragment a[S::PATCHES_DOWN], b, loaded;

@@ -46,7 +46,7 @@ public:
     float4 *own = sums_of(piece.part);
 #pragma unroll
     for (int i = 0; i < SUMS; i += 4)
-      __stcg(own + i / 4 * WARP, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+      own[i / 4 * WARP] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
     if (split.phase == BSK_SPLIT_STORE) return false;
 
     __threadfence();

@@ -179,6 +179,6 @@ bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_str
 
   bsk_product product = make_product(planned, &run, &given);
   if (product.piece_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
-  return splits ? launch_split(planned, &product, given.workspace, stream)
-                : launch(planned, &product, stream);
+  return splits && given.workspace ? launch_split(planned, &product, given.workspace, stream)
+                                   : launch(planned, &product, stream);
 }
