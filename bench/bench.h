@@ -54,6 +54,7 @@ typedef struct bench_family {
 extern const bench_family matmul_family;
 extern const bench_family attention_family;
 extern const bench_family memory_family;
+extern const bench_family two_four_family;
 
 // The case that --matrix runs.
 bench_case matrix_file_case(const char *path);

@@ -79,14 +79,31 @@ static bool clear_padding(bench *on, const bench_matrix *matrix) {
   return true;
 }
 
-bool random_matrix(bench *on, bsk_operand operand, bench_matrix *matrix) {
-  *matrix = (bench_matrix){.operand = operand, .phase = random_below(PERIOD)};
+static bool random_uncompressed(bench *on, bsk_operand operand, bench_matrix *matrix) {
+  *matrix = (bench_matrix){.operand = operand, .phase = random_below(PERIOD), .source = operand};
   const float *pool = pool_of(operand.type);
   const size_t size = bsk_type_size(operand.type), before_wrap = PERIOD - matrix->phase;
   char *period = bench_host_array(on, PERIOD, size);
   BENCH_TRY(bsk_from_floats(operand.type, pool + matrix->phase, before_wrap, period));
   BENCH_TRY(bsk_from_floats(operand.type, pool, matrix->phase, period + before_wrap * size));
   return tiled_matrix(on, period, PERIOD * size, matrix) && clear_padding(on, matrix);
+}
+
+bool random_matrix(bench *on, bsk_operand operand, bench_matrix *matrix) {
+  if (operand.format != BSK_FORMAT_2_4_V1) return random_uncompressed(on, operand, matrix);
+  const bsk_operand source =
+      bsk_batched(operand.layout ? bsk_sparse(operand.layout, operand.type)
+                                 : bsk_dense(operand.rows, operand.cols, operand.type),
+                  operand.batch, operand.heads);
+  if (!random_uncompressed(on, source, matrix)) return false;
+  const void *values = matrix->data;
+  matrix->operand = operand;
+  bsk_plan *plan;
+  BENCH_TRY(bsk_compress_plan(on->context, BSK_COMPRESSION(.in = source, .out = operand), &plan));
+  bench_own_plan(on, plan);
+  if (!bench_alloc(on, bsk_operand_bytes(operand), &matrix->data)) return false;
+  BENCH_TRY(bsk_compress(plan, BSK_TWO_FOUR_ARGS(.in = values, .out = matrix->data), NULL));
+  return true;
 }
 
 bool poisoned_matrix(bench *on, bsk_operand operand, bench_matrix *matrix) {
@@ -108,9 +125,21 @@ int64_t element_offset(const bsk_operand *operand, int64_t which, int64_t row, i
   return block < 0 ? -1 : matrix + (block * side + y % side) * side + x % side;
 }
 
-double random_element(const bench_matrix *matrix, int64_t which, int64_t row, int64_t col) {
-  const int64_t offset = element_offset(&matrix->operand, which, row, col);
+static double source_element(const bench_matrix *matrix, int64_t which, int64_t row, int64_t col) {
+  const int64_t offset = element_offset(&matrix->source, which, row, col);
   return offset < 0 ? 0 : pool_of(matrix->operand.type)[(matrix->phase + offset) % PERIOD];
+}
+
+double random_element(const bench_matrix *matrix, int64_t which, int64_t row, int64_t col) {
+  const double value = source_element(matrix, which, row, col);
+  if (matrix->operand.format != BSK_FORMAT_2_4_V1) return value;
+  const int64_t length = matrix->operand.type == BSK_F32 ? 2 : 4, first = col / length * length;
+  int winners = 0;
+  for (int64_t other = first; other < first + length && other < matrix->operand.cols; other++) {
+    const double margin = fabs(source_element(matrix, which, row, other)) - fabs(value);
+    winners += margin > 0 || (margin == 0 && other < col);
+  }
+  return winners < length / 2 ? value : 0;
 }
 
 bool read_element(bench *on, const bench_matrix *matrix, int64_t offset, double *value) {

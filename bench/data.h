@@ -7,7 +7,8 @@
 typedef struct bench_matrix {
   bsk_operand operand;
   void *data;
-  int64_t phase; // where in the pool it starts
+  int64_t phase;      // where in the pool it starts
+  bsk_operand source; // what lies over the pool: the operand itself, or what it was compressed from
 } bench_matrix;
 
 // Extents after transposition, as rows and columns are counted below.
@@ -29,7 +30,7 @@ bool poisoned_matrix(bench *on, bsk_operand operand, bench_matrix *matrix);
 // An element's offset, or -1 in an absent block.
 int64_t element_offset(const bsk_operand *operand, int64_t which, int64_t row, int64_t col);
 
-// What random_matrix put there; 0 in an absent block.
+// What random_matrix put there; 0 in an absent block, and where compression dropped it.
 double random_element(const bench_matrix *matrix, int64_t which, int64_t row, int64_t col);
 
 // What the device holds at an offset now.

@@ -13,6 +13,7 @@ static const bench_family *const families[] = {
     &matmul_family,
     &attention_family,
     &memory_family,
+    &two_four_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

@@ -86,14 +86,6 @@ static bsk_operand sparse(const bench_case *problem, const bsk_layout *layout, b
   return bsk_batched(bsk_sparse(layout, type), problem->batch, 1);
 }
 
-// Rows are padded to 16 bytes, as a caller who wants speed would do.
-static bsk_operand dense(const bench_case *problem, int64_t rows, int64_t cols, bsk_type type) {
-  bsk_operand operand = bsk_dense(rows, cols, type);
-  const int64_t per_chunk = 16 / bsk_type_size(type);
-  operand.row_stride = (cols + per_chunk - 1) / per_chunk * per_chunk;
-  return bsk_batched(operand, problem->batch, 1);
-}
-
 static bool measure(bench *on, bsk_operand a, bsk_operand b, bsk_operand out,
                     bench_result *result) {
   const bsk_precision precision = a.type == BSK_F32 ? BSK_PRECISION_TF32 : BSK_PRECISION_FULL;
@@ -107,9 +99,10 @@ static bool sparse_times_dense(bench *on, const bench_case *problem, bench_resul
   const bsk_type type = problem->type;
   const bool is_16_bit = bsk_type_size(type) == 2; // the others need k contiguous
   const bsk_operand a = sparse(problem, layout, type);
-  const bsk_operand b = is_16_bit ? dense(problem, a.cols, problem->n, type)
-                                  : bsk_transposed(dense(problem, problem->n, a.cols, type));
-  if (!measure(on, a, b, dense(problem, a.rows, problem->n, output_type(type)), result))
+  const bsk_operand b = is_16_bit
+                            ? dense_operand(problem, a.cols, problem->n, type)
+                            : bsk_transposed(dense_operand(problem, problem->n, a.cols, type));
+  if (!measure(on, a, b, dense_operand(problem, a.rows, problem->n, output_type(type)), result))
     return false;
   if (!on->on_gpu || !is_16_bit || problem->batch > 1 || !result->blocks) return true;
   result->peer.name = "cusparse-bell";
@@ -119,16 +112,17 @@ static bool sparse_times_dense(bench *on, const bench_case *problem, bench_resul
 static bool dense_times_sparse(bench *on, const bench_case *problem, bench_result *result) {
   bsk_layout *layout = NULL;
   return make_layout(on, problem, result, &layout) &&
-         measure(on, dense(problem, problem->n, problem->k, problem->type),
+         measure(on, dense_operand(problem, problem->n, problem->k, problem->type),
                  bsk_transposed(sparse(problem, layout, problem->type)),
-                 dense(problem, problem->n, problem->m, output_type(problem->type)), result);
+                 dense_operand(problem, problem->n, problem->m, output_type(problem->type)),
+                 result);
 }
 
 static bool sampled(bench *on, const bench_case *problem, bench_result *result) {
   bsk_layout *layout = NULL;
   return make_layout(on, problem, result, &layout) &&
-         measure(on, dense(problem, problem->m, problem->n, problem->type),
-                 bsk_transposed(dense(problem, problem->k, problem->n, problem->type)),
+         measure(on, dense_operand(problem, problem->m, problem->n, problem->type),
+                 bsk_transposed(dense_operand(problem, problem->k, problem->n, problem->type)),
                  sparse(problem, layout, output_type(problem->type)), result);
 }
 

@@ -10,6 +10,7 @@ bench_sources = files(
   'report.c',
   'resources.c',
   'timing.c',
+  'two_four.c',
   with_cuda ? 'vendor.c' : 'no_vendor.c',
 )
 

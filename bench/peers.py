@@ -31,12 +31,12 @@ def run_bench(program: Path, arguments: list[str], pattern_dir: Path) -> list[Re
 def time_peers(result: Result, pattern_dir: Path) -> None:
     """Adds each Python peer's time to the result. One that cannot run is named and left out."""
     # Imported here, so that --no-python needs no PyTorch.
-    from python_peers import attention, matmul, memory
+    from python_peers import attention, matmul, memory, two_four
     from python_peers.common import Case
 
     fields = {key: result[key] for key in ("rows", "cols", "n", "batch", "block", "type")}
     case = Case(name=result["case"], pattern_dir=pattern_dir, **fields)
-    for family in (attention, matmul, memory):
+    for family in (attention, matmul, memory, two_four):
         for name, peer in family.peers(case).items():
             try:
                 result["peers"][name] = peer(case)

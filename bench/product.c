@@ -17,6 +17,13 @@ bsk_type output_type(bsk_type input) {
   return input == BSK_I8 ? BSK_I32 : bsk_type_size(input) == 1 ? BSK_BF16 : input;
 }
 
+bsk_operand dense_operand(const bench_case *problem, int64_t rows, int64_t cols, bsk_type type) {
+  bsk_operand operand = bsk_dense(rows, cols, type);
+  const int64_t per_chunk = 16 / bsk_type_size(type);
+  operand.row_stride = (cols + per_chunk - 1) / per_chunk * per_chunk;
+  return bsk_batched(operand, problem->batch, 1);
+}
+
 static bool call_matmul(const void *closure) {
   const product *call = closure;
   BENCH_TRY(bsk_matmul(call->plan, &call->args, NULL));

@@ -9,3 +9,6 @@ bool measure_product(bench *on, bsk_matmul_params params, bench_result *result);
 
 // The output type that a case with these inputs uses.
 bsk_type output_type(bsk_type input);
+
+// A batch of the case's size. Rows are padded to 16 bytes, as a caller who wants speed would do.
+bsk_operand dense_operand(const bench_case *problem, int64_t rows, int64_t cols, bsk_type type);

@@ -19,12 +19,14 @@ portable_sources = files(
   'rows/softmax.cu',
   'survey/survey.cu',
   'tiles/transfer.cu',
+  'two_four/generic.cu',
 )
 
 sm90_sources = files(
   'attention/sm90_d_keys.cu',
   'attention/sm90_d_queries.cu',
   'attention/sm90_forward.cu',
+  'matmul/sm90_compressed.cu',
   'matmul/sm90_direct.cu',
   'matmul/sm90_panel.cu',
   'matmul/sm90_tile.cu',

@@ -28,6 +28,7 @@ sources = files(
   'layout/layout.c',
   'layout/patterns.c',
   'layout/random.c',
+  'matmul/compressed.c',
   'matmul/cpu.c',
   'matmul/gathers.c',
   'matmul/matching.c',
@@ -57,6 +58,7 @@ sources = files(
   'tiles/dispatch.c',
   'tiles/tiling.c',
   'tiles/transfer.c',
+  'two_four/two_four.c',
 )
 
 libbsk = library(

@@ -9,6 +9,7 @@ support = declare_dependency(
   link_with: [
     static_library(
       'support',
+      'support/bricks.c',
       'support/harness.c',
       'support/numbers.c',
       'support/tensor.c',
@@ -46,6 +47,9 @@ programs = {
   'memory_softmax': ['memory/softmax.c', 'memory/variety.c'],
   'memory_survey': ['memory/survey.c', 'memory/variety.c'],
   'operand': ['operand.c'],
+  'two_four': ['two_four/formats.c'],
+  'two_four_planning': ['two_four/planning.c'],
+  'two_four_products': ['two_four/products.c', 'matmul/trial.c'],
 }
 
 foreach name, program_sources : programs

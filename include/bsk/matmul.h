@@ -4,6 +4,9 @@
  * absent block of an input is never multiplied, and an absent block of the output is not written.
  * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run.
  *
+ * One input may be compressed 2:4, with its groups along k: A as stored, or B transposed. The
+ * elements that it dropped are never multiplied, and it fixes its two extents as a layout does.
+ *
  *     A and B            out
  *     f16 or bf16        the same type, or f32
  *     f32                f32

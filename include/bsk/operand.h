@@ -9,7 +9,10 @@ BSK_BEGIN_DECLS
 typedef enum bsk_format {
   BSK_NO_FORMAT = 0, /* an optional operand that was left out */
   BSK_FORMAT_DENSE = 1,
-  BSK_FORMAT_BLOCKS = 2
+  BSK_FORMAT_BLOCKS = 2,
+  /* Compressed 2:4, with or without blocks: see two_four.h. The meaning of its bytes is fixed for
+   * good, and another encoding would get another number, so store this one beside them. */
+  BSK_FORMAT_2_4_V1 = 3
 } bsk_format;
 
 typedef enum bsk_orientation { BSK_AS_STORED = 0, BSK_TRANSPOSED = 1 } bsk_orientation;
@@ -26,7 +29,7 @@ typedef struct bsk_operand {
   bsk_type type;
   bsk_orientation orientation;
   int32_t alignment;        /* in bytes, that each run's pointer promises; below 16 is slower */
-  const bsk_layout *layout; /* NULL if dense */
+  const bsk_layout *layout; /* NULL if there are no blocks */
   int64_t batch, heads, rows, cols;
   int64_t batch_stride, head_stride;
   int64_t row_stride; /* dense only; fastest as a multiple of 16 bytes */
@@ -38,6 +41,11 @@ BSK_API bsk_operand bsk_dense(int64_t rows, int64_t cols, bsk_type type);
 
 /* The packed values of a layout, aligned to 16 bytes. */
 BSK_API bsk_operand bsk_sparse(const bsk_layout *layout, bsk_type type);
+
+/* The compressed form of a dense or sparse operand, with groups along the rows as they are stored.
+ * `format` is BSK_FORMAT_2_4_V1. The batch is kept, without gaps; other strides between matrices
+ * must be multiples of 16 bytes, as must the alignment. */
+BSK_API bsk_operand bsk_compressed(bsk_operand operand, bsk_format format);
 
 /* The same memory, read or written as its transpose. */
 BSK_API bsk_operand bsk_transposed(bsk_operand operand);

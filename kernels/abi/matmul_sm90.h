@@ -42,7 +42,10 @@ typedef struct bsk_sm90_product {
   bool whole_panels; // `b` moves a panel at once; if MN-major, its strips stand in for the heads
   bool has_inputs;   // `a` and `b` are valid: neither input is empty
   bool staged;       // `out` is valid: results leave through shared memory and TMA
+  bool staged_words; // the same for 32-bit results, in boxes of 16 rows by BSK_WORD_BOX_COLS
 } bsk_sm90_product;
+
+enum { BSK_WORD_BOX_COLS = 32 };
 
 // TMA moves dense operands in strips of this many rows of A or columns of B.
 enum { BSK_STRIP = 64 };

@@ -2,7 +2,7 @@
 // folded into strides, and a layout is three arrays in the device's memory.
 #pragma once
 
-#include <bsk/types.h>
+#include <bsk/operand.h>
 
 #include "abi/kernel.h"
 
@@ -11,6 +11,7 @@ typedef struct bsk_view {
   int64_t row_stride, col_stride;    // inside a block, if there are blocks
   int64_t batch_stride, head_stride; // 0 at a level that broadcasts
   bsk_type type;
+  bsk_format format; // abi/bricks.h addresses a compressed one
 
   int32_t block;                 // 0 if dense; the rest is then unused
   int32_t batch_rows, head_rows; // stacked block rows from one pattern to the next, or 0

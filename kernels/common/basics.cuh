@@ -37,6 +37,12 @@ BSK_DEVICE void store_shared(uint32_t address, uint32_t value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }
 
+// At an address aligned to 8 bytes.
+BSK_DEVICE void store_shared(uint32_t address, uint32_t first, uint32_t second) {
+  asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second)
+               : "memory");
+}
+
 // A hint, so the address need not be valid.
 BSK_DEVICE void prefetch(const void *global) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(global));

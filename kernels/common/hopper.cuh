@@ -113,6 +113,23 @@ BSK_DEVICE void bulk_load(uint32_t target, const void *source, uint32_t bytes, B
                : "memory");
 }
 
+// For bytes that are read once, which should not push others out of L2.
+BSK_DEVICE void bulk_load_once(uint32_t target, const void *source, uint32_t bytes, Barrier full) {
+  asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+               "  cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               "  [%0], [%1], %2, [%3], policy; }" ::"r"(target),
+               "l"(source), "r"(bytes), "r"(full.address)
+               : "memory");
+}
+
+BSK_DEVICE void bulk_multicast(uint32_t target, const void *source, uint32_t bytes, Barrier full,
+                               uint16_t ranks) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(target),
+               "l"(source), "r"(bytes), "r"(full.address), "h"(ranks)
+               : "memory");
+}
+
 BSK_DEVICE void tma_store(const bsk_tensor_map &map, Corner at, uint32_t source) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
                " [%0, {%1, %2, %3, %4}], [%5];" ::"l"(&map),

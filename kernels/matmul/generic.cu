@@ -2,19 +2,28 @@
 //
 // A thread block computes one 16 x 16 patch of the output, a thread one element. For each 16 of k
 // that both inputs store, the block converts their two patches to floats in shared memory.
+#include "abi/bricks.h"
 #include "matmul/activation.cuh"
 
 namespace bsk {
 namespace {
 
-// Element (y, x) of the patch at (row, k), or 0 outside the matrix.
-BSK_DEVICE float load_input(const bsk_product &product, const bsk_view &input, const void *data,
-                            const bsk_tile &tile, int64_t row, int64_t k) {
-  if (row >= input.rows || k >= input.cols) return 0;
-  const float value =
-      load_float(input.type, data, bsk_view_locate(&input, tile.batch, tile.head, row, k));
+struct Element {
+  float value;
+  bool dropped; // by compression
+};
+
+// Zero outside the matrix.
+BSK_DEVICE Element load_input(const bsk_product &product, const bsk_view &input, const void *data,
+                              const bsk_tile &tile, int64_t row, int64_t k) {
+  if (row >= input.rows || k >= input.cols) return {0, false};
+  const uint8_t *corner =
+      static_cast<const uint8_t *>(data) + bsk_locate_corner(&input, tile.batch, tile.head, row, k);
+  const int at = bsk_view_is_compressed(&input) ? bsk_locate_kept(input.type, corner, row, k) : 0;
+  if (at < 0) return {0, true};
+  const float value = load_float(input.type, corner, at);
   const bool cut = product.precision == BSK_PRECISION_TF32;
-  return cut ? __uint_as_float(__float_as_uint(value) & 0xffffe000) : value;
+  return {cut ? __uint_as_float(__float_as_uint(value) & 0xffffe000) : value, false};
 }
 
 BSK_DEVICE void store_result(const bsk_product &product, const bsk_tile &tile, int64_t row,
@@ -45,7 +54,8 @@ BSK_DEVICE void store_result(const bsk_product &product, const bsk_tile &tile, i
 
 __global__ void __launch_bounds__(BSK_PATCH *BSK_PATCH)
     multiply(const __grid_constant__ bsk_product product) {
-  __shared__ float a[BSK_PATCH][BSK_PATCH + 1], b[BSK_PATCH][BSK_PATCH + 1];
+  __shared__ Element a[BSK_PATCH][BSK_PATCH + 1];
+  __shared__ float b[BSK_PATCH][BSK_PATCH + 1];
   const int y = threadIdx.x / BSK_PATCH, x = threadIdx.x % BSK_PATCH;
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
   const int64_t row = tile.row * BSK_PATCH, col = tile.col * BSK_PATCH;
@@ -55,10 +65,11 @@ __global__ void __launch_bounds__(BSK_PATCH *BSK_PATCH)
   for (int64_t k = bsk_next_common(&product, &tile, 0); k < product.a.cols;
        k = bsk_next_common(&product, &tile, k + BSK_PATCH)) {
     a[y][x] = load_input(product, product.a, product.a_data, tile, row + y, k + x);
-    b[y][x] = load_input(product, product.b, product.b_data, tile, col + y, k + x);
+    b[y][x] = load_input(product, product.b, product.b_data, tile, col + y, k + x).value;
     __syncthreads();
     float patch_sum = 0; // exact for i8: 16 products stay below 2^24
-    for (int i = 0; i < BSK_PATCH; i++) patch_sum += a[y][i] * b[x][i];
+    for (int i = 0; i < BSK_PATCH; i++)
+      if (!a[y][i].dropped) patch_sum += a[y][i].value * b[x][i];
     sum += patch_sum;
     exact_sum += __float2int_rn(patch_sum);
     __syncthreads();

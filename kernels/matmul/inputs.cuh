@@ -31,9 +31,11 @@ BSK_DEVICE int element_bytes(bsk_type type) {
   return type == BSK_F32 ? 4 : type == BSK_F16 || type == BSK_BF16 ? 2 : 1;
 }
 
-template <bsk_type TYPE, class Body>
+template <bsk_type TYPE, bool COMPRESSED, class Body>
 BSK_DEVICE void with_majors(const bsk_product &product, Body body) {
-  if (product.a_is_k_major && product.b_is_k_major)
+  if constexpr (COMPRESSED)
+    product.b_is_k_major ? body(Inputs<TYPE>{}) : body(Inputs<TYPE, TYPE, Major::K, Major::MN>{});
+  else if (product.a_is_k_major && product.b_is_k_major)
     body(Inputs<TYPE, TYPE, Major::K, Major::K>{});
   else if (product.a_is_k_major)
     body(Inputs<TYPE, TYPE, Major::K, Major::MN>{});
@@ -46,12 +48,12 @@ BSK_DEVICE void with_majors(const bsk_product &product, Body body) {
 // How much of the range of types a kernel takes.
 enum class Types { NO_8_BIT, NO_FP8, ANY_FP8_AS_ONE, ALL };
 
-// Calls `body` with the Inputs of a product.
-template <Types TYPES, class Body>
+// Calls `body` with the Inputs of a product. A COMPRESSED A always has k contiguous.
+template <Types TYPES, bool COMPRESSED = false, class Body>
 BSK_DEVICE void with_inputs(const bsk_product &product, Body body) {
   const bsk_type a = product.a.type, b = product.b.type;
-  if (a == BSK_BF16) return with_majors<BSK_BF16>(product, body);
-  if (a == BSK_F16) return with_majors<BSK_F16>(product, body);
+  if (a == BSK_BF16) return with_majors<BSK_BF16, COMPRESSED>(product, body);
+  if (a == BSK_F16) return with_majors<BSK_F16, COMPRESSED>(product, body);
   if (a == BSK_F32 || TYPES == Types::NO_8_BIT) return body(Inputs<BSK_F32>{});
   if constexpr (TYPES != Types::NO_8_BIT)
     if (a == BSK_I8 || TYPES == Types::NO_FP8) return body(Inputs<BSK_I8>{});

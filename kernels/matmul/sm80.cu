@@ -3,7 +3,9 @@
 // A thread block computes one tile, which lies within one block of each sparse operand; each warp
 // takes a rectangle of it. Shared memory is a ring of stages, each with DEPTH bytes of k of both
 // inputs. All threads copy and all multiply, with one __syncthreads a step. Whatever lies beyond a
-// matrix or a run is filled with zeros in both inputs.
+// matrix or a run is filled with zeros in both inputs. A compressed A is copied as it is, one
+// brick for each 64 rows, and multiplied with mma.sp.
+#include "abi/matmul_compressed.h"
 #include "common/ampere.cuh"
 #include "matmul/inputs.cuh"
 #include "matmul/runs.cuh"
@@ -13,14 +15,17 @@ namespace bsk {
 namespace {
 
 template <int TILE_ROWS, int TILE_COLS, int DOWN, int ACROSS, int DEPTH_BYTES, int STAGE_COUNT,
-          int RESIDENT_BLOCKS>
+          int RESIDENT_BLOCKS, bool A_IS_COMPRESSED = false>
 struct Shape {
   static constexpr int ROWS = TILE_ROWS, COLS = TILE_COLS, DEPTH = DEPTH_BYTES;
   static constexpr int WARPS_ACROSS = ACROSS, WARPS = DOWN * ACROSS, THREADS = WARPS * WARP;
   static constexpr int PATCHES_DOWN = ROWS / DOWN / BSK_PATCH;     // per warp
   static constexpr int PATCHES_ACROSS = COLS / ACROSS / BSK_PATCH; // per warp
   static constexpr int SUMS = PATCHES_DOWN * PATCHES_ACROSS * PATCH_VALUES;
-  static constexpr int STAGES = STAGE_COUNT, STAGE_BYTES = (ROWS + COLS) * DEPTH;
+  static constexpr bool COMPRESSED = A_IS_COMPRESSED;
+  static constexpr int B_AT =
+      COMPRESSED ? ROWS / BSK_BRICK_ROWS * BSK_LARGEST_BRICK_BYTES : ROWS * DEPTH;
+  static constexpr int STAGES = STAGE_COUNT, STAGE_BYTES = B_AT + COLS * DEPTH;
   static constexpr int RESIDENTS = RESIDENT_BLOCKS; // per multiprocessor; it caps the registers
 };
 
@@ -72,7 +77,7 @@ enum class Side { A, B };
 template <class S, Side SIDE, Major MAJOR>
 BSK_DEVICE void load_fragment(Fragment &to, uint32_t stage, int first, int slice) {
   constexpr int EXTENT = SIDE == Side::A ? S::ROWS : S::COLS;
-  const uint32_t input = stage + (SIDE == Side::A ? 0 : S::ROWS * S::DEPTH);
+  const uint32_t input = stage + (SIDE == Side::A ? 0 : S::B_AT);
   const int lane = lane_index(), odd = lane / 8 % 2, high = lane / 16;
   const int row = first + 8 * (SIDE == Side::A ? odd : high),
             k_half = 2 * slice + (SIDE == Side::A ? high : odd);
@@ -148,6 +153,105 @@ BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS
   }
 }
 
+// Bricks beyond the matrix repeat the first, so that all codes are valid. They reach no output.
+template <class S, class In>
+BSK_DEVICE void copy_bricks(uint32_t target, const bsk_product &product, int64_t matrix,
+                            int64_t offset, int rows_left) {
+  const bsk_brick brick = bsk_brick_of(In::A_TYPE);
+  const char *first =
+      static_cast<const char *>(product.a_data) + matrix * brick.size + 16 * threadIdx.x;
+#pragma unroll
+  for (int row = 0; row < S::ROWS; row += BSK_BRICK_ROWS, target += BSK_LARGEST_BRICK_BYTES) {
+    const int64_t down = row < rows_left ? row * product.a.row_stride : 0;
+    const char *source = first + bsk_brick_offset(brick, offset - matrix + down);
+#pragma unroll
+    for (int byte = 0; byte < BSK_LARGEST_BRICK_BYTES; byte += 16 * S::THREADS)
+      if (byte + 16 * static_cast<int>(threadIdx.x) < brick.bytes)
+        copy_async(target + byte + 16 * threadIdx.x, source + byte);
+  }
+}
+
+// The lane's pair of fp8 values among the eight at `address`, as f16. Codes depend on the order of
+// k, so `widen` will not do.
+BSK_DEVICE uint32_t load_widened(uint32_t address, bsk_type type) {
+  const uint32_t four = load_shared(address + (lane_index() & 2) * 2);
+  return widen_pair(__byte_perm(four, 0, lane_index() % 2 ? 0x3424 : 0x1404), type);
+}
+
+// Sixteen rows of a brick, over one instruction's k.
+template <class In, int HALF> struct KeptFragment {
+  Fragment values;
+  uint32_t codes;
+
+  BSK_DEVICE void load(uint32_t stage, int tile_row, bsk_type type) {
+    constexpr int CHUNK = BSK_BRICK_ROWS * BSK_CHUNK_BYTES;
+    const int lane = lane_index(), row = tile_row % BSK_BRICK_ROWS;
+    const uint32_t brick = stage + tile_row / BSK_BRICK_ROWS * BSK_LARGEST_BRICK_BYTES;
+    const uint32_t word = brick + bsk_brick_of(In::A_TYPE).value_bytes + 8 * row + 4 * lane;
+    if constexpr (In::IS_FP8) {
+#pragma unroll
+      for (int i = 0; i < 4; i++)
+        values[i] = load_widened(brick + HALF * CHUNK +
+                                     (row + lane / 4 + i % 2 * 8) * BSK_CHUNK_BYTES + i / 2 * 8,
+                                 type);
+      // An 8-bit type's word has one row's codes, and f16's has half of each of two rows'.
+      codes =
+          __byte_perm(load_shared(word & ~4), load_shared(word | 4), lane % 2 ? 0x7632 : 0x5410);
+    } else {
+      load_matrices<false>(values, brick + (2 * HALF + lane / 16) * CHUNK +
+                                       (row + lane % 16) * BSK_CHUNK_BYTES);
+      codes = load_shared(word);
+    }
+  }
+
+  BSK_DEVICE void multiply(float *sums, const Fragment &b) const {
+    if constexpr (In::A_TYPE == BSK_I8) {
+      int32_t integers[4];
+      for (int i = 0; i < 4; i++) integers[i] = __float_as_int(sums[i]);
+      sparse_mma<BSK_I8, HALF>(integers, values, b, codes);
+      for (int i = 0; i < 4; i++) sums[i] = as_bits(integers[i]);
+    } else {
+      sparse_mma<(In::IS_FP8 ? BSK_F16 : In::A_TYPE), HALF>(sums, values, b, codes);
+    }
+  }
+};
+
+// A brick is two instructions deep, or one in i8.
+template <class S, class In, int HALF = 0>
+BSK_DEVICE void multiply_bricks(const bsk_product &product, float (&sums)[S::SUMS], uint32_t stage,
+                                int row, int col) {
+  KeptFragment<In, HALF> a[S::PATCHES_DOWN];
+#pragma unroll
+  for (int y = 0; y < S::PATCHES_DOWN; y++) a[y].load(stage, row + 16 * y, product.a.type);
+#pragma unroll
+  for (int x = 0; x < S::PATCHES_ACROSS; x++) {
+    Fragment b[2];
+#pragma unroll
+    for (int slice = 0; slice < 2; slice++)
+      if constexpr (In::IS_FP8)
+        for (int i = 0; i < 4; i++)
+          b[slice][i] = load_widened(place<S::DEPTH>(stage + S::B_AT,
+                                                     col + 16 * x + i / 2 * 8 + lane_index() / 4,
+                                                     32 * HALF + 16 * slice + i % 2 * 8),
+                                     product.b.type);
+      else
+        load_fragment<S, Side::B, In::B_MAJOR>(b[slice], stage, col + 16 * x, 2 * HALF + slice);
+#pragma unroll
+    for (int y = 0; y < S::PATCHES_DOWN; y++) {
+      float *patch = sums + (y * S::PATCHES_ACROSS + x) * PATCH_VALUES;
+      a[y].multiply(patch, {b[0][0], b[0][1], b[1][0], b[1][1]});
+      a[y].multiply(patch + 4, {b[0][2], b[0][3], b[1][2], b[1][3]});
+    }
+  }
+  if constexpr (HALF == 0 && In::A_TYPE != BSK_I8)
+    multiply_bricks<S, In, 1>(product, sums, stage, row, col);
+}
+
+// The k of one step.
+template <class S> BSK_DEVICE int depth_of(bsk_type type) {
+  return S::COMPRESSED ? bsk_brick_of(type).cols : S::DEPTH / element_bytes(type);
+}
+
 template <class S> BSK_DEVICE int warp_row() {
   return threadIdx.x / WARP / S::WARPS_ACROSS * S::PATCHES_DOWN * BSK_PATCH;
 }
@@ -156,10 +260,11 @@ template <class S> BSK_DEVICE int warp_col() {
 }
 
 template <class S, class In>
-BSK_DEVICE void multiply_tile(const bsk_product &product, Runs &runs, int rows_left, int cols_left,
-                              float (&sums)[S::SUMS]) {
+BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile, Runs &runs,
+                              int rows_left, int cols_left, float (&sums)[S::SUMS]) {
   extern __shared__ __align__(128) char shared[];
   constexpr int SIZE = In::ELEMENT_BYTES;
+  const int depth = depth_of<S>(In::A_TYPE);
   const auto stage = [&](uint32_t step) {
     return shared_address(shared) + step % S::STAGES * S::STAGE_BYTES;
   };
@@ -175,21 +280,29 @@ BSK_DEVICE void multiply_tile(const bsk_product &product, Runs &runs, int rows_l
     }
     if (copies) {
       const uint32_t target = stage(copied++);
-      // ptxas 13.0 emits an illegal instruction for a copy with a policy whose target has a
-      // warp-uniform term. Passing it through a shuffle hides that.
-      if constexpr (S::COLS <= 32)
+      if constexpr (S::COMPRESSED)
+        copy_bricks<S, In>(target, product, bsk_view_matrix(&product.a, tile.batch, tile.head),
+                           runs.a_at, rows_left);
+      else if constexpr (S::COLS <= 32)
+        // ptxas 13.0 emits an illegal instruction for a copy with a policy whose target has a
+        // warp-uniform term. Passing it through a shuffle hides that.
         copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(
             __shfl_xor_sync(ALL_LANES, target + (threadIdx.x >> 10), 1), product.a, product.a_data,
             runs.a_at, rows_left, runs.length, a_policy);
       else
         copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(target, product.a, product.a_data, runs.a_at,
                                                   rows_left, runs.length);
-      copy_input<S, S::COLS, In::B_MAJOR, SIZE>(target + S::ROWS * S::DEPTH, product.b,
-                                                product.b_data, runs.b_at, cols_left, runs.length);
-      runs.advance(S::DEPTH / SIZE);
+      copy_input<S, S::COLS, In::B_MAJOR, SIZE>(
+          target + S::B_AT, product.b, product.b_data, runs.b_at, cols_left,
+          S::COMPRESSED ? min(runs.length, depth) : runs.length);
+      runs.advance(depth);
     }
     copy_commit();
-    if (step >= 0) multiply_stage<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
+    if (step < 0) continue;
+    if constexpr (S::COMPRESSED)
+      multiply_bricks<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
+    else
+      multiply_stage<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
   }
 }
 
@@ -202,10 +315,10 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
   const int cols_left = static_cast<int>(product.out.cols) - col;
   if (!has_work(product.split, *tile.piece) || (rows_left <= 0 && !product.out.block)) return;
 
-  Runs runs(product, tile, row, col, S::DEPTH / element_bytes(product.a.type));
+  Runs runs(product, tile, row, col, depth_of<S>(product.a.type));
   float sums[S::SUMS] = {};
-  with_inputs<Types::ANY_FP8_AS_ONE>(product, [&](auto inputs) {
-    multiply_tile<S, decltype(inputs)>(product, runs, rows_left, cols_left, sums);
+  with_inputs<Types::ANY_FP8_AS_ONE, S::COMPRESSED>(product, [&](auto inputs) {
+    multiply_tile<S, decltype(inputs)>(product, tile, runs, rows_left, cols_left, sums);
   });
   store_tile<S::PATCHES_ACROSS>(product, tile, row + warp_row<S>(), col + warp_col<S>(), S::WARPS,
                                 sums);
@@ -226,3 +339,6 @@ const bsk_kernel bsk_matmul_sm80_32x128 = SM80_KERNEL(32, 128, 1, 4, 64, 4, 4);
 const bsk_kernel bsk_matmul_sm80_32x32 = SM80_KERNEL(32, 32, 2, 1, 64, 8, 7);
 const bsk_kernel bsk_matmul_sm80_16x128 = SM80_KERNEL(16, 128, 1, 2, 32, 6, 8);
 const bsk_kernel bsk_matmul_sm80_16x16 = SM80_KERNEL(16, 16, 1, 1, 32, 8, 20);
+const bsk_kernel bsk_matmul_sm80_s24_128x128 = SM80_KERNEL(128, 128, 2, 4, 128, 3, 1, true);
+const bsk_kernel bsk_matmul_sm80_s24_64x128 = SM80_KERNEL(64, 128, 1, 4, 128, 3, 3, true);
+const bsk_kernel bsk_matmul_sm80_s24_64x32 = SM80_KERNEL(64, 32, 4, 1, 128, 5, 4, true);

@@ -36,18 +36,6 @@ struct Units {
   }
 };
 
-// A job's steps, counted through its blocks or through a dense k.
-BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_piece &piece) {
-  const uint32_t size = element_bytes(product.a.type);
-  if (!product.a.block)
-    return share_of(
-        product.split, piece,
-        static_cast<int>(static_cast<uint64_t>(product.a.cols * size + DEPTH - 1) / DEPTH));
-  const Range entries = share_of(product.split, piece, piece.count);
-  const int per_block = static_cast<int>(product.a.block * size / DEPTH);
-  return {entries.first * per_block, entries.count * per_block};
-}
-
 // Each lane loads one unit of each step. Units beyond the matrices are left out, since TMA fills in
 // zeros slowly, and what they leave in the stage reaches no output.
 BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp) {

@@ -71,6 +71,19 @@ BSK_DEVICE void prefetch_input_maps(const bsk_sm90_product &arguments) {
   prefetch_map(arguments.b);
 }
 
+// A job's steps of 128 bytes, counted through its blocks or through a dense k.
+BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_piece &piece) {
+  constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES;
+  const uint32_t size = element_bytes(product.a.type);
+  if (!product.a.block)
+    return share_of(
+        product.split, piece,
+        static_cast<int>(static_cast<uint64_t>(product.a.cols * size + DEPTH - 1) / DEPTH));
+  const Range entries = share_of(product.split, piece, piece.count);
+  const int per_block = static_cast<int>(product.a.block * size / DEPTH);
+  return {entries.first * per_block, entries.count * per_block};
+}
+
 // The coordinates of (row, k) in an operand's tensor map, whose broadcast levels have one matrix.
 // `block` is the packed block of a sparse operand, and row and k then count within it.
 BSK_DEVICE Corner corner_in(const bsk_view &view, bool k_major, int batch, int head, int block,
@@ -81,11 +94,11 @@ BSK_DEVICE Corner corner_in(const bsk_view &view, bool k_major, int batch, int h
 
 // Shared memory: the stages, the consumers' buffers for results, the barriers, and EXTRA bytes.
 //
-// The producer's warp w fills stage w alone. Taking turns hides the latency of reading the tables.
+// The producer's warps take turns to fill a stage, which hides the latency of reading the tables.
 template <int STAGES, int STAGE_BYTES, int BUFFER_BYTES, int EXTRA = 0> struct Ring {
   static constexpr int BARRIERS_AT = STAGES * STAGE_BYTES + BUFFER_BYTES;
   static constexpr int BYTES = BARRIERS_AT + 16 * STAGES + EXTRA;
-  static_assert(BYTES <= HOPPER_SHARED_BYTES && STAGES <= WARPGROUP / WARP);
+  static_assert(BYTES <= HOPPER_SHARED_BYTES);
 
   uint32_t base;
   BSK_DEVICE uint32_t stage(int index) const { return base + index * STAGE_BYTES; }

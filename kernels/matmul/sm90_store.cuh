@@ -1,4 +1,4 @@
-// Storing a Hopper warpgroup's sums, which are four squares of 64 x 64 with p and q as in
+// Storing a Hopper warpgroup's sums, which are squares of 64 x 64 with p and q as in
 // epilogue.cuh.
 //
 // A 16-bit output goes square by square through a buffer in shared memory, from which TMA takes it
@@ -11,6 +11,7 @@
 namespace bsk {
 
 constexpr int SQUARE = 64, SQUARE_BYTES = SQUARE * SQUARE * 2, SQUARE_PATCHES = SQUARE / BSK_PATCH;
+constexpr int SQUARE_SUMS = SQUARE_PATCHES * PATCH_VALUES; // in one thread
 
 // Where a sum belongs.
 struct Destination {
@@ -28,7 +29,7 @@ public:
         all_buffers(all_buffers) {}
 
   template <int SUMS> BSK_DEVICE void store(float (&sums)[SUMS]) const {
-    static_assert(SUMS == 4 * SQUARE_PATCHES * PATCH_VALUES && 4 % BUFFERS == 0);
+    static_assert(SUMS / SQUARE_SUMS % BUFFERS == 0);
     if (!parts<SUMS>().contribute(sums)) return;
     if (!staged() || !product.epilogue.plain) return store_finished(sums);
     if (product.epilogue.alpha != 1)
@@ -95,20 +96,21 @@ private:
                              : body(StagingForm<BSK_BF16, true>{});
   }
 
-  // Warp w sends square w, a lane each box, so the warps work out their coordinates side by side.
+  // Warp s % 4 sends square s, a lane each box, so the warps work out their coordinates side by
+  // side.
   struct Box {
     Corner corner;
     uint32_t source; // 0 if the lane has no box
   };
 
-  BSK_DEVICE Box own_box() const {
+  BSK_DEVICE Box own_box(int square) const {
     const int along = (thread() & (WARP - 1)) * placement.box_q;
     const int p = along / SQUARE * placement.box_p, q = along % SQUARE;
-    const Destination to = placement.at(warp(), p % SQUARE, q);
+    const Destination to = placement.at(square, p % SQUARE, q);
     const int inside = product.out.block - 1; // all ones if the output is dense
     return {corner_in(product.out, product.out_is_row_major, jobs.batch(), jobs.head(), to.block,
                       to.row & inside, to.col & inside),
-            p < SQUARE && to.block >= 0 ? buffer(warp()) + 2 * along * placement.box_p : 0};
+            p < SQUARE && to.block >= 0 ? buffer(square) + 2 * along * placement.box_p : 0};
   }
 
   BSK_DEVICE void send(Box box) const {
@@ -117,8 +119,9 @@ private:
     __syncwarp();
   }
 
-  BSK_DEVICE void await_buffer(int square) const {
-    if (warp() == ((square - BUFFERS) & 3)) tma_store_wait_read<0>();
+  template <int SUMS> BSK_DEVICE void await_buffer(int square) const {
+    const int earlier = square - BUFFERS + (square < BUFFERS ? SUMS / SQUARE_SUMS : 0);
+    if (warp() == (earlier & 3)) tma_store_wait_read<0>();
     sync_threads(1 + warpgroup(), WARPGROUP);
   }
 
@@ -129,19 +132,19 @@ private:
 
   template <class Form, int SUMS>
   BSK_DEVICE void store_plain(Form form, const float (&sums)[SUMS]) const {
-    const Box box = own_box();
+    const Box box = own_box(warp());
     uint32_t offsets[SQUARE_PATCHES];
 #pragma unroll
     for (int i = 0; i < SQUARE_PATCHES; i++) offsets[i] = buffer(0) + staging_offset(i * BSK_PATCH);
 #pragma unroll
-    for (int square = 0; square < 4; square++) {
-      await_buffer(square);
+    for (int square = 0; square < SUMS / SQUARE_SUMS; square++) {
+      await_buffer<SUMS>(square);
 #pragma unroll
       for (int i = 0; i < SQUARE_PATCHES; i++)
         form.stage_patch(offsets[i] + square % BUFFERS * SQUARE_BYTES,
                          sums + (square * SQUARE_PATCHES + i) * PATCH_VALUES);
       await_square();
-      if (warp() == square) send(box);
+      if (warp() == square % 4) send(square < 4 ? box : own_box(square));
     }
   }
 
@@ -165,12 +168,12 @@ private:
       }
       __syncwarp();
       if (!staged()) return;
-      if (q == 0) await_buffer(square);
+      if (q == 0) await_buffer<SUMS>(square);
       with_staging_form(
           [&](auto form) { form.stage_patch(buffer(square) + staging_offset(q), values); });
       if (q < SQUARE - BSK_PATCH) return;
       await_square();
-      if (warp() == square) send(own_box());
+      if (warp() == (square & 3)) send(own_box(square));
     });
   }
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "abi/bricks.h"
 #include "core/element.h"
 
 typedef float patch[BSK_PATCH][BSK_PATCH];
@@ -15,16 +16,25 @@ static float cut_to_tf32(float value) {
   return value;
 }
 
-// The patch at (row, k) as values[k][row], with zeros outside the matrix.
+// As [k][row], with zeros outside the matrix.
+typedef struct input_patch {
+  patch values;
+  bool dropped[BSK_PATCH][BSK_PATCH]; // by compression
+} input_patch;
+
 static void load_patch(const bsk_product *product, const bsk_view *input, const void *data,
-                       const bsk_tile *tile, int64_t row, int64_t k, patch values) {
-  memset(values, 0, sizeof(patch));
-  const int64_t corner = bsk_view_locate(input, tile->batch, tile->head, row, k);
+                       const bsk_tile *tile, int64_t row, int64_t k, input_patch *loaded) {
+  memset(loaded, 0, sizeof *loaded);
+  const bool compressed = bsk_view_is_compressed(input);
+  const uint8_t *corner =
+      (const uint8_t *)data + bsk_locate_corner(input, tile->batch, tile->head, row, k);
   for (int y = 0; y < BSK_PATCH && row + y < input->rows; y++)
     for (int i = 0; i < BSK_PATCH && k + i < input->cols; i++) {
-      const int64_t at = corner + y * input->row_stride + i * input->col_stride;
-      const float value = (float)bsk_load_element(input->type, data, at);
-      values[i][y] = product->precision == BSK_PRECISION_TF32 ? cut_to_tf32(value) : value;
+      const int64_t at = compressed ? bsk_locate_kept(input->type, corner, row + y, k + i)
+                                    : y * input->row_stride + i * input->col_stride;
+      const float value = at < 0 ? 0 : (float)bsk_load_element(input->type, corner, at);
+      loaded->dropped[i][y] = at < 0;
+      loaded->values[i][y] = product->precision == BSK_PRECISION_TF32 ? cut_to_tf32(value) : value;
     }
 }
 
@@ -71,16 +81,18 @@ static void store_result(const bsk_product *product, const bsk_tile *tile, int64
 
 static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
   const int64_t row = tile->row * BSK_PATCH, col = tile->col * BSK_PATCH;
-  patch a, b, sums = {0};
+  input_patch a, b;
+  patch sums = {0};
   uint32_t exact_sums[BSK_PATCH][BSK_PATCH] = {0};
   for (int64_t k = bsk_next_common(product, tile, 0); k < product->a.cols;
        k = bsk_next_common(product, tile, k + BSK_PATCH)) {
-    load_patch(product, &product->a, product->a_data, tile, row, k, a);
-    load_patch(product, &product->b, product->b_data, tile, col, k, b);
+    load_patch(product, &product->a, product->a_data, tile, row, k, &a);
+    load_patch(product, &product->b, product->b_data, tile, col, k, &b);
     for (int y = 0; y < BSK_PATCH; y++) {
       float patch_sums[BSK_PATCH] = {0}; // exact for i8: 16 products stay below 2^24
       for (int i = 0; i < BSK_PATCH; i++)
-        for (int x = 0; x < BSK_PATCH; x++) patch_sums[x] += a[i][y] * b[i][x];
+        if (!a.dropped[i][y])
+          for (int x = 0; x < BSK_PATCH; x++) patch_sums[x] += a.values[i][y] * b.values[i][x];
       for (int x = 0; x < BSK_PATCH; x++) sums[y][x] += patch_sums[x];
       for (int x = 0; product->a.type == BSK_I8 && x < BSK_PATCH; x++)
         exact_sums[y][x] += (int32_t)patch_sums[x];

@@ -31,9 +31,22 @@ static bsk_status check_enums(const bsk_matmul_params *params) {
   return BSK_OK;
 }
 
+static bsk_status check_compression(const bsk_operand *a, const bsk_operand *b) {
+  if (bsk_is_compressed(a) && bsk_is_compressed(b))
+    return BSK_UNSUPPORTED("a and b are both compressed; only one input may be");
+  if (bsk_is_compressed(a) && a->orientation != BSK_AS_STORED)
+    return BSK_UNSUPPORTED("a is compressed and transposed; its groups must lie along k, so "
+                           "compress the transpose instead");
+  if (bsk_is_compressed(b) && b->orientation != BSK_TRANSPOSED)
+    return BSK_UNSUPPORTED(
+        "b is compressed but not transposed; its groups must lie along k, so store it as n x k");
+  return BSK_OK;
+}
+
 static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const bsk_operand *out) {
-  BSK_TRY(bsk_check_input("a", a));
-  BSK_TRY(bsk_check_input("b", b));
+  BSK_TRY(bsk_check_any_format("a", a));
+  BSK_TRY(bsk_check_any_format("b", b));
+  BSK_TRY(check_compression(a, b));
   BSK_TRY(bsk_check_output("out", out));
   if (bsk_cols(a) != bsk_rows(b) || bsk_rows(a) != bsk_rows(out) || bsk_cols(b) != bsk_cols(out))
     return BSK_INVALID(
@@ -99,7 +112,8 @@ bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_p
   BSK_TRY(check_types(&asked));
   BSK_TRY(check_epilogue(&asked));
 
-  const bool swapped = asked.b.layout && !asked.a.layout;
+  const bool swapped =
+      bsk_is_compressed(&asked.b) || (asked.b.layout && asked.a.format == BSK_FORMAT_DENSE);
   *problem = (bsk_matmul_problem){.asked = asked,
                                   .swapped = swapped,
                                   .a = swapped ? bsk_transposed(asked.b) : asked.a,

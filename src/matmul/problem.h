@@ -1,4 +1,5 @@
-// A matmul as the variants see it: checked, and normalised so that a lone sparse input is A.
+// A matmul as the variants see it: checked, and normalised so that a compressed input, or else a
+// lone sparse one, is A.
 #pragma once
 
 #include <bsk/matmul.h>

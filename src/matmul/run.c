@@ -23,8 +23,8 @@ static bsk_status shorten(const char *name, const int64_t *wanted, bool fixed, i
                           int64_t *second) {
   if (!wanted || *wanted == *first) return BSK_OK;
   if (fixed)
-    return BSK_INVALID("%s is %" PRId64 ", but a layout fixes it at %" PRId64, name, *wanted,
-                       *first);
+    return BSK_INVALID("%s is %" PRId64 ", but compression or a layout fixes it at %" PRId64, name,
+                       *wanted, *first);
   if (*wanted < 0 || *wanted > *first)
     return BSK_INVALID("%s is %" PRId64 "; it must lie between 0 and the planned %" PRId64, name,
                        *wanted, *first);
@@ -34,9 +34,10 @@ static bsk_status shorten(const char *name, const int64_t *wanted, bool fixed, i
 
 static bsk_status apply_extents(const bsk_matmul_args *args, operands *run) {
   bsk_operand *a = &run->a, *b = &run->b, *out = &run->out;
-  BSK_TRY(shorten("m", args->m, a->layout || out->layout, rows_field(a), rows_field(out)));
-  BSK_TRY(shorten("n", args->n, b->layout || out->layout, cols_field(b), cols_field(out)));
-  return shorten("k", args->k, a->layout || b->layout, cols_field(a), rows_field(b));
+  const bool a_fixes = a->format != BSK_FORMAT_DENSE, b_fixes = b->format != BSK_FORMAT_DENSE;
+  BSK_TRY(shorten("m", args->m, a_fixes || out->layout, rows_field(a), rows_field(out)));
+  BSK_TRY(shorten("n", args->n, b_fixes || out->layout, cols_field(b), cols_field(out)));
+  return shorten("k", args->k, a_fixes || b_fixes, cols_field(a), rows_field(b));
 }
 
 static bsk_status check_output(const char *name, const void *pointer, const operands *run,
@@ -174,7 +175,7 @@ bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_str
   BSK_TRY(check_pointers(asked, &run, &given));
   BSK_TRY(check_scalars(asked, &given));
   const bool splits =
-      plan->workspace_bytes && (given.workspace || asked->split_k != BSK_SPLIT_K_AUTO);
+      plan->workspace_bytes && (asked->split_k != BSK_SPLIT_K_AUTO || given.workspace);
   if (splits) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
 
   bsk_product product = make_product(planned, &run, &given);

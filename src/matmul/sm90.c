@@ -1,4 +1,5 @@
 // The tensor maps of a run on a Hopper kernel.
+#include "abi/matmul_compressed.h"
 #include "core/arithmetic.h"
 #include "matmul/plan.h"
 
@@ -55,6 +56,14 @@ static bool can_stage(const bsk_operand *operand, const bsk_view *out) {
          (out->block || contiguous % 8 == 0);
 }
 
+// For results that are the sums themselves, or those times alpha.
+static bool can_stage_words(const bsk_operand *operand, const bsk_product *product) {
+  const bsk_view *out = &product->out;
+  const bool plain = out->type == BSK_I32 ? product->epilogue.beta == 0 : product->epilogue.plain;
+  return plain && bsk_type_size(out->type) == 4 && bsk_is_aligned(operand, 16) &&
+         (product->out_is_row_major ? out->cols : out->rows) % 4 == 0;
+}
+
 static bsk_divisor divisor(uint32_t value) {
   uint32_t shift = 0;
   while (UINT64_C(1) << shift < value) shift++;
@@ -65,14 +74,16 @@ bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_prod
                                   bsk_stream stream) {
   const bsk_matmul_problem *problem = &plan->problem;
   const bsk_gpu *gpu = plan->base.context->gpu;
-  const bool persistent = plan->row->persistent;
+  const bool persistent = plan->row->persistent, compressed = bsk_is_compressed(&problem->a);
   bsk_sm90_product arguments = {
       .product = *product,
       .lists = plan->lists,
       .col_tiles = divisor(product->col_tiles),
       .heads = divisor(product->slab_heads),
-      .row_tiles = problem->block ? INT32_MAX : bsk_ceil_div(product->out.rows, BSK_DIRECT_ROWS),
-      .staged = persistent && can_stage(&problem->out, &product->out)};
+      .row_tiles = problem->block || compressed ? INT32_MAX
+                                                : bsk_ceil_div(product->out.rows, BSK_DIRECT_ROWS),
+      .staged = persistent && can_stage(&problem->out, &product->out),
+      .staged_words = compressed && can_stage_words(&problem->out, product)};
 
   const int32_t panel_block = plan->row->block;
   const int32_t unit = persistent ? bsk_gather_unit(product->out.block) : BSK_STRIP;
@@ -80,16 +91,17 @@ bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_prod
   const int32_t depth_bytes =
       panel_block ? bsk_panel_shape_for(panel_block).depth_bytes : BSK_DIRECT_DEPTH_BYTES;
   const int32_t depth = depth_bytes / bsk_type_size(product->a.type);
-  bsk_tensor_shape b = shape_of(&problem->b, &product->b, product->b_data, (box){cols, depth});
+  const int32_t strip = compressed ? bsk_strip_for(product->b.rows) : cols;
+  bsk_tensor_shape b = shape_of(&problem->b, &product->b, product->b_data, (box){strip, depth});
   bsk_tensor_shape a = shape_of(&problem->a, &product->a, product->a_data, (box){rows, depth});
   arguments.whole_panels = panel_block && widen_to_panels(product, &b);
   arguments.has_inputs = a.extents[0] && a.extents[1] && b.extents[0] && b.extents[1];
-  BSK_TRY(describe(gpu, a, &arguments.a));
+  if (!compressed) BSK_TRY(describe(gpu, a, &arguments.a)); // bricks need no map
   BSK_TRY(describe(gpu, b, &arguments.b));
-  if (arguments.staged)
-    BSK_TRY(describe(
-        gpu, shape_of(&problem->out, &product->out, product->epilogue.out, (box){rows, cols}),
-        &arguments.out));
+  const box stored = arguments.staged ? (box){rows, cols} : (box){BSK_PATCH, BSK_WORD_BOX_COLS};
+  if (arguments.staged || arguments.staged_words)
+    BSK_TRY(describe(gpu, shape_of(&problem->out, &product->out, product->epilogue.out, stored),
+                     &arguments.out));
 
   const int64_t blocks =
       persistent ? plan->workers * plan->lists.cluster : product->piece_count * product->slabs;

@@ -1,6 +1,7 @@
 #include "matmul/variants.h"
 
 #include "core/arithmetic.h"
+#include "matmul/compressed.h"
 
 // Tensor-core kernels count rows, columns, tiles and the output's strides in 32 bits.
 enum { MAX_EXTENT = INT32_MAX - 1024, MAX_OUT_STRIDE = 1 << 26 };
@@ -41,6 +42,8 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
   const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
   const char *refusal = tensor_core_refusal(problem);
   if (refusal) return refusal;
+  if (bsk_is_compressed(&problem->a))
+    return "a compressed input needs an s24 variant, and the other operands dense";
   if (problem->block && tile.rows > problem->block) return "its tile is taller than a block";
   if ((problem->b.layout || problem->out.layout) && tile.cols > problem->block)
     return "its tile is wider than a block";
@@ -49,6 +52,7 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
 
 static bool suits_tma(const bsk_operand *input) {
   if (bsk_max(input->batch_stride, input->head_stride) >= INT64_C(1) << 38) return false;
+  if (bsk_is_compressed(input)) return true;
   if (!input->layout)
     return input->row_stride >= input->cols && input->row_stride < INT64_C(1) << 38;
   return (int64_t)input->layout->blocks * input->layout->grid.block <= MAX_EXTENT;
@@ -68,6 +72,7 @@ static const char *sm90_tile_refusal(const bsk_variant *variant, const void *des
 }
 
 static const char *persistent_refusal(const bsk_matmul_problem *problem) {
+  if (bsk_is_compressed(&problem->a)) return "an input is compressed";
   if (problem->b.layout) return "both inputs are sparse";
   if (problem->a.layout && problem->out.layout) return "both an input and the output are sparse";
   const char *refusal = tensor_core_refusal(problem);
@@ -93,6 +98,14 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
   if (bsk_type_size(type) == 1 && (type != BSK_I8 || problem->block < 64))
     return "it takes no fp8, and i8 only in blocks of 64";
   return persistent_refusal(problem);
+}
+
+static const char *s24_refusal(const bsk_variant *variant, const void *problem,
+                               const bsk_device_facts *facts) {
+  (void)facts;
+  const char *refusal = bsk_compressed_refusal(variant, problem);
+  if (!refusal) refusal = tensor_core_refusal(problem);
+  return refusal || variant->path != BSK_PATH_SM90 ? refusal : tma_refusal(problem);
 }
 
 // ---- When a later variant is faster ----
@@ -137,10 +150,25 @@ static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
 #define SM80(name, entry, rows, cols, residents)                                                   \
   ROW({name, BSK_PATH_SM80, tile_refusal, tile_drawback}, BSK_PORTABLE_KERNEL(entry),              \
       {rows, cols, residents}, bsk_list_tiles, 0, false)
+#define SM90_S24(name, entry, rows, cols, list)                                                    \
+  ROW({name, BSK_PATH_SM90, s24_refusal, bsk_compressed_drawback}, BSK_SM90_KERNEL(entry),         \
+      {rows, cols, 1}, list, 0, true)
+#define SM80_S24(name, entry, rows, cols, residents)                                               \
+  ROW({name, BSK_PATH_SM80, s24_refusal, bsk_compressed_drawback}, BSK_PORTABLE_KERNEL(entry),     \
+      {rows, cols, residents}, bsk_list_tiles, 0, false)
 #define PLAIN(name, path, kernel)                                                                  \
   ROW({name, path, NULL, NULL}, kernel, {BSK_PATCH, BSK_PATCH, 0}, bsk_list_tiles, 0, false)
 
 static const bsk_variant *const variants[] = {
+    SM90_S24("sm90-s24-512x192", bsk_matmul_sm90_s24_512x192, 512, 192, bsk_list_cluster_tiles),
+    SM90_S24("sm90-s24-256x256", bsk_matmul_sm90_s24_256x256, 256, 256, bsk_list_cluster_tiles),
+    SM90_S24("sm90-s24-128x256", bsk_matmul_sm90_s24_128x256, 128, 256, bsk_list_tiles),
+    SM90_S24("sm90-s24-64x256", bsk_matmul_sm90_s24_64x256, 64, 256, bsk_list_tiles),
+    SM90_S24("sm90-s24-128x64", bsk_matmul_sm90_s24_128x64, 128, 64, bsk_list_tiles),
+    SM90_S24("sm90-s24-64x64", bsk_matmul_sm90_s24_64x64, 64, 64, bsk_list_tiles),
+    SM80_S24("sm80-s24-128x128", bsk_matmul_sm80_s24_128x128, 128, 128, 1),
+    SM80_S24("sm80-s24-64x128", bsk_matmul_sm80_s24_64x128, 64, 128, 2),
+    SM80_S24("sm80-s24-64x32", bsk_matmul_sm80_s24_64x32, 64, 32, 3),
     ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, persistent_drawback},
         BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
         list_direct_tiles, 0, true),

@@ -1,5 +1,6 @@
 #include "plan/operand.h"
 
+#include "abi/bricks.h"
 #include "core/arithmetic.h"
 #include "core/params.h"
 #include "layout/layout.h"
@@ -35,8 +36,37 @@ bsk_operand bsk_transposed(bsk_operand operand) {
   return operand;
 }
 
-static int64_t packed_elements(const bsk_layout *layout) {
-  return (int64_t)layout->blocks * layout->grid.block * layout->grid.block;
+bsk_operand bsk_compressed(bsk_operand operand, bsk_format format) {
+  const bool sound = operand.format == (operand.layout ? BSK_FORMAT_BLOCKS : BSK_FORMAT_DENSE) ||
+                     bsk_is_compressed(&operand);
+  operand.format = sound && format == BSK_FORMAT_2_4_V1 ? format : BSK_NO_FORMAT;
+  operand.alignment = 16;
+  operand.row_stride = 0;
+  return bsk_batched(operand, operand.batch, operand.heads);
+}
+
+int64_t bsk_brick_pitch(bsk_type type, int64_t cols) {
+  const int64_t multiple = BSK_BRICK_PITCH_BYTES / bsk_brick_of(type).size;
+  return bsk_saturating_mul(bsk_ceil_div(cols, multiple), multiple);
+}
+
+// Whether an operand has no rows of its own in memory, but blocks or bricks.
+static bool is_packed(const bsk_operand *operand) {
+  return operand->layout || bsk_is_compressed(operand);
+}
+
+// The memory of one matrix, or of all of a layout's patterns. Codes count as elements too.
+static int64_t packed_elements(const bsk_operand *operand) {
+  const bsk_layout *layout = operand->layout;
+  const int64_t in_blocks =
+      layout ? (int64_t)layout->blocks * layout->grid.block * layout->grid.block : 0;
+  if (!bsk_is_compressed(operand)) return in_blocks;
+  const bsk_brick brick = bsk_brick_of(operand->type);
+  const int64_t bricks =
+      layout ? in_blocks / BSK_BRICK_ROWS / brick.cols
+             : bsk_saturating_mul(bsk_ceil_div(operand->rows, BSK_BRICK_ROWS),
+                                  bsk_brick_pitch(operand->type, operand->cols) / brick.cols);
+  return bsk_saturating_mul(bricks, brick.bytes / brick.size);
 }
 
 // The extent of a level, as far as its stride steps through it and not the layout.
@@ -49,8 +79,8 @@ static int64_t strided_heads(const bsk_operand *operand) {
 
 bsk_operand bsk_batched(bsk_operand operand, int64_t batch, int64_t heads) {
   const bsk_block_grid grid = bsk_layout_grid(operand.layout);
-  const int64_t matrix = operand.layout ? packed_elements(operand.layout)
-                                        : bsk_saturating_mul(operand.rows, operand.row_stride);
+  const int64_t matrix = is_packed(&operand) ? packed_elements(&operand)
+                                             : bsk_saturating_mul(operand.rows, operand.row_stride);
   operand.batch = batch;
   operand.heads = heads;
   operand.head_stride = grid.heads == 1 ? matrix : 0;
@@ -69,8 +99,8 @@ typedef struct footprint {
 } footprint;
 
 static footprint footprint_of(const bsk_operand *operand) {
-  return (footprint){operand->layout ? packed_elements(operand->layout) : operand->cols,
-                     {{operand->layout ? 1 : operand->rows, operand->row_stride},
+  return (footprint){is_packed(operand) ? packed_elements(operand) : operand->cols,
+                     {{is_packed(operand) ? 1 : operand->rows, operand->row_stride},
                       {strided_heads(operand), operand->head_stride},
                       {strided_batch(operand), operand->batch_stride}}};
 }
@@ -99,7 +129,7 @@ static size_t byte_span(const bsk_operand *operand) {
 }
 
 size_t bsk_operand_bytes(bsk_operand operand) {
-  return bsk_check_input("operand", &operand) == BSK_OK ? byte_span(&operand) : 0;
+  return bsk_check_any_format("operand", &operand) == BSK_OK ? byte_span(&operand) : 0;
 }
 
 static bsk_status check_level(const char *name, const char *level, int64_t patterns, int64_t extent,
@@ -113,10 +143,11 @@ static bsk_status check_level(const char *name, const char *level, int64_t patte
 static bsk_status check_format(const char *name, const bsk_operand *operand) {
   if (operand->format == BSK_FORMAT_DENSE)
     return operand->layout ? BSK_INVALID("%s is dense, but has a layout", name) : BSK_OK;
-  if (operand->format != BSK_FORMAT_BLOCKS)
-    return BSK_INVALID("%s.format is %d; set %s with bsk_dense() or bsk_sparse()", name,
-                       operand->format, name);
-  if (!operand->layout) return BSK_INVALID("%s.layout is NULL", name);
+  if (operand->format != BSK_FORMAT_BLOCKS && !bsk_is_compressed(operand))
+    return BSK_INVALID("%s.format is %d; set %s with bsk_dense(), bsk_sparse() or bsk_compressed()",
+                       name, operand->format, name);
+  if (!operand->layout)
+    return bsk_is_compressed(operand) ? BSK_OK : BSK_INVALID("%s.layout is NULL", name);
   const bsk_block_grid *grid = &operand->layout->grid;
   if (operand->rows != grid->rows || operand->cols != grid->cols)
     return BSK_INVALID("%s is %" PRId64 " x %" PRId64 ", but its layout is %" PRId64 " x %" PRId64,
@@ -125,7 +156,29 @@ static bsk_status check_format(const char *name, const bsk_operand *operand) {
   return check_level(name, "head", grid->heads, operand->heads, operand->head_stride);
 }
 
-bsk_status bsk_check_input(const char *name, const bsk_operand *operand) {
+bsk_status bsk_check_compressible(const char *name, const bsk_operand *operand) {
+  const bsk_type type = operand->type;
+  if ((size_t)bsk_brick_of(type).size != bsk_type_size(type) || type == BSK_U8)
+    return BSK_UNSUPPORTED("%s is %s; 2:4 takes f16, bf16, f32, fp8 and i8", name,
+                           bsk_type_name(type));
+  if (operand->layout && operand->layout->grid.block < BSK_BRICK_ROWS)
+    return BSK_UNSUPPORTED("%s has blocks of %d; 2:4 takes blocks of 64 and up", name,
+                           operand->layout->grid.block);
+  return BSK_OK;
+}
+
+static bsk_status check_compressed(const char *name, const bsk_operand *operand) {
+  BSK_TRY(bsk_check_compressible(name, operand));
+  if (operand->row_stride)
+    return BSK_INVALID("%s is compressed, so its row_stride must be 0, not %" PRId64, name,
+                       operand->row_stride);
+  if (!bsk_is_aligned(operand, 16))
+    return BSK_INVALID(
+        "%s is compressed, so its alignment and strides must be multiples of 16 bytes", name);
+  return BSK_OK;
+}
+
+bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand) {
   BSK_TRY(check_format(name, operand));
   const int32_t size = bsk_type_size(operand->type), alignment = operand->alignment;
   if (!size) return BSK_INVALID("%s.type is %d, which is no bsk_type", name, operand->type);
@@ -155,7 +208,13 @@ bsk_status bsk_check_input(const char *name, const bsk_operand *operand) {
   if (element_span(operand) > MAX_ELEMENTS || element_count(operand) > MAX_ELEMENTS ||
       bsk_saturating_mul(operand->batch, operand->heads) > MAX_ELEMENTS)
     return BSK_INVALID("%s spans more than 2^56 elements", name);
-  return BSK_OK;
+  return bsk_is_compressed(operand) ? check_compressed(name, operand) : BSK_OK;
+}
+
+bsk_status bsk_check_input(const char *name, const bsk_operand *operand) {
+  if (bsk_is_compressed(operand))
+    return BSK_UNSUPPORTED("%s is compressed 2:4, but must be dense or sparse here", name);
+  return bsk_check_any_format(name, operand);
 }
 
 static int by_stride(const void *left, const void *right) {
@@ -165,6 +224,10 @@ static int by_stride(const void *left, const void *right) {
 
 bsk_status bsk_check_output(const char *name, const bsk_operand *operand) {
   BSK_TRY(bsk_check_input(name, operand));
+  return bsk_check_no_overlap(name, operand);
+}
+
+bsk_status bsk_check_no_overlap(const char *name, const bsk_operand *operand) {
   if (element_count(operand) == 0) return BSK_OK;
   footprint memory = footprint_of(operand);
   qsort(memory.levels, 3, sizeof *memory.levels, by_stride);
@@ -223,14 +286,19 @@ bsk_status bsk_check_disjoint(const char *name, const bsk_operand *operand, cons
 bsk_view bsk_operand_view(const bsk_operand *operand) {
   const bool transposed = operand->orientation == BSK_TRANSPOSED;
   const bsk_layout *layout = operand->layout;
-  const int64_t pitch = layout ? layout->grid.block : operand->row_stride;
+  const bool compressed = bsk_is_compressed(operand);
+  const int64_t pitch = layout       ? layout->grid.block
+                        : compressed ? bsk_brick_pitch(operand->type, operand->cols)
+                                     : operand->row_stride;
+  const int64_t step = compressed ? BSK_BRICK_ROWS : 1;
   bsk_view view = {.rows = bsk_rows(operand),
                    .cols = bsk_cols(operand),
-                   .row_stride = transposed ? 1 : pitch,
-                   .col_stride = transposed ? pitch : 1,
+                   .row_stride = transposed ? step : pitch,
+                   .col_stride = transposed ? pitch : step,
                    .batch_stride = operand->batch > 1 ? operand->batch_stride : 0,
                    .head_stride = operand->heads > 1 ? operand->head_stride : 0,
-                   .type = operand->type};
+                   .type = operand->type,
+                   .format = operand->format};
   if (layout) {
     const int32_t block_rows = transposed ? layout->block_cols : layout->block_rows;
     view.block = layout->grid.block;

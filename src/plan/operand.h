@@ -14,9 +14,26 @@ static inline int64_t bsk_cols(const bsk_operand *operand) {
   return operand->orientation == BSK_TRANSPOSED ? operand->rows : operand->cols;
 }
 
+static inline bool bsk_is_compressed(const bsk_operand *operand) {
+  return operand->format == BSK_FORMAT_2_4_V1;
+}
+
+// The columns that a compressed matrix without blocks is padded to.
+int64_t bsk_brick_pitch(bsk_type type, int64_t cols);
+
+// For the few operations that can read a compressed operand.
+bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand);
+
+// Whether a checked operand's type and blocks have a compressed form.
+bsk_status bsk_check_compressible(const char *name, const bsk_operand *operand);
+
+// No two of a checked operand's elements may share an address.
+bsk_status bsk_check_no_overlap(const char *name, const bsk_operand *operand);
+
+// A dense or sparse operand.
 bsk_status bsk_check_input(const char *name, const bsk_operand *operand);
 
-// As an input, and no two of its elements may share an address.
+// As an input, and without overlap.
 bsk_status bsk_check_output(const char *name, const bsk_operand *operand);
 
 // Each of the operand's two levels must be 1 or the output's.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "matmul/trial.h"
+#include "matmul/variant_lists.h"
 
 #define FOR_EACH_BLOCK(block, largest) for (int32_t block = 16; (block) <= (largest); (block) *= 2)
 
@@ -194,5 +195,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(int8_sums_are_exact),
       cmocka_unit_test(one_plan_serves_fewer_columns),
   };
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_matmul_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "matmul/variant_lists.h"
 #include "support/harness.h"
 
 enum { F16_ONE = 0x3c00, CHUNK = 1 << 20 };
@@ -90,5 +91,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(batch_past_the_grid_limit),
   };
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_matmul_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);
 }

@@ -1,34 +1,10 @@
 // Every product, type, transposition, epilogue and split-K mode against the oracle.
 #include "matmul/trial.h"
+#include "matmul/variant_lists.h"
 
 enum { A = 1, B = 2, OUT = 4, EVERY_MIX = 8 };
 
 static const int32_t block_sizes[] = {16, 32, 64, 128, 256};
-
-typedef struct type_set {
-  bsk_type a, b, out;
-  bsk_precision precision;
-} type_set;
-
-static const type_set type_sets[] = {
-    {BSK_BF16, BSK_BF16, BSK_BF16, 0},
-    {BSK_F16, BSK_F16, BSK_F16, 0},
-    {BSK_BF16, BSK_BF16, BSK_F32, 0},
-    {BSK_F16, BSK_F16, BSK_F32, 0},
-    {BSK_F32, BSK_F32, BSK_F32, 0},
-    {BSK_F32, BSK_F32, BSK_F32, BSK_PRECISION_TF32},
-    {BSK_I8, BSK_I8, BSK_I32, 0},
-    {BSK_I8, BSK_I8, BSK_I8, 0},
-    {BSK_I8, BSK_I8, BSK_F16, 0},
-    {BSK_I8, BSK_I8, BSK_BF16, 0},
-    {BSK_I8, BSK_I8, BSK_F32, 0},
-    {BSK_F8_E4M3, BSK_F8_E4M3, BSK_BF16, 0},
-    {BSK_F8_E4M3, BSK_F8_E5M2, BSK_F32, 0},
-    {BSK_F8_E5M2, BSK_F8_E4M3, BSK_F16, 0},
-    {BSK_F8_E5M2, BSK_F8_E5M2, BSK_F32, 0},
-    {BSK_F8_E4M3, BSK_F8_E4M3, BSK_F32, BSK_PRECISION_FAST_FP8},
-    {BSK_F8_E5M2, BSK_F8_E4M3, BSK_BF16, BSK_PRECISION_FAST_FP8},
-};
 
 typedef struct shape {
   int64_t m, n, k;
@@ -50,26 +26,24 @@ typedef struct drawn {
   rng random;
 } drawn;
 
-static bool one_in(drawn *draw, int64_t count) { return rng_below(&draw->random, count) == 0; }
-
 static bsk_operand draw_operand(drawn *draw, const shape *size, int which, int64_t rows,
                                 int64_t cols, bsk_type type) {
   const bool transposed = size->transposed & which, varied = size->batch > 0;
-  const int64_t batch = !varied || (which != OUT && one_in(draw, 3)) ? 1 : size->batch;
-  const int64_t heads = !varied || (which != OUT && one_in(draw, 3)) ? 1 : size->heads;
+  const int64_t batch = !varied || (which != OUT && one_in(&draw->random, 3)) ? 1 : size->batch;
+  const int64_t heads = !varied || (which != OUT && one_in(&draw->random, 3)) ? 1 : size->heads;
   bsk_operand operand = padded_dense(rows, cols, type, transposed);
   if (size->sparse & which) {
     bsk_block_grid grid = bsk_grid(operand.rows, operand.cols, size->block);
-    if (varied && one_in(draw, 12)) grid.block = block_sizes[rng_below(&draw->random, 5)];
-    grid.batch = one_in(draw, 2) ? batch : 1;
-    grid.heads = one_in(draw, 2) ? heads : 1;
+    if (varied && one_in(&draw->random, 12)) grid.block = block_sizes[rng_below(&draw->random, 5)];
+    grid.batch = one_in(&draw->random, 2) ? batch : 1;
+    grid.heads = one_in(&draw->random, 2) ? heads : 1;
     draw->layouts[which / 2] = layout_by_chance(grid, &draw->random, size->percent);
     operand = bsk_sparse(draw->layouts[which / 2], type);
     operand.orientation = transposed ? BSK_TRANSPOSED : BSK_AS_STORED;
-  } else if (varied && one_in(draw, 5)) {
+  } else if (varied && one_in(&draw->random, 5)) {
     operand.row_stride = operand.cols + rng_below(&draw->random, 3);
   }
-  if (varied && one_in(draw, 8)) operand.alignment = bsk_type_size(type);
+  if (varied && one_in(&draw->random, 8)) operand.alignment = bsk_type_size(type);
   return bsk_batched(operand, batch, heads);
 }
 
@@ -110,7 +84,7 @@ static void every_product_in_every_transposition(void **state) {
 
 static void every_type(void **state) {
   const int products[] = {A, OUT, B, A | B | OUT};
-  for (size_t t = 0; t < COUNT_OF(type_sets); t++)
+  for (size_t t = 0; t < type_set_count; t++)
     for (int b = 0; b < 4; b++)
       for (int i = 0; i < 2; i++)
         run_shape(*state, plain(137, 136, 300, block_sizes[b], products[(t + b) % 2 * 2 + i], B, t),
@@ -154,60 +128,32 @@ static void workers_take_many_tiles(void **state) {
   }
 }
 
-static void draw_epilogue(drawn *draw) {
-  static const float alphas[] = {1, -2, 0.25f};
-  bsk_matmul_params *params = &draw->attempt.params;
-  bsk_matmul_args *args = &draw->attempt.args;
-  if (params->out.type == BSK_I32) {
-    args->beta = one_in(draw, 2);
-    return;
-  }
-  args->alpha = &alphas[rng_below(&draw->random, COUNT_OF(alphas))];
-  if (one_in(draw, 3)) return;
-  args->beta = (float)rng_below(&draw->random, 3) - 1;
-  params->a_scale = rng_below(&draw->random, 3);
-  params->b_scale = one_in(draw, 2) ? BSK_PER_COL : rng_below(&draw->random, 2);
-  params->bias = rng_below(&draw->random, 4);
-  params->bias_type = rng_below(&draw->random, 4);
-  params->activation = rng_below(&draw->random, 4);
-  params->second_output = one_in(draw, 3);
-  if (params->activation == BSK_ACTIVATION_RELU && one_in(draw, 2)) args->relu_limit = 6;
-}
-
-// Just below, at or above a tile, or anything.
-static int64_t draw_extent(drawn *draw, int32_t block) {
-  if (one_in(draw, 40)) return 0;
-  if (one_in(draw, 2)) return 1 + rng_below(&draw->random, block < 64 ? 140 : 300);
-  const int64_t tile = 16 << rng_below(&draw->random, 5);
-  return tile + rng_below(&draw->random, 3) - 1;
-}
-
 static bool run_seed(target *on, uint64_t seed) {
   drawn draw = {.attempt.seed = seed, .random = {seed * 0x9e3779b97f4a7c15}};
   rng *random = &draw.random;
   shape size = {.block = block_sizes[rng_below(random, 5)]};
-  size.m = draw_extent(&draw, size.block);
-  size.n = draw_extent(&draw, size.block);
-  size.k = draw_extent(&draw, size.block);
-  size.sparse = one_in(&draw, 2) ? 1 << rng_below(random, 3) : rng_below(random, EVERY_MIX);
-  size.types = type_sets[rng_below(random, one_in(&draw, 2) ? 4 : COUNT_OF(type_sets))];
+  size.m = draw_extent(random, size.block < 64 ? 140 : 300);
+  size.n = draw_extent(random, size.block < 64 ? 140 : 300);
+  size.k = draw_extent(random, size.block < 64 ? 140 : 300);
+  size.sparse = one_in(random, 2) ? 1 << rng_below(random, 3) : rng_below(random, EVERY_MIX);
+  size.types = type_sets[rng_below(random, one_in(random, 2) ? 4 : type_set_count)];
   size.transposed = rng_below(random, EVERY_MIX);
-  if (bsk_type_size(size.types.a) != 2 && !one_in(&draw, 4))
+  if (bsk_type_size(size.types.a) != 2 && !one_in(random, 4))
     size.transposed = (size.transposed & OUT) | B;
-  size.batch = 1 + one_in(&draw, 3);
-  size.heads = one_in(&draw, 4) ? 3 : 1;
+  size.batch = 1 + one_in(random, 3);
+  size.heads = one_in(random, 4) ? 3 : 1;
   size.percent = 10 + rng_below(random, 100);
   draw_operands(&draw, size);
-  draw_epilogue(&draw);
+  draw_epilogue(&draw.attempt, random);
   draw.attempt.data = rng_below(random, 2);
-  draw.attempt.params.split_k = one_in(&draw, 2) ? 0 : rng_below(random, 5);
+  draw.attempt.params.split_k = one_in(random, 2) ? 0 : rng_below(random, 5);
   draw.attempt.params.split_factor = rng_below(random, 5);
 
   const int64_t m = rng_below(random, size.m + 1), n = rng_below(random, size.n + 1);
   const int64_t k = rng_below(random, size.k + 1);
-  if (!(size.sparse & (A | OUT)) && one_in(&draw, 3)) draw.attempt.args.m = &m;
-  if (!(size.sparse & (B | OUT)) && one_in(&draw, 3)) draw.attempt.args.n = &n;
-  if (!(size.sparse & (A | B)) && one_in(&draw, 3)) draw.attempt.args.k = &k;
+  if (!(size.sparse & (A | OUT)) && one_in(random, 3)) draw.attempt.args.m = &m;
+  if (!(size.sparse & (B | OUT)) && one_in(random, 3)) draw.attempt.args.n = &n;
+  if (!(size.sparse & (A | B)) && one_in(random, 3)) draw.attempt.args.k = &k;
   return run_drawn(on, &draw);
 }
 
@@ -225,5 +171,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(workers_take_many_tiles),
       cmocka_unit_test(random_problems),
   };
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_matmul_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);
 }

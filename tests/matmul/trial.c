@@ -5,6 +5,48 @@
 #include <stdlib.h>
 #include <string.h>
 
+const type_set type_sets[] = {
+    {BSK_BF16, BSK_BF16, BSK_BF16, 0},
+    {BSK_F16, BSK_F16, BSK_F16, 0},
+    {BSK_BF16, BSK_BF16, BSK_F32, 0},
+    {BSK_F16, BSK_F16, BSK_F32, 0},
+    {BSK_F32, BSK_F32, BSK_F32, 0},
+    {BSK_F32, BSK_F32, BSK_F32, BSK_PRECISION_TF32},
+    {BSK_I8, BSK_I8, BSK_I32, 0},
+    {BSK_I8, BSK_I8, BSK_I8, 0},
+    {BSK_I8, BSK_I8, BSK_F16, 0},
+    {BSK_I8, BSK_I8, BSK_BF16, 0},
+    {BSK_I8, BSK_I8, BSK_F32, 0},
+    {BSK_F8_E4M3, BSK_F8_E4M3, BSK_BF16, 0},
+    {BSK_F8_E4M3, BSK_F8_E5M2, BSK_F32, 0},
+    {BSK_F8_E5M2, BSK_F8_E4M3, BSK_F16, 0},
+    {BSK_F8_E5M2, BSK_F8_E5M2, BSK_F32, 0},
+    {BSK_F8_E4M3, BSK_F8_E4M3, BSK_F32, BSK_PRECISION_FAST_FP8},
+    {BSK_F8_E5M2, BSK_F8_E4M3, BSK_BF16, BSK_PRECISION_FAST_FP8},
+};
+
+const size_t type_set_count = COUNT_OF(type_sets);
+
+void draw_epilogue(trial *attempt, rng *random) {
+  static const float alphas[] = {1, -2, 0.25f};
+  bsk_matmul_params *params = &attempt->params;
+  bsk_matmul_args *args = &attempt->args;
+  if (params->out.type == BSK_I32) {
+    args->beta = one_in(random, 2);
+    return;
+  }
+  args->alpha = &alphas[rng_below(random, COUNT_OF(alphas))];
+  if (one_in(random, 3)) return;
+  args->beta = (float)rng_below(random, 3) - 1;
+  params->a_scale = rng_below(random, 3);
+  params->b_scale = one_in(random, 2) ? BSK_PER_COL : rng_below(random, 2);
+  params->bias = rng_below(random, 4);
+  params->bias_type = rng_below(random, 4);
+  params->activation = rng_below(random, 4);
+  params->second_output = one_in(random, 3);
+  if (params->activation == BSK_ACTIVATION_RELU && one_in(random, 2)) args->relu_limit = 6;
+}
+
 bsk_operand padded_dense(int64_t rows, int64_t cols, bsk_type type, bool transposed) {
   bsk_operand operand = transposed ? bsk_dense(cols, rows, type) : bsk_dense(rows, cols, type);
   operand.row_stride = (operand.cols + 15) / 16 * 16;

@@ -23,3 +23,15 @@ bool run_trial(target *on, trial attempt);
 
 // A rows x cols operand, stored as its transpose if asked. Rows are padded to 16 elements.
 bsk_operand padded_dense(int64_t rows, int64_t cols, bsk_type type, bool transposed);
+
+typedef struct type_set {
+  bsk_type a, b, out;
+  bsk_precision precision;
+} type_set;
+
+// The combinations that the matmul takes, those with 16-bit inputs first.
+extern const type_set type_sets[];
+extern const size_t type_set_count;
+
+// Sets scales, a bias, an activation and so on at random, as far as the output's type allows.
+void draw_epilogue(trial *attempt, rng *random);

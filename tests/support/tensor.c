@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/bricks.h"
+
 enum { GUARD_BYTES = 1024, POISON = 0xff };
 
 static size_t front_guard(const buffer *memory) {
@@ -91,10 +93,10 @@ static uint8_t *map_roles(const tensor *matrix) {
   return roles;
 }
 
-void tensor_upload(tensor *matrix, double padding) {
+static void encode_values(tensor *matrix, double padding, uint8_t *image) {
   const bsk_type type = matrix->operand.type;
   const size_t size = bsk_type_size(type), bytes = matrix->memory.bytes;
-  uint8_t *image = memset(zeroed(bytes, 1), POISON, bytes), *roles = map_roles(matrix);
+  uint8_t *roles = map_roles(matrix);
   for (size_t i = 0; i < bytes / size; i++)
     if (roles[i] == PADDING) encode_element(type, padding, image + i * size);
   for (int64_t i = 0; i < matrix->count; i++) {
@@ -102,9 +104,18 @@ void tensor_upload(tensor *matrix, double padding) {
     if (at >= 0) encode_element(type, matrix->values[i], image + at * size);
     matrix->values[i] = at >= 0 ? decode_element(type, image + at * size) : 0;
   }
+  free(roles);
+}
+
+void tensor_upload(tensor *matrix, double padding) {
+  const size_t bytes = matrix->memory.bytes;
+  uint8_t *image = memset(zeroed(bytes, 1), POISON, bytes);
+  if (matrix->operand.format == BSK_FORMAT_2_4_V1)
+    encode_bricks(matrix, image);
+  else
+    encode_values(matrix, padding, image);
   assert_ok(bsk_copy(matrix->memory.context, matrix->data, image, bytes, NULL));
   free(image);
-  free(roles);
 }
 
 void tensor_download(tensor *matrix) {
@@ -141,6 +152,13 @@ void tensor_fill_normal(tensor *matrix, rng *random) {
   for (int64_t i = 0; i < matrix->count; i++)
     if (matrix->offsets[i] >= 0) matrix->values[i] = rng_normal(random);
   tensor_upload(matrix, 0);
+}
+
+int64_t draw_extent(rng *random, int64_t largest) {
+  if (one_in(random, 40)) return 0;
+  if (one_in(random, 2)) return 1 + rng_below(random, largest);
+  const int64_t tile = 16 << rng_below(random, 5);
+  return tile + rng_below(random, 3) - 1;
 }
 
 static int64_t blocks_in(bsk_block_grid grid) {

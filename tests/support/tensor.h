@@ -39,7 +39,8 @@ static inline int64_t tensor_index(const tensor *matrix, int64_t batch, int64_t 
 }
 
 // Rounds `values` to the type, clears those in absent blocks, and writes them to the device with
-// `padding` in the padding of edge blocks. Gaps between rows and matrices hold NaN.
+// `padding` in the padding of edge blocks. Gaps between rows and matrices hold NaN. A compressed
+// tensor is pruned too, has zero padding, and cannot be downloaded.
 void tensor_upload(tensor *matrix, double padding);
 
 // Reads `values` back. Fails the test if padding is not zero or a gap has changed.
@@ -49,6 +50,11 @@ void tensor_download(tensor *matrix);
 void tensor_fill(tensor *matrix, double value);
 void tensor_fill_integers(tensor *matrix, rng *random, int lowest, int highest);
 void tensor_fill_normal(tensor *matrix, rng *random);
+
+static inline bool one_in(rng *random, int64_t count) { return rng_below(random, count) == 0; }
+
+// Just below, at or above a tile; or anything up to `largest`; now and then 0.
+int64_t draw_extent(rng *random, int64_t largest);
 
 // A layout from a picture such as "x.x/.x./...", whose rows run through every pattern in turn.
 bsk_layout *layout_from_picture(bsk_block_grid grid, const char *picture);

@@ -1,0 +1,300 @@
+// Hopper's matmul for a compressed A, with or without blocks, on the sparse tensor cores.
+//
+// A worker goes through a list of tiles. A stage holds 128 bytes of k: strips of B, and then for
+// each 64 rows of A a slot with one brick, or two of an 8-bit type. The producer's four warps take
+// the steps in turn, a lane for each slot or strip. Each consumer warpgroup multiplies its own rows
+// by all columns. The two thread blocks of a cluster each load half of the input that they share.
+#include "abi/matmul_compressed.h"
+#include "common/sparse_wgmma.cuh"
+#include "matmul/sm90_store_words.cuh"
+#include "matmul/tile_store.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES, PRODUCER_WARPS = WARPGROUP / WARP;
+constexpr int SLOT_BYTES = 5120; // the most that 64 rows of A take in a stage
+
+enum class Shared { NOTHING, A, B };
+
+template <int CONSUMER_COUNT, int SLOTS_EACH, int TILE_COLS, int STAGE_COUNT, int BUFFER_COUNT,
+          Shared SHARED_INPUT>
+struct Shape {
+  static constexpr int CONSUMERS = CONSUMER_COUNT, THREADS = (CONSUMERS + 1) * WARPGROUP;
+  static constexpr int OWN_SLOTS = SLOTS_EACH, SLOTS = CONSUMERS * OWN_SLOTS;
+  static constexpr int ROWS = SLOTS * BSK_BRICK_ROWS, COLS = TILE_COLS; // of one thread block
+  static constexpr int SUMS = OWN_SLOTS * COLS / 2;
+  static constexpr int STAGES = STAGE_COUNT, BUFFERS = BUFFER_COUNT;
+  static constexpr Shared SHARED = SHARED_INPUT;
+  static constexpr int CLUSTER = SHARED == Shared::NOTHING ? 1 : 2;
+  static constexpr int A_AT = COLS * DEPTH;
+  using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, CONSUMERS * BUFFERS * SQUARE_BYTES>;
+  static_assert(STAGES >= PRODUCER_WARPS, "or a warp could wait two phases ahead of a barrier");
+
+  static BSK_DEVICE int rank() { return blockIdx.x % CLUSTER; }
+  static BSK_DEVICE int first_row(const Jobs &jobs) {
+    return (SHARED == Shared::B ? 2 * jobs.piece().row + rank() : jobs.piece().row) * ROWS;
+  }
+  static BSK_DEVICE int first_col(const Jobs &jobs) {
+    return (SHARED == Shared::A ? 2 * jobs.col_tile() + rank() : jobs.col_tile()) * COLS;
+  }
+};
+
+// Strips beyond B are left out, and bricks beyond A repeat its last row of them, so that all codes
+// are valid. Neither reaches an output.
+template <class S>
+BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ring, int warp) {
+  const bsk_product &product = arguments.product;
+  const bsk_view &a = product.a, &b = product.b;
+  const bsk_brick brick = bsk_brick_of(a.type);
+  const int depth = DEPTH / brick.size, slot_bytes = depth / brick.cols * brick.bytes;
+  const int lane = lane_index(), strip = lane - S::SLOTS, block_shift = __ffs(a.block) - 1;
+  const bool loads_a = strip < 0, shares = S::SHARED == (loads_a ? Shared::A : Shared::B);
+  const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : strip * BSK_STRIP * DEPTH;
+
+  Cursor<S::STAGES> cursor{static_cast<uint32_t>(warp), 1};
+  int turn = warp; // the job's first step that falls to this warp
+  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+    if (warp == 0) jobs.prefetch_next();
+    const int last_row = (static_cast<int>(a.rows) - 1) & -BSK_BRICK_ROWS;
+    const int row = min(S::first_row(jobs) + lane * BSK_BRICK_ROWS, last_row);
+    const int col = S::first_col(jobs) + strip * BSK_STRIP;
+    const bool exists = loads_a || (strip < S::COLS / BSK_STRIP && col < b.rows);
+    const int strips = __popc(__ballot_sync(ALL_LANES, exists)) - S::SLOTS;
+    const uint32_t bytes = S::SLOTS * slot_bytes + strips * bsk_strip_for(b.rows) * DEPTH;
+    const bool loads = exists && (!shares || lane % 2 == S::rank());
+    const int batch = jobs.batch(), head = jobs.head(), first_entry = jobs.piece().first;
+    const char *row_of_bricks = static_cast<const char *>(product.a_data) +
+                                bsk_view_matrix(&a, batch, head) * brick.size +
+                                bsk_brick_offset(brick, (row & (a.block - 1)) * a.row_stride);
+
+    const Range steps = steps_of(product, jobs.piece());
+#pragma unroll 1
+    for (; turn < steps.count; turn += PRODUCER_WARPS) {
+      int k = (steps.first + turn) * depth;
+      int64_t slot = steps.first + turn;
+      if (a.block) {
+        const int entry = first_entry + (k >> block_shift), in_block = k & (a.block - 1);
+        // The blocks before this one count as so many rows of bricks, each a block long.
+        slot =
+            (static_cast<int64_t>(entry) << (2 * block_shift - 6) | in_block) >> (__ffs(depth) - 1);
+        k = a.columns[entry] << block_shift | in_block;
+      }
+      const uint32_t target = ring.stage(cursor.stage) + place;
+      const Barrier full = ring.full(cursor.stage);
+      ring.empty(cursor.stage).wait(cursor.parity);
+      if (lane == 0) full.arrive_expecting(bytes);
+      if (loads && loads_a) {
+        const char *source = row_of_bricks + slot * slot_bytes;
+        if constexpr (S::SHARED == Shared::A)
+          bulk_multicast(target, source, slot_bytes, full, 0b11);
+        else if (product.a_is_read_once)
+          bulk_load_once(target, source, slot_bytes, full);
+        else
+          bulk_load(target, source, slot_bytes, full);
+      } else if (loads) {
+        const Corner at = corner_in(b, product.b_is_k_major, batch, head, 0, col, k);
+        if constexpr (S::SHARED == Shared::B)
+          tma_multicast(target, arguments.b, at, full, 0b11);
+        else
+          tma_load(target, arguments.b, at, full);
+      }
+      __syncwarp();
+      for (int i = 0; i < PRODUCER_WARPS; i++) cursor.advance();
+    }
+    turn -= steps.count;
+  }
+}
+
+template <class S> struct Consumer {
+  typename S::Stages ring;
+  int warpgroup;
+  Cursor<S::STAGES> cursor;
+
+  struct Codes {
+    uint32_t words[S::OWN_SLOTS][2]; // for each of a stage's two instructions
+  };
+
+  BSK_DEVICE uint32_t own_slots() const {
+    return ring.stage(cursor.stage) + S::A_AT + warpgroup * S::OWN_SLOTS * SLOT_BYTES;
+  }
+
+  BSK_DEVICE void release(int stage) const {
+    if constexpr (S::CLUSTER == 1) {
+      if (lane_index() == 0) ring.empty(stage).arrive();
+    } else {
+      if (lane_index() < S::CLUSTER) ring.empty(stage).arrive_at(lane_index());
+    }
+  }
+
+  template <class In> BSK_DEVICE Codes await_stage() const {
+    const bsk_brick brick = bsk_brick_of(In::A_TYPE);
+    const uint32_t own = own_slots() + brick.value_bytes + 4 * (threadIdx.x % WARPGROUP);
+    ring.full(cursor.stage).wait(cursor.parity);
+    Codes codes;
+#pragma unroll
+    for (int y = 0; y < S::OWN_SLOTS; y++) {
+      const uint32_t first = load_shared(own + y * SLOT_BYTES);
+      codes.words[y][0] = first;
+      codes.words[y][1] = brick.size == 1 ? load_shared(own + y * SLOT_BYTES + brick.bytes) : first;
+    }
+    return codes;
+  }
+
+  // One of a stage's two instructions for a slot, over N columns from `col` on.
+  template <class In, int N, int HALF>
+  BSK_DEVICE void issue(typename In::Sum *sums, const Codes &codes, int slot, int col, int strip,
+                        bool accumulate = true) const {
+    constexpr bool TWO_BRICKS = In::IS_FP8 || In::A_TYPE == BSK_I8;
+    const bsk_brick brick = bsk_brick_of(In::A_TYPE);
+    const int a_at = slot * SLOT_BYTES + HALF * (TWO_BRICKS ? brick.bytes : brick.value_bytes / 2);
+    const WgmmaInput<In::B_MAJOR> b(ring.stage(cursor.stage), DEPTH, strip);
+    SparseWgmma<N>::template multiply<In::A_TYPE, In::B_TYPE, In::B_MAJOR, TWO_BRICKS ? 0 : HALF>(
+        sums, describe_chunks(own_slots(), BSK_BRICK_ROWS) + a_at,
+        b.first + (col * DEPTH + 2 * HALF * b.slice_bytes), codes.words[slot][HALF], accumulate);
+  }
+
+  // The instructions read their codes as they run, so a step must end before the next one starts.
+  // The next codes are fetched meanwhile, and the other consumer fills the gap that is left.
+  template <class In> BSK_DEVICE void multiply(float (&result)[S::SUMS], int steps, int strip) {
+    typename In::Sum sums[S::SUMS] = {};
+    pin(sums);
+    Codes next = {};
+    if (steps > 0) next = await_stage<In>();
+#pragma unroll 1
+    for (; steps > 0; steps--) {
+      const Codes codes = next;
+      const int stage = cursor.stage;
+      wgmma_fence();
+#pragma unroll
+      for (int y = 0; y < S::OWN_SLOTS; y++)
+        issue<In, S::COLS, 0>(sums + y * S::COLS / 2, codes, y, 0, strip);
+#pragma unroll
+      for (int y = 0; y < S::OWN_SLOTS; y++)
+        issue<In, S::COLS, 1>(sums + y * S::COLS / 2, codes, y, 0, strip);
+      wgmma_commit();
+      cursor.advance();
+      if (steps > 1) next = await_stage<In>();
+      wgmma_wait<0>();
+      release(stage);
+      // Or the compiler loads the next codes over those that are still being read.
+      for (const auto &pair : codes.words) asm volatile("" ::"r"(pair[0]), "r"(pair[1]) : "memory");
+    }
+    pin(sums);
+#pragma unroll
+    for (int i = 0; i < S::SUMS; i++) result[i] = as_bits(sums[i]);
+  }
+
+  // The fp8 instruction keeps fewer bits than f32, so each step's sums are added outside it, for as
+  // many columns at a time as there are registers.
+  template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[S::SUMS], int steps) {
+    constexpr int N = S::COLS < 128 ? S::COLS : 128;
+    for (float &sum : result) sum = 0;
+#pragma unroll 1
+    for (; steps > 0; steps--, cursor.advance()) {
+      const Codes codes = await_stage<In>();
+#pragma unroll
+      for (int first = 0; first < S::SUMS; first += N / 2) {
+        const int slot = 2 * first / S::COLS, col = 2 * first % S::COLS;
+        float sums[N / 2];
+        wgmma_fence();
+        issue<In, N, 0>(sums, codes, slot, col, BSK_STRIP, false);
+        issue<In, N, 1>(sums, codes, slot, col, BSK_STRIP);
+        wgmma_commit();
+        wgmma_wait<0>();
+        pin(sums);
+        if (first + N / 2 == S::SUMS) release(cursor.stage);
+#pragma unroll
+        for (int i = 0; i < N / 2; i++) result[first + i] += sums[i];
+      }
+    }
+  }
+};
+
+template <class S> struct Placement {
+  static constexpr int box_p = SQUARE, box_q = SQUARE, ACROSS = S::COLS / SQUARE;
+  const bsk_view &out;
+  int row, col;
+
+  BSK_DEVICE Destination at(int square, int p, int q) const {
+    const int y = row + square / ACROSS * SQUARE + p, x = col + square % ACROSS * SQUARE + q;
+    return {y, x, y < out.rows && x < out.cols ? 0 : -1};
+  }
+};
+
+// A narrow tile has few results, and its shared memory is better spent on stages.
+template <class S>
+BSK_DEVICE void store(const bsk_sm90_product &arguments, const Jobs &jobs, uint32_t buffers,
+                      int warpgroup, float (&sums)[S::SUMS]) {
+  const bsk_product &product = arguments.product;
+  const int row = S::first_row(jobs) + warpgroup * S::OWN_SLOTS * SQUARE, col = S::first_col(jobs);
+  if constexpr (S::BUFFERS == 0)
+    store_tile<S::COLS / BSK_PATCH>(
+        product, {&jobs.piece(), jobs.slab(), jobs.batch(), jobs.head(), 0, 0},
+        row + threadIdx.x / WARP % 4 * BSK_PATCH, col, 4 * S::CONSUMERS, sums);
+  else if (arguments.staged_words && !is_split(product.split, jobs.piece()))
+    store_words<S::COLS, S::BUFFERS>(arguments, jobs, {row, col, 0}, buffers, sums);
+  else
+    Results<false, S::CONSUMERS, S::BUFFERS, Placement<S>>(arguments, jobs, {product.out, row, col},
+                                                           buffers)
+        .store(sums);
+}
+
+template <class S>
+BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ring, int warpgroup) {
+  const bsk_product &product = arguments.product;
+  Consumer<S> consumer{ring, warpgroup, {}};
+  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
+    const int steps = uniform(steps_of(product, jobs.piece()).count);
+    float sums[S::SUMS];
+    with_inputs<Types::ALL, true>(product, [&](auto inputs) {
+      using In = decltype(inputs);
+      if constexpr (In::IS_FP8 && S::SUMS <= 128) // the host knows this limit
+        if (product.precision != BSK_PRECISION_FAST_FP8)
+          return consumer.template multiply_and_promote<In>(sums, steps);
+      consumer.template multiply<In>(sums, steps, bsk_strip_for(product.b.rows));
+    });
+    store<S>(arguments, jobs, ring.buffers(), warpgroup, sums);
+  }
+  tma_store_wait_read<0>();
+}
+
+template <class S> BSK_DEVICE void sync_worker() {
+  if constexpr (S::CLUSTER > 1) sync_cluster();
+}
+
+template <class S>
+__global__ void __launch_bounds__(S::THREADS, 1)
+    multiply_compressed(const __grid_constant__ bsk_sm90_product arguments) {
+  constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::SUMS > 64;
+  if (threadIdx.x == 0 && arguments.has_inputs) prefetch_map(arguments.b);
+  const auto ring = S::Stages::create(4 * S::CONSUMERS * S::CLUSTER);
+  const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
+  __syncthreads();
+  sync_worker<S>();
+  // No thread block may leave while its neighbour can still signal it, hence the last barriers.
+  if (warpgroup == S::CONSUMERS) {
+    if constexpr (SHORT_OF_REGISTERS) shrink_registers<40>();
+    produce<S>(arguments, ring, warp);
+    sync_worker<S>();
+  } else {
+    if constexpr (SHORT_OF_REGISTERS) grow_registers<232>();
+    consume<S>(arguments, ring, warpgroup);
+    sync_worker<S>();
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+// Consumers; slots for each; columns; stages; buffers for each consumer; what a cluster shares.
+using bsk::Shape, bsk::Shared;
+#define COMPRESSED_KERNEL(...)                                                                     \
+  BSK_KERNEL((bsk::multiply_compressed<Shape<__VA_ARGS__>>), (Shape<__VA_ARGS__>::THREADS),        \
+             (Shape<__VA_ARGS__>::Stages::BYTES))
+const bsk_kernel bsk_matmul_sm90_s24_512x192 = COMPRESSED_KERNEL(2, 2, 192, 4, 2, Shared::B);
+const bsk_kernel bsk_matmul_sm90_s24_256x256 = COMPRESSED_KERNEL(2, 2, 128, 5, 2, Shared::A);
+const bsk_kernel bsk_matmul_sm90_s24_128x256 = COMPRESSED_KERNEL(2, 1, 256, 4, 2, Shared::NOTHING);
+const bsk_kernel bsk_matmul_sm90_s24_64x256 = COMPRESSED_KERNEL(1, 1, 256, 5, 2, Shared::NOTHING);
+const bsk_kernel bsk_matmul_sm90_s24_128x64 = COMPRESSED_KERNEL(2, 1, 64, 12, 0, Shared::NOTHING);
+const bsk_kernel bsk_matmul_sm90_s24_64x64 = COMPRESSED_KERNEL(1, 1, 64, 16, 0, Shared::NOTHING);

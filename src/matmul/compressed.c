@@ -1,0 +1,60 @@
+#include "matmul/compressed.h"
+
+#include "core/arithmetic.h"
+
+// The side of the square tile that a cluster takes when the largest one does not suit.
+enum { SQUARE = 256 };
+
+static bool fills_the_registers(bsk_tiling tile) { return tile.rows * tile.cols > SQUARE * SQUARE; }
+
+const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_problem *problem) {
+  if (!bsk_is_compressed(&problem->a)) return "no input is compressed";
+  if (problem->b.layout || problem->out.layout)
+    return "beside a compressed input, the other input and the output must be dense";
+  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  const bool fp8 = problem->a.type == BSK_F8_E4M3 || problem->a.type == BSK_F8_E5M2;
+  if (fills_the_registers(tile) && fp8 && problem->asked.precision != BSK_PRECISION_FAST_FP8)
+    return "it has no registers to move fp8 sums to f32";
+  if (!problem->block) return NULL;
+  if (tile.rows > problem->block) return "its tile is taller than a block";
+  if (variant->path == BSK_PATH_SM90 &&
+      problem->block * bsk_type_size(problem->a.type) < BSK_DIRECT_DEPTH_BYTES)
+    return "it takes i8 and fp8 only in blocks of 128 and up";
+  return NULL;
+}
+
+static int64_t tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
+  return bsk_ceil_div(problem->m, rows) * bsk_ceil_div(problem->n, cols) * problem->out.batch *
+         problem->out.heads;
+}
+
+// How much of the output the busiest cluster works on, with the part beyond its edges.
+static double busiest_area(const bsk_matmul_problem *problem, const bsk_device_facts *facts,
+                           int32_t rows, int32_t cols) {
+  const int64_t clusters = bsk_max(facts->multiprocessors / 2, 1);
+  return (double)bsk_ceil_div(tile_count(problem, rows, cols), clusters) * rows * cols;
+}
+
+// Each path's variants come in order of falling tile size, and its last one takes what is left.
+const char *bsk_compressed_drawback(const bsk_variant *variant, const void *described,
+                                    const bsk_device_facts *facts) {
+  const bsk_matmul_problem *problem = described;
+  const bsk_matmul_variant_row *row = bsk_matmul_row(variant);
+  const bsk_tiling tile = row->tiling;
+  if (tile.cols > 64 && problem->n <= 64) return "there are few columns";
+  if (tile.rows >= 2 * bsk_max(problem->m, 64)) return "there are few rows";
+  // The largest tile loads less for each product, which saves about a sixteenth of the time.
+  if (fills_the_registers(tile) && 15 * busiest_area(problem, facts, tile.rows, tile.cols) >
+                                       16 * busiest_area(problem, facts, SQUARE, SQUARE))
+    return "its tiles fill the output or the multiprocessors badly";
+  const int cluster = row->list_pieces == bsk_list_cluster_tiles ? 2 : 1;
+  if ((tile.rows > 64 || tile.cols > 64) &&
+      3 * cluster * tile_count(problem, tile.rows, tile.cols) < 2 * facts->multiprocessors)
+    return "many multiprocessors would have no tile";
+  return NULL;
+}
+
+bsk_status bsk_list_cluster_tiles(bsk_matmul_tables *tables) {
+  tables->cluster = 2;
+  return bsk_list_tiles(tables);
+}

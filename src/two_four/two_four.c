@@ -1,0 +1,224 @@
+// Planning and running the four operations on 2:4 matrices. abi/two_four.h does their work.
+#include <bsk/two_four.h>
+
+#include "abi/two_four.h"
+#include "core/arithmetic.h"
+#include "core/params.h"
+#include "layout/layout.h"
+#include "plan/plan.h"
+
+typedef struct planned_work {
+  bsk_plan base;
+  bsk_operand in, out; // a check has its input as both
+  bsk_two_four_work work;
+  int64_t bricks;
+} planned_work;
+
+static const bsk_operation pruning = {"prune", sizeof(planned_work)};
+static const bsk_operation checking = {"prune_check", sizeof(planned_work)};
+static const bsk_operation compressing = {"compress", sizeof(planned_work)};
+static const bsk_operation decompressing = {"decompress", sizeof(planned_work)};
+
+static bsk_status check_operand(const char *name, const bsk_operand *operand, bool compressed) {
+  if (!compressed) {
+    BSK_TRY(bsk_check_input(name, operand));
+    return bsk_check_compressible(name, operand);
+  }
+  BSK_TRY(bsk_check_any_format(name, operand));
+  if (!bsk_is_compressed(operand))
+    return BSK_INVALID("%s is not compressed; describe it with bsk_compressed()", name);
+  if (operand->orientation != BSK_AS_STORED)
+    return BSK_INVALID("%s is compressed and transposed; transpose the other operand instead",
+                       name);
+  return BSK_OK;
+}
+
+static bsk_status check_pair(bsk_two_four_task task, const bsk_operand *in,
+                             const bsk_operand *out) {
+  BSK_TRY(check_operand("in", in, task == BSK_TASK_DECOMPRESS));
+  BSK_TRY(check_operand("out", out, task == BSK_TASK_COMPRESS));
+  BSK_TRY(bsk_check_no_overlap("out", out));
+  if (in->type != out->type)
+    return BSK_INVALID("in is %s and out is %s; they must have the same type",
+                       bsk_type_name(in->type), bsk_type_name(out->type));
+  if (bsk_rows(in) != bsk_rows(out) || bsk_cols(in) != bsk_cols(out))
+    return BSK_INVALID("after transposition in is %" PRId64 " x %" PRId64 " and out is %" PRId64
+                       " x %" PRId64 "; they must be equal",
+                       bsk_rows(in), bsk_cols(in), bsk_rows(out), bsk_cols(out));
+  return bsk_check_broadcast("in", in, out->batch, out->heads);
+}
+
+static bool moves_whole_groups(const bsk_operand *operand) {
+  const bsk_brick brick = bsk_brick_of(operand->type);
+  return operand->orientation == BSK_AS_STORED && bsk_is_aligned(operand, brick.group * brick.size);
+}
+
+static bsk_status count_bricks(planned_work *plan) {
+  const bsk_operand *out = &plan->out;
+  const bsk_block_grid grid = bsk_layout_grid(out->layout);
+  const bsk_brick brick = bsk_brick_of(out->type);
+  bsk_two_four_work *work = &plan->work;
+  const int64_t down = bsk_ceil_div(out->layout ? grid.block : bsk_rows(out), BSK_BRICK_ROWS);
+  const int64_t across =
+      (out->layout ? grid.block : bsk_brick_pitch(out->type, bsk_cols(out))) / brick.cols;
+  const int64_t shared_batch = grid.batch == 1 ? out->batch : 1;
+  const int64_t shared_heads = grid.heads == 1 ? out->heads : 1;
+  work->areas = out->layout ? out->layout->blocks : 1;
+  plan->bricks = bsk_saturating_mul(bsk_saturating_mul(down, across),
+                                    bsk_saturating_mul(work->areas, shared_batch * shared_heads));
+  if (plan->bricks > INT32_MAX)
+    return BSK_UNSUPPORTED("the matrices have %" PRId64 " bricks of 64 rows; one call takes below "
+                           "2^31",
+                           plan->bricks);
+  work->down = down;
+  work->across = across;
+  work->shared_heads = shared_heads;
+  work->heads = out->heads;
+  if (out->layout) {
+    work->block_rows = bsk_ceil_div(bsk_rows(out), grid.block);
+    work->patterns = out->layout->patterns;
+    work->pattern_heads = grid.heads;
+  }
+  return BSK_OK;
+}
+
+static bsk_status prepare(planned_work *plan) {
+  const bsk_gpu *gpu = plan->base.context->gpu;
+  BSK_TRY(count_bricks(plan));
+  plan->work.in_whole = moves_whole_groups(&plan->in);
+  plan->work.out_whole = moves_whole_groups(&plan->out);
+  BSK_TRY(bsk_plan_view(&plan->base, &plan->in, &plan->work.in));
+  BSK_TRY(bsk_plan_view(&plan->base, &plan->out, &plan->work.out));
+  return gpu ? bsk_gpu_prepare(gpu, BSK_PORTABLE_KERNEL(bsk_two_four_kernel)) : BSK_OK;
+}
+
+static bsk_status make_plan(bsk_context *context, const bsk_operation *operation,
+                            bsk_two_four_task task, const bsk_operand *in, const bsk_operand *out,
+                            bsk_plan **plan) {
+  BSK_REQUIRE(plan);
+  if (task != BSK_TASK_CHECK) BSK_TRY(check_pair(task, in, out));
+  bsk_plan *base;
+  BSK_TRY(bsk_plan_new(context, operation, &base));
+  planned_work *built = (planned_work *)base;
+  built->in = *in;
+  built->out = *out;
+  built->work.task = task;
+  return bsk_plan_publish(prepare(built), base, plan);
+}
+
+bsk_status bsk_prune_plan(bsk_context *context, const bsk_prune_params *params, bsk_plan **plan) {
+  bsk_prune_params asked;
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  if ((unsigned)asked.pruning > BSK_PRUNING_TILE)
+    return BSK_INVALID("pruning is %d, which is no bsk_pruning", asked.pruning);
+  if (asked.reserved) return BSK_INVALID("reserved is %d; it must be 0", asked.reserved);
+  const bsk_two_four_task task =
+      asked.pruning == BSK_PRUNING_TILE ? BSK_TASK_PRUNE_TILES : BSK_TASK_PRUNE_STRIPS;
+  return make_plan(context, &pruning, task, &asked.in, &asked.out, plan);
+}
+
+bsk_status bsk_compress_plan(bsk_context *context, const bsk_compression_params *params,
+                             bsk_plan **plan) {
+  bsk_compression_params asked;
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  return make_plan(context, &compressing, BSK_TASK_COMPRESS, &asked.in, &asked.out, plan);
+}
+
+bsk_status bsk_decompress_plan(bsk_context *context, const bsk_compression_params *params,
+                               bsk_plan **plan) {
+  bsk_compression_params asked;
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  return make_plan(context, &decompressing, BSK_TASK_DECOMPRESS, &asked.in, &asked.out, plan);
+}
+
+bsk_status bsk_prune_check_plan(bsk_context *context, const bsk_prune_check_params *params,
+                                bsk_plan **plan) {
+  bsk_prune_check_params asked;
+  BSK_TRY(BSK_IMPORT(params, &asked));
+  const bsk_operand *in = &asked.in;
+  BSK_TRY(check_operand("in", in, false));
+  if (bsk_saturating_mul(in->batch * in->heads, bsk_saturating_mul(in->rows, in->cols)) ==
+      INT64_MAX)
+    return BSK_UNSUPPORTED("in has 2^63 elements or more, which an offender cannot number");
+  return make_plan(context, &checking, BSK_TASK_CHECK, in, in, plan);
+}
+
+static void work_on_cpu(const bsk_two_four_work *work, int64_t bricks) {
+  uint64_t offender = BSK_NO_OFFENDER;
+  for (uint32_t index = 0; index < bricks; index++) {
+    const bsk_site site = bsk_site_at(work, index);
+    for (int thread = 0; thread < BSK_BRICK_THREADS; thread++) {
+      const uint64_t found = bsk_work_on_brick(work, &site, thread);
+      if (found < offender) offender = found;
+    }
+  }
+  if (work->task == BSK_TASK_CHECK) *(uint64_t *)work->out_data = offender;
+}
+
+static bsk_status launch(const planned_work *plan, const void *in, void *out, bsk_stream stream) {
+  const bsk_gpu *gpu = plan->base.context->gpu;
+  bsk_two_four_work work = plan->work;
+  work.in_data = in;
+  work.out_data = out;
+  if (!gpu) {
+    work_on_cpu(&work, plan->bricks);
+    return BSK_OK;
+  }
+  bsk_launch grid = {.name = "bsk_two_four",
+                     .kernel = BSK_PORTABLE_KERNEL(bsk_two_four_kernel),
+                     .blocks = 1,
+                     .arguments = &work,
+                     .stream = stream};
+  if (work.task == BSK_TASK_CHECK) {
+    work.task = BSK_TASK_RESET_OFFENDER;
+    BSK_TRY(bsk_gpu_launch(gpu, &grid));
+    work.task = BSK_TASK_CHECK;
+  }
+  grid.blocks = plan->bricks;
+  return bsk_gpu_launch(gpu, &grid);
+}
+
+static bool lie_alike(const bsk_operand *a, const bsk_operand *b) {
+  return a->format == b->format && a->layout == b->layout && a->orientation == b->orientation &&
+         a->batch == b->batch && a->heads == b->heads && a->row_stride == b->row_stride &&
+         a->batch_stride == b->batch_stride && a->head_stride == b->head_stride;
+}
+
+static bsk_status run(const bsk_plan *plan, const bsk_operation *operation,
+                      const bsk_two_four_args *args, bsk_stream stream) {
+  BSK_TRY(bsk_check_plan(plan, operation));
+  const planned_work *planned = (const planned_work *)plan;
+  bsk_two_four_args given;
+  BSK_TRY(BSK_IMPORT(args, &given));
+  BSK_TRY(bsk_check_pointer("in", &planned->in, given.in));
+  BSK_TRY(bsk_check_pointer("out", &planned->out, given.out));
+  if (given.in != given.out || !lie_alike(&planned->in, &planned->out))
+    BSK_TRY(bsk_check_disjoint("out", &planned->out, given.out, "in", &planned->in, given.in));
+  return launch(planned, given.in, given.out, stream);
+}
+
+bsk_status bsk_prune(const bsk_plan *plan, const bsk_two_four_args *args, bsk_stream stream) {
+  return run(plan, &pruning, args, stream);
+}
+
+bsk_status bsk_compress(const bsk_plan *plan, const bsk_two_four_args *args, bsk_stream stream) {
+  return run(plan, &compressing, args, stream);
+}
+
+bsk_status bsk_decompress(const bsk_plan *plan, const bsk_two_four_args *args, bsk_stream stream) {
+  return run(plan, &decompressing, args, stream);
+}
+
+bsk_status bsk_prune_check(const bsk_plan *plan, const bsk_prune_check_args *args,
+                           bsk_stream stream) {
+  BSK_TRY(bsk_check_plan(plan, &checking));
+  const planned_work *planned = (const planned_work *)plan;
+  bsk_prune_check_args given;
+  BSK_TRY(BSK_IMPORT(args, &given));
+  bsk_operand offender = bsk_dense(1, 1, BSK_I64);
+  offender.alignment = sizeof *given.offender;
+  BSK_TRY(bsk_check_pointer("in", &planned->in, given.in));
+  BSK_TRY(bsk_check_pointer("offender", &offender, given.offender));
+  BSK_TRY(bsk_check_disjoint("offender", &offender, given.offender, "in", &planned->in, given.in));
+  return launch(planned, given.in, given.offender, stream);
+}
