@@ -111,6 +111,15 @@ BSK_DEVICE void add_weighted(float (&sums)[COUNT], const float (&weights)[SCORES
   }
 }
 
+template <bsk_type TYPE> BSK_DEVICE void keep_rounding_errors(float (&values)[SCORES]) {
+#pragma unroll
+  for (int i = 0; i < SCORES; i += 2) {
+    const float2 rounded = unpack_pair<TYPE>(pack_pair<TYPE>(values[i], values[i + 1]));
+    values[i] -= rounded.x;
+    values[i + 1] -= rounded.y;
+  }
+}
+
 template <bsk_type TYPE, int COUNT>
 BSK_DEVICE void store_strip(const float (&sums)[COUNT], const bsk_attention_tensor &tensor,
                             Strip strip, int first_col = 0) {
@@ -182,6 +191,9 @@ __global__ void __launch_bounds__(THREADS, 1)
     recall_weights(scores, mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step), lse2);
     add_scores<TYPE, SIZE>(slopes, Memory::rows(1), Memory::cols(number, 1));
     through_softmax(slopes, scores, deltas);
+    add_weighted<TYPE>(d_q, slopes, Memory::cols(number, 0), hidden);
+    // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
+    keep_rounding_errors<TYPE>(slopes);
     add_weighted<TYPE>(d_q, slopes, Memory::cols(number, 0), hidden);
   });
   scale_rows(d_q, call.scale, call.scale);
