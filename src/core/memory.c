@@ -15,10 +15,10 @@ void *bsk_host_array(int64_t count, size_t item_bytes) {
   return array;
 }
 
-static bsk_status reserve(bsk_list *list, int64_t count) {
+bsk_status bsk_list_reserve(bsk_list *list, int64_t count) {
   if (count <= list->capacity) return BSK_OK;
   if (count >= INT32_MAX) return BSK_UNSUPPORTED("a table would need 2^31 - 1 entries or more");
-  const int64_t capacity = bsk_min(bsk_max(2 * count, 64), INT32_MAX - 1);
+  const int64_t capacity = bsk_min(bsk_max(count, 2 * list->capacity + 64), INT32_MAX - 1);
   void *items = realloc(list->items, capacity * list->item_bytes);
   if (!items) return out_of_memory(capacity, list->item_bytes);
   list->items = items;
@@ -27,7 +27,7 @@ static bsk_status reserve(bsk_list *list, int64_t count) {
 }
 
 void bsk_list_append(bsk_list *list, const void *items, int64_t count) {
-  if (list->status == BSK_OK) list->status = reserve(list, list->count + count);
+  if (list->status == BSK_OK) list->status = bsk_list_reserve(list, list->count + count);
   if (list->status != BSK_OK || count == 0) return;
   memcpy((char *)list->items + list->count * list->item_bytes, items, count * list->item_bytes);
   list->count += count;

@@ -48,9 +48,17 @@ static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_piece
   return (int16_t)bsk_max(bsk_min(parts, steps), 1);
 }
 
+static const bsk_costed_piece *costliest(const bsk_matmul_tables *tables) {
+  const bsk_costed_piece *pieces = tables->pieces.items, *found = pieces;
+  for (int64_t i = 1; i < tables->pieces.count; i++)
+    if (pieces[i].cost > found->cost) found = &pieces[i];
+  return found;
+}
+
 bsk_status bsk_split_pieces(bsk_matmul_tables *tables) {
   const double share = fair_share(tables);
-  if (!tables->tiling.residents || share == 0) return BSK_OK;
+  if (!tables->tiling.residents || share == 0 || parts_for(tables, costliest(tables), share) == 1)
+    return BSK_OK;
   const bsk_costed_piece *pieces = tables->pieces.items;
   bsk_list split = BSK_LIST(bsk_costed_piece);
   for (int64_t i = 0; i < tables->pieces.count && split.status == BSK_OK; i++) {
@@ -110,6 +118,7 @@ static float long_cost(const bsk_matmul_tables *tables) {
 bsk_status bsk_order_pieces(bsk_matmul_tables *tables) {
   const bsk_costed_piece *pieces = tables->pieces.items;
   const float threshold = long_cost(tables);
+  if (!pieces || costliest(tables)->cost <= threshold) return choose_band(tables);
   bsk_list ordered = BSK_LIST(bsk_costed_piece);
   for (int long_ones = 1; long_ones >= 0; long_ones--)
     for (int64_t i = 0; i < tables->pieces.count; i++)
@@ -175,6 +184,7 @@ bsk_status bsk_schedule_jobs(bsk_matmul_tables *tables) {
   const int64_t enough = bsk_ceil_div(JOBS_PER_WORKER * bsk_concurrent_tiles(tables), count);
   tables->period = bsk_min(slabs, bsk_round_up(enough, tables->band));
   tables->workers = bsk_min(bsk_concurrent_tiles(tables), count * tables->period);
+  BSK_TRY(bsk_list_reserve(&tables->jobs, count * tables->period));
   worker *heap = BSK_NEW(worker, tables->workers);
   if (!heap) return BSK_ERROR_OUT_OF_MEMORY;
   for (int32_t i = 0; i < tables->workers; i++) heap[i] = (worker){0, i, -1};
