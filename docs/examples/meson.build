@@ -1,4 +1,4 @@
-examples = {'attention': [], 'experts': [], 'linear_layer': []}
+examples = {'attention': [], 'experts': [], 'int8_two_four': [], 'linear_layer': []}
 if with_cuda
   examples += {'cuda_graph': cuda_runtime}
 endif
