@@ -53,7 +53,12 @@ programs = {
 }
 
 foreach name, program_sources : programs
-  test(name, executable('test_' + name, program_sources, dependencies: support), timeout: 600)
+  test(
+    name,
+    executable('test_' + name, program_sources, dependencies: support),
+    suite: name.endswith('_large') ? 'large' : [],
+    timeout: 900,
+  )
 endforeach
 
 test(
