@@ -29,11 +29,18 @@ BSK_DEVICE CachePolicy cache_policy(bool read_once) {
   return policy;
 }
 
-BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes, CachePolicy policy) {
+// ptxas 13.0 can emit an illegal instruction for a copy with a policy, and does so for sm_120. The
+// policy is only a hint, so it is kept for sm_90 alone, where the tests have run that code.
+BSK_DEVICE void copy_async(uint32_t target, const void *source, int bytes,
+                           [[maybe_unused]] CachePolicy policy) {
+#if __CUDA_ARCH__ == 900
   asm volatile(
       "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(target),
       "l"(source), "r"(bytes), "l"(policy.bits)
       : "memory");
+#else
+  copy_async(target, source, bytes);
+#endif
 }
 
 BSK_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
