@@ -26,6 +26,7 @@ support = declare_dependency(
 programs = {
   'attention_hazards': ['attention/hazards.c', 'attention/job.c', 'attention/oracle.c'],
   'attention_patterns': ['attention/patterns.c'],
+  'attention_random': ['attention/random.c', 'attention/job.c', 'attention/oracle.c'],
   'attention_refusals': ['attention/refusals.c', 'attention/job.c'],
   'attention_results': ['attention/results.c', 'attention/job.c', 'attention/oracle.c'],
   'attention_tables': ['attention/tables.c', 'attention/job.c'],
@@ -61,12 +62,7 @@ foreach name, program_sources : programs
   )
 endforeach
 
-test(
-  'robustness',
-  executable(
-    'test_robustness',
-    'robustness.c',
-    dependencies: [support, dependency('threads')],
-    link_args: '-Wl,--wrap=calloc,--wrap=realloc',
-  ),
-)
+subdir('hardening')
+if 'fuzzer-no-link' in get_option('b_sanitize').split(',')
+  subdir('fuzz')
+endif

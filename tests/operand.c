@@ -1,5 +1,6 @@
 // Operands' constructors and checks.
-#include "plan/operand.h"
+#include "plan/checks.h"
+#include "plan/regions.h"
 #include "support/tensor.h"
 
 static void constructors_fill_in_strides(void **state) {
@@ -54,6 +55,10 @@ static void outputs_may_interleave_but_not_overlap(void **state) {
   assert_ok(bsk_check_disjoint("out", &half, memory, "a", &half, memory + 4));
   assert_ok(bsk_check_disjoint("out", &whole, memory, "a", &whole, memory + 16));
   assert_refused(bsk_check_disjoint("out", &whole, memory, "a", &whole, memory + 12),
+                 BSK_ERROR_INVALID, "out overlaps a");
+  assert_refused(bsk_check_disjoint("out", &half, memory + 4, "a", &whole, memory),
+                 BSK_ERROR_INVALID, "out overlaps a");
+  assert_refused(bsk_check_disjoint("out", &half, memory, "a", &whole, memory + 24),
                  BSK_ERROR_INVALID, "out overlaps a");
 }
 

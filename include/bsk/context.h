@@ -35,7 +35,7 @@ typedef struct bsk_context_params {
   int32_t reserved;
 
   /* Device memory for plans' tables and for bsk_alloc; give both or neither. `allocate` returns
-   * memory that is aligned to 256 bytes and ready for use on any stream, or NULL. */
+   * memory that is aligned to 16 bytes or more and ready for use on any stream, or NULL. */
   void *(*allocate)(void *user, size_t bytes);
   void (*release)(void *user, void *memory);
 
@@ -60,14 +60,15 @@ BSK_API const char *bsk_context_device_name(const bsk_context *context);
 /* 90 for Hopper, 80 for an A100; 0 for the CPU or NULL. */
 BSK_API int bsk_context_compute_capability(const bsk_context *context);
 
-/* Memory on the context's device, aligned to 256 bytes. Zero bytes give NULL. */
+/* Memory on the context's device, aligned to 256 bytes or by your allocator. Zero bytes give NULL.
+ */
 BSK_API bsk_status bsk_alloc(bsk_context *context, size_t bytes, void **memory);
 
 /* Frees what bsk_alloc gave. NULL is ignored. */
 BSK_API void bsk_free(bsk_context *context, void *memory);
 
 /* Copies between host and device memory in any direction, after the work queued on `stream`, and
- * waits for the copy. */
+ * waits for the copy. The two must not overlap. */
 BSK_API bsk_status bsk_copy(bsk_context *context, void *to, const void *from, size_t bytes,
                             bsk_stream stream);
 

@@ -126,5 +126,3 @@ enum { BSK_ELEMENT_SIZES = 4 };
 
 // Kernels for f16, bf16 and f32 come in arrays that start at BSK_F16.
 enum { BSK_WIDE_FLOATS = 3 };
-
-BSK_INLINE bool bsk_is_wide_float(bsk_type type) { return type >= BSK_F16 && type <= BSK_F32; }

@@ -6,6 +6,9 @@
 
 #include "abi/kernel.h"
 
+BSK_INLINE bool bsk_is_wide_float(bsk_type type) { return type >= BSK_F16 && type <= BSK_F32; }
+BSK_INLINE bool bsk_is_fp8(bsk_type type) { return type == BSK_F8_E4M3 || type == BSK_F8_E5M2; }
+
 typedef struct bsk_view {
   int64_t rows, cols;
   int64_t row_stride, col_stride;    // inside a block, if there are blocks

@@ -5,8 +5,8 @@
 #include "core/arithmetic.h"
 
 const bsk_operation bsk_attention_passes[2] = {
-    [BSK_FORWARD] = {"attention", sizeof(bsk_planned_attention)},
-    [BSK_BACKWARD] = {"attention's backward pass", sizeof(bsk_planned_attention)}};
+    [BSK_FORWARD] = {"bsk_attention", sizeof(bsk_planned_attention)},
+    [BSK_BACKWARD] = {"bsk_attention_backward", sizeof(bsk_planned_attention)}};
 
 static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables, bsk_walk *walk) {
   *walk = tables->walk;
@@ -35,7 +35,7 @@ static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
 
 static bsk_status add_stage(bsk_planned_attention *plan, bsk_attention_stage stage) {
   plan->stages[plan->stage_count++] = stage;
-  return bsk_gpu_prepare(plan->base.context->gpu, stage.kernel);
+  return bsk_plan_prepare(&plan->base, stage.kernel);
 }
 
 // A task that walks the layout from one side.
@@ -59,7 +59,7 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
 
 // An sm90 thread block starts with 128 rows. If that covers all, a run has no counter to clear.
 static bsk_status plan_forward(bsk_planned_attention *plan) {
-  BSK_TRY(plan_task(plan, BSK_TASK_FORWARD, "attention"));
+  BSK_TRY(plan_task(plan, BSK_TASK_FORWARD, "bsk_attention"));
   const int64_t items = plan->problem.call.walks[BSK_BY_QUERIES].item_count;
   if (plan->variant->base.path == BSK_PATH_SM90 &&
       items * plan->variant->tile_rows > plan->stages[0].blocks * 128)
@@ -74,7 +74,7 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
       bsk_ceil_div(bsk_stored_extent(&call->bias.view, call->queries), BSK_STRIP);
   const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, BSK_TASK_D_BIAS);
   return add_stage(plan,
-                   (bsk_attention_stage){.name = "attention: d_bias",
+                   (bsk_attention_stage){.name = "bsk_attention_backward: d_bias",
                                          .kernel = kernel,
                                          .blocks = strips * call->bias_batch * call->bias_heads,
                                          .task = BSK_TASK_D_BIAS});
@@ -82,22 +82,22 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
 
 static bsk_status plan_backward(bsk_planned_attention *plan) {
   bsk_attention_call *call = &plan->problem.call;
-  const bool on_gpu = plan->base.context->gpu;
+  const bool on_gpu = plan->variant->base.path != BSK_PATH_CPU;
   const bool sums_d_q = plan->variant->tile_rows && !plan->variant->tasks[BSK_TASK_D_QUERIES];
   const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
   call->d_q_width = sums_d_q ? bsk_padded_size(&plan->problem) : 0;
   plan->base.workspace_bytes = BSK_COUNTER_BYTES + queries * (2 + call->d_q_width) * sizeof(float);
 
-  const bsk_attention_stage prepare = {.name = "attention: prepare",
+  const bsk_attention_stage prepare = {.name = "bsk_attention_backward: prepare",
                                        .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
                                        .blocks = queries / BSK_STEP};
-  const bsk_attention_stage round = {.name = "attention: round d_q",
+  const bsk_attention_stage round = {.name = "bsk_attention_backward: round d_q",
                                      .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
                                      .blocks = queries / BSK_STEP};
   if (on_gpu) BSK_TRY(add_stage(plan, prepare));
-  BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "attention: d_k and d_v"));
+  BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
   BSK_TRY(sums_d_q ? add_stage(plan, round)
-                   : plan_task(plan, BSK_TASK_D_QUERIES, "attention: d_q"));
+                   : plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
 }
 

@@ -4,7 +4,7 @@
 #include "core/params.h"
 #include "layout/layout.h"
 #include "layout/patterns.h"
-#include "plan/operand.h"
+#include "plan/checks.h"
 
 bsk_operand bsk_interleaved_heads(int64_t batch, int64_t tokens, int64_t heads, int64_t size,
                                   bsk_type type) {
@@ -64,7 +64,7 @@ static bsk_status check_dense(const char *name, const bsk_operand *operand, bsk_
 static bsk_status check_tensors(const bsk_attention_params *params) {
   const bsk_type type = params->q.type;
   BSK_TRY(check_dense("q", &params->q, type));
-  if (type != BSK_F16 && type != BSK_BF16 && type != BSK_F32)
+  if (!bsk_is_wide_float(type))
     return BSK_UNSUPPORTED("q is %s; it must be f16, bf16 or f32", bsk_type_name(type));
   BSK_TRY(check_dense("k", &params->k, type));
   BSK_TRY(check_dense("v", &params->v, type));
@@ -93,8 +93,6 @@ static bsk_status check_extra(const char *name, const bsk_operand *extra, bsk_ty
                               bsk_type other_type, const bsk_attention_params *params) {
   if (extra->format == BSK_NO_FORMAT) return BSK_OK;
   BSK_TRY(bsk_check_input(name, extra));
-  if (extra->format != BSK_FORMAT_DENSE && extra->format != BSK_FORMAT_BLOCKS)
-    return BSK_UNSUPPORTED("%s.format is %d; it must be dense or blocks", name, extra->format);
   if (extra->type != type && extra->type != other_type)
     return BSK_UNSUPPORTED("%s is %s; a mask must be u8, and a bias f32 or of q's type", name,
                            bsk_type_name(extra->type));
@@ -121,10 +119,8 @@ static bsk_status settle_gradients(bsk_attention_params *params) {
 }
 
 static bsk_status check_params(const bsk_attention_params *params) {
-  if ((unsigned)params->lengths > BSK_LENGTHS_BOTH)
-    return BSK_INVALID("lengths is %d, which is no bsk_lengths", params->lengths);
-  if ((unsigned)params->determinism > BSK_DETERMINISTIC)
-    return BSK_INVALID("determinism is %d, which is no bsk_determinism", params->determinism);
+  BSK_TRY(bsk_check_choice("lengths", params->lengths, BSK_LENGTHS_BOTH));
+  BSK_TRY(bsk_check_choice("determinism", params->determinism, BSK_DETERMINISTIC));
   BSK_TRY(check_tensors(params));
   if (!params->layout) return BSK_INVALID("layout is NULL");
   const bsk_block_grid grid = params->layout->grid;

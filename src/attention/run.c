@@ -7,64 +7,36 @@
 #include "core/arithmetic.h"
 #include "core/params.h"
 
-typedef enum access { READ, WRITTEN } access;
-
-// Memory that a run touches. The operand has no format if the plan does not use it.
-typedef struct region {
-  const char *name;
-  const bsk_operand *operand;
-  const void *pointer;
-  access access;
-} region;
-
-static const bsk_operand unused;
-
-// `count` adjacent words of four bytes.
-static bsk_operand words(bool used, int64_t count) {
-  bsk_operand operand = bsk_dense(1, count, BSK_I32);
-  operand.alignment = 4;
-  return used ? operand : unused;
-}
-
-static bsk_status check_regions(const region *regions, size_t count) {
-  for (const region *one = regions; one < regions + count; one++) {
-    if (one->operand->format) BSK_TRY(bsk_check_pointer(one->name, one->operand, one->pointer));
-    if (one->pointer && !one->operand->format)
-      return BSK_INVALID("%s is given, but the plan was made without it", one->name);
-    for (const region *other = regions; one->pointer && other < one; other++)
-      if (other->pointer && (one->access == WRITTEN || other->access == WRITTEN))
-        BSK_TRY(bsk_check_disjoint(one->name, one->operand, one->pointer, other->name,
-                                   other->operand, other->pointer));
-  }
-  return BSK_OK;
-}
-
 static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_attention_call *call,
                                const void *workspace) {
   const bsk_attention_params *asked = &plan->problem.asked;
   const bool forward = plan->problem.pass == BSK_FORWARD;
-  const bsk_operand query_lengths = words(asked->lengths & BSK_LENGTHS_QUERIES, call->batch);
-  const bsk_operand key_lengths = words(asked->lengths & BSK_LENGTHS_KEYS, call->batch);
-  const bsk_operand lse = words(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0));
-  const bsk_operand scratch = words(true, plan->base.workspace_bytes / 4);
-  const region regions[] = {
-      {"q", &asked->q, call->q.data, READ},
-      {"k", &asked->k, call->k.data, READ},
-      {"v", &asked->v, call->v.data, READ},
-      {"mask", &asked->mask, call->mask.data, READ},
-      {"bias", &asked->bias, call->bias.data, READ},
-      {"query_lengths", &query_lengths, call->query_lengths, READ},
-      {"key_lengths", &key_lengths, call->key_lengths, READ},
-      {"out", &asked->out, call->out.data, forward ? WRITTEN : READ},
-      {"lse", &lse, call->lse, forward ? WRITTEN : READ},
-      {"d_out", &asked->d_out, call->d_out.data, READ},
-      {"d_q", &asked->d_q, call->d_q.data, WRITTEN},
-      {"d_k", &asked->d_k, call->d_k.data, WRITTEN},
-      {"d_v", &asked->d_v, call->d_v.data, WRITTEN},
-      {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, WRITTEN},
-      {"workspace", &scratch, scratch.cols ? workspace : NULL, WRITTEN},
+  const bsk_operand query_lengths =
+      bsk_array_operand(asked->lengths & BSK_LENGTHS_QUERIES, call->batch, BSK_I32);
+  const bsk_operand key_lengths =
+      bsk_array_operand(asked->lengths & BSK_LENGTHS_KEYS, call->batch, BSK_I32);
+  const bsk_operand lse =
+      bsk_array_operand(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0), BSK_F32);
+  const bsk_operand scratch = bsk_array_operand(true, plan->base.workspace_bytes, BSK_U8);
+  const bsk_operand unused = {0};
+  const bsk_region regions[] = {
+      {"q", &asked->q, call->q.data, BSK_IS_READ},
+      {"k", &asked->k, call->k.data, BSK_IS_READ},
+      {"v", &asked->v, call->v.data, BSK_IS_READ},
+      {"mask", &asked->mask, call->mask.data, BSK_IS_READ},
+      {"bias", &asked->bias, call->bias.data, BSK_IS_READ},
+      {"query_lengths", &query_lengths, call->query_lengths, BSK_IS_READ},
+      {"key_lengths", &key_lengths, call->key_lengths, BSK_IS_READ},
+      {"out", &asked->out, call->out.data, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
+      {"lse", &lse, call->lse, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
+      {"d_out", &asked->d_out, call->d_out.data, BSK_IS_READ},
+      {"d_q", &asked->d_q, call->d_q.data, BSK_IS_WRITTEN},
+      {"d_k", &asked->d_k, call->d_k.data, BSK_IS_WRITTEN},
+      {"d_v", &asked->d_v, call->d_v.data, BSK_IS_WRITTEN},
+      {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, BSK_IS_WRITTEN},
+      {"workspace", &scratch, workspace, BSK_IS_WRITTEN},
   };
-  BSK_TRY(check_regions(regions, BSK_COUNT_OF(regions)));
+  BSK_TRY(bsk_check_regions(regions, BSK_COUNT_OF(regions)));
   return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "attention/walk.h"
 
 #include "core/arithmetic.h"
+#include "layout/algebra.h"
 #include "layout/index.h"
 #include "plan/operand.h"
 
@@ -18,13 +19,9 @@ typedef struct walker {
 } walker;
 
 // The entries of the block row that holds `row`; none past the edge.
-static bsk_range entries_of(const bsk_layout *layout, bsk_walk_item at) {
-  if (at.row >= layout->grid.rows) return (bsk_range){0, 0};
-  const int64_t pattern =
-      at.batch % layout->grid.batch * layout->grid.heads + at.head % layout->grid.heads;
-  const int32_t *start =
-      layout->starts + pattern * layout->block_rows + at.row / layout->grid.block;
-  return (bsk_range){start[0], start[1]};
+static bsk_entry_range entries_of(const bsk_layout *layout, bsk_walk_item at) {
+  if (at.row >= layout->grid.rows) return (bsk_entry_range){0, 0};
+  return bsk_layout_row(layout, at.batch, at.head, at.row / layout->grid.block);
 }
 
 static bool stores_in_span(const walker *from, const bsk_layout *layout, bsk_walk_item tile,
@@ -32,7 +29,7 @@ static bool stores_in_span(const walker *from, const bsk_layout *layout, bsk_wal
   if (!layout) return false;
   const int32_t block = layout->grid.block, end_row = tile.row + from->shape.tile_rows;
   for (; tile.row < end_row; tile.row += block) {
-    const bsk_range row = entries_of(layout, tile);
+    const bsk_entry_range row = entries_of(layout, tile);
     const int32_t entry = bsk_lower_bound(layout->columns, row.first, row.end, col / block);
     if (entry < row.end && layout->columns[entry] * block < col + from->span_cols) return true;
   }
@@ -58,7 +55,7 @@ static void add_block(const walker *from, bsk_walk_item tile, int32_t block_col,
 // Merges the block rows of a tile's strips.
 static void add_tile(const walker *from, bsk_walk_item tile) {
   const bsk_layout *layout = from->sources[LAYOUT].layout;
-  bsk_range strips[TILE_STRIPS];
+  bsk_entry_range strips[TILE_STRIPS];
   for (int i = 0; i < TILE_STRIPS; i++) {
     const int32_t row = tile.row + i * BSK_STRIP / layout->grid.block * layout->grid.block;
     strips[i] = entries_of(layout, (bsk_walk_item){tile.batch, tile.head, row});
@@ -79,6 +76,11 @@ static void add_tile(const walker *from, bsk_walk_item tile) {
 
 static bsk_status add_spans(const walker *from) {
   bsk_walk_tables *tables = from->tables;
+  const bsk_layout *layout = from->sources[LAYOUT].layout;
+  const int64_t block = layout->grid.block;
+  const int64_t per_block = bsk_ceil_div(block, from->shape.tile_rows) * (block / from->span_cols);
+  BSK_TRY(bsk_check_table_length(
+      bsk_saturating_mul(bsk_blocks_over(layout, from->batch * from->heads), per_block)));
   bsk_list_append(&tables->starts, &(int32_t){0}, 1);
   for (int32_t batch = 0; batch < from->batch; batch++)
     for (int32_t head = 0; head < from->heads; head++)

@@ -5,6 +5,9 @@
 
 #define BSK_COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+// Far beyond any memory, and low enough that offsets in bytes never overflow.
+#define BSK_MAX_ELEMENTS (INT64_C(1) << 56)
+
 static inline int64_t bsk_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t bsk_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t bsk_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }

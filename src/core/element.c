@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "core/arithmetic.h"
-#include "core/status.h"
+#include "core/params.h"
 
 // A float of 8 or 16 bits. Codes are without the sign bit, and rise with the value.
 typedef struct small_float {
@@ -112,10 +112,10 @@ void bsk_store_element(bsk_type type, void *array, int64_t index, double value) 
 static bsk_status check_conversion(bsk_type type, const void *elements, const float *floats,
                                    size_t count) {
   if (!known(type)) return BSK_INVALID("type is %d, which is no bsk_type", type);
-  if (count == 0) return BSK_OK;
-  BSK_REQUIRE(elements);
-  BSK_REQUIRE(floats);
-  return BSK_OK;
+  BSK_TRY(bsk_check_array("elements", elements, count, types[type].size));
+  BSK_TRY(bsk_check_array("floats", floats, count, sizeof *floats));
+  return bsk_check_ranges_apart("elements", elements, count * types[type].size, "floats", floats,
+                                count * sizeof *floats);
 }
 
 bsk_status bsk_from_floats(bsk_type type, const float *floats, size_t count, void *elements) {

@@ -9,6 +9,8 @@ double bsk_load_element(bsk_type type, const void *array, int64_t index);
 // Rounds to nearest even. Integers and fp8 saturate, and NaN becomes an integer's 0.
 void bsk_store_element(bsk_type type, void *array, int64_t index, double value);
 
+static inline size_t bsk_index_size(bsk_type type) { return type == BSK_I64 ? 8 : 4; }
+
 // An entry of a BSK_I32 or BSK_I64 array.
 static inline int64_t bsk_load_index(bsk_type type, const void *array, int64_t index) {
   return type == BSK_I64 ? ((const int64_t *)array)[index] : ((const int32_t *)array)[index];

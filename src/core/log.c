@@ -1,11 +1,10 @@
 #include "core/log.h"
+#include "core/params.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-
-#include "core/status.h"
 
 static const char *const level_names[] = {[BSK_LOG_OFF] = "off",
                                           [BSK_LOG_WARNING] = "warning",
@@ -24,8 +23,7 @@ static bsk_status level_from_name(const char *name, bsk_log_level *level) {
 }
 
 bsk_status bsk_logger_init(bsk_logger *logger, const bsk_context_params *params) {
-  if ((unsigned)params->log_level > BSK_LOG_DEBUG)
-    return BSK_INVALID("log_level is %d, which is no bsk_log_level", params->log_level);
+  BSK_TRY(bsk_check_choice("log_level", params->log_level, BSK_LOG_DEBUG));
   *logger =
       (bsk_logger){params->log_level, params->log ? params->log : write_to_stderr, params->user};
   if (logger->level != BSK_LOG_DEFAULT) return BSK_OK;

@@ -15,9 +15,15 @@ void *bsk_host_array(int64_t count, size_t item_bytes) {
   return array;
 }
 
+bsk_status bsk_check_table_length(int64_t count) {
+  if (count < INT32_MAX) return BSK_OK;
+  return BSK_UNSUPPORTED("a table would need %" PRId64 " entries; it must stay below 2^31 - 1",
+                         count);
+}
+
 bsk_status bsk_list_reserve(bsk_list *list, int64_t count) {
   if (count <= list->capacity) return BSK_OK;
-  if (count >= INT32_MAX) return BSK_UNSUPPORTED("a table would need 2^31 - 1 entries or more");
+  BSK_TRY(bsk_check_table_length(count));
   const int64_t capacity = bsk_min(bsk_max(count, 2 * list->capacity + 64), INT32_MAX - 1);
   void *items = realloc(list->items, capacity * list->item_bytes);
   if (!items) return out_of_memory(capacity, list->item_bytes);

@@ -20,8 +20,11 @@ typedef struct bsk_list {
 
 #define BSK_LIST(type) ((bsk_list){.item_bytes = sizeof(type)})
 
+// Kernels index tables with 32 bits. Builders that can count ahead ask first, to refuse quickly.
+bsk_status bsk_check_table_length(int64_t count);
+
 // Makes room for `count` items in all, which spares a list of known length the growing.
 bsk_status bsk_list_reserve(bsk_list *list, int64_t count);
 
-// Appends copies of `count` items. Kernels index tables with 32 bits, so a list holds below 2^31.
+// Appends copies of `count` items.
 void bsk_list_append(bsk_list *list, const void *items, int64_t count);

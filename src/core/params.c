@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/arithmetic.h"
+
 // No struct will come near this; a larger size is an uninitialised field.
 enum { LARGEST_STRUCT = 4096 };
 
@@ -23,4 +25,29 @@ bsk_status bsk_import_params(const char *name, const void *theirs, void *ours, s
     return BSK_UNSUPPORTED("%s sets a field that is newer than bsk %s", name, bsk_version());
   memcpy(ours, theirs, bytes < our_bytes ? bytes : our_bytes);
   return BSK_OK;
+}
+
+bsk_status bsk_check_choice(const char *name, int value, int last) {
+  if (value >= 0 && value <= last) return BSK_OK;
+  return last == 0 ? BSK_INVALID("%s is %d; it must be 0", name, value)
+                   : BSK_INVALID("%s is %d; it must lie between 0 and %d", name, value, last);
+}
+
+bsk_status bsk_check_array(const char *name, const void *array, uint64_t count, size_t item_bytes) {
+  if (count == 0) return BSK_OK;
+  if (!array) return BSK_INVALID("%s is NULL", name);
+  if ((uintptr_t)array % item_bytes)
+    return BSK_INVALID("%s is %p; it must be aligned to %zu bytes", name, array, item_bytes);
+  if (count > (uint64_t)BSK_MAX_ELEMENTS)
+    return BSK_INVALID("%s would have %" PRIu64 " elements; the limit is 2^56", name, count);
+  return BSK_OK;
+}
+
+bsk_status bsk_check_ranges_apart(const char *name, const void *start, size_t bytes,
+                                  const char *other_name, const void *other_start,
+                                  size_t other_bytes) {
+  const uintptr_t first = (uintptr_t)start, other = (uintptr_t)other_start;
+  if (!bytes || !other_bytes || (other - first >= bytes && first - other >= other_bytes))
+    return BSK_OK;
+  return BSK_INVALID("%s overlaps %s; they must not share memory", name, other_name);
 }

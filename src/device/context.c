@@ -7,14 +7,13 @@
 #include "core/params.h"
 #include "device/gpu.h"
 
-enum { ALLOCATION_ALIGNMENT = 256 };
+enum { ALLOCATION_ALIGNMENT = 256, LEAST_ALIGNMENT = 16 };
 
 static bsk_status check_params(const bsk_context_params *params) {
-  if ((unsigned)params->backend > BSK_BACKEND_CPU)
-    return BSK_INVALID("backend is %d, which is no bsk_backend", params->backend);
+  BSK_TRY(bsk_check_choice("backend", params->backend, BSK_BACKEND_CPU));
   if (params->device < 0)
     return BSK_INVALID("device is %d; it must not be negative", params->device);
-  if (params->reserved) return BSK_INVALID("reserved is %d; it must be 0", params->reserved);
+  BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
   if (!params->allocate != !params->release)
     return BSK_INVALID("one of allocate and release is NULL; give both or neither");
   return BSK_OK;
@@ -77,15 +76,20 @@ int bsk_context_compute_capability(const bsk_context *context) {
   return context ? context->facts.compute_capability : 0;
 }
 
+static bsk_status borrow(const bsk_context_params *params, size_t bytes, void **memory) {
+  *memory = params->allocate(params->user, bytes);
+  if (!*memory) return BSK_FAIL(BSK_ERROR_OUT_OF_MEMORY, "your allocator refused %zu bytes", bytes);
+  if ((uintptr_t)*memory % LEAST_ALIGNMENT == 0) return BSK_OK;
+  params->release(params->user, *memory);
+  return BSK_INVALID("your allocator gave memory that is not aligned to %d bytes", LEAST_ALIGNMENT);
+}
+
 bsk_status bsk_alloc(bsk_context *context, size_t bytes, void **memory) {
   BSK_REQUIRE(context);
   BSK_REQUIRE(memory);
-  const bsk_context_params *params = &context->params;
   void *allocated = NULL;
-  if (bytes && params->allocate) {
-    allocated = params->allocate(params->user, bytes);
-    if (!allocated)
-      return BSK_FAIL(BSK_ERROR_OUT_OF_MEMORY, "your allocator refused %zu bytes", bytes);
+  if (bytes && context->params.allocate) {
+    BSK_TRY(borrow(&context->params, bytes, &allocated));
   } else if (bytes && context->gpu) {
     BSK_TRY(bsk_gpu_alloc(context->gpu, bytes, &allocated));
   } else if (bytes && posix_memalign(&allocated, ALLOCATION_ALIGNMENT, bytes) != 0) {
@@ -109,12 +113,13 @@ bsk_status bsk_copy(bsk_context *context, void *to, const void *from, size_t byt
                     bsk_stream stream) {
   BSK_REQUIRE(context);
   if (bytes == 0) return BSK_OK;
-  BSK_REQUIRE(to);
-  BSK_REQUIRE(from);
+  BSK_TRY(bsk_check_array("to", to, bytes, 1));
+  BSK_TRY(bsk_check_array("from", from, bytes, 1));
+  BSK_TRY(bsk_check_ranges_apart("to", to, bytes, "from", from, bytes));
   if (context->gpu)
     BSK_TRY(bsk_gpu_copy(context->gpu, to, from, bytes, stream));
   else
-    memmove(to, from, bytes);
+    memcpy(to, from, bytes);
   return bsk_wait(context, stream);
 }
 

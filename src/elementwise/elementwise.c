@@ -13,7 +13,7 @@ typedef struct elementwise_plan {
   bsk_arithmetic arithmetic;
 } elementwise_plan;
 
-static const bsk_operation operation = {"elementwise", sizeof(elementwise_plan)};
+static const bsk_operation operation = {"bsk_elementwise", sizeof(elementwise_plan)};
 static const bsk_variant runs = {.name = "sm80-runs", .path = BSK_PATH_SM80};
 static const bsk_variant *const variants[] = {&runs, &bsk_plain_cpu};
 

@@ -1,5 +1,6 @@
 #include "gather/exchange.h"
 
+#include "core/params.h"
 #include "gather/cpu.h"
 #include "layout/layout.h"
 #include "tiles/dispatch.h"
@@ -196,15 +197,15 @@ bsk_status bsk_bind_exchange(const bsk_index_plan *plan, const bsk_index_pointer
   BSK_TRY(bsk_bind(&bound->index, pointers->index));
   BSK_TRY(bsk_bind(&bound->weights, pointers->weights));
   BSK_TRY(bsk_bind(&bound->addressed, pointers->addressed));
-  if (!pointers->bad_indices) return BSK_OK;
-  bsk_argument counter = {.name = "bad_indices", .operand = bsk_dense(1, 1, BSK_I64)};
-  counter.operand.alignment = sizeof(uint64_t);
-  BSK_TRY(bsk_bind(&counter, pointers->bad_indices));
-  return bsk_check_apart_from_all(&counter, bound);
+  bound->bad_indices = (bsk_argument){
+      .name = "bad_indices", .operand = bsk_array_operand(pointers->bad_indices, 1, BSK_I64)};
+  BSK_TRY(bsk_bind(&bound->bad_indices, pointers->bad_indices));
+  return bsk_check_apart_from_all(&bound->bad_indices, bound);
 }
 
 bsk_status bsk_check_apart_from_all(const bsk_argument *written, const bsk_index_arguments *bound) {
-  const bsk_argument *all[] = {&bound->listed, &bound->index, &bound->weights, &bound->addressed};
+  const bsk_argument *all[] = {&bound->listed, &bound->index, &bound->weights, &bound->addressed,
+                               &bound->bad_indices};
   for (size_t i = 0; i < BSK_COUNT_OF(all); i++)
     if (all[i] != written) BSK_TRY(bsk_check_apart(written, all[i]));
   return BSK_OK;

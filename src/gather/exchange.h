@@ -6,7 +6,7 @@
 #include "tiles/argument.h"
 
 typedef struct bsk_index_arguments {
-  bsk_argument listed, index, weights, addressed;
+  bsk_argument listed, index, weights, addressed, bad_indices;
 } bsk_index_arguments;
 
 typedef enum bsk_index_method {

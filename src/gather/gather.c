@@ -3,7 +3,7 @@
 #include "gather/exchange.h"
 #include "tiles/dispatch.h"
 
-static const bsk_operation operation = {"gather", sizeof(bsk_index_plan)};
+static const bsk_operation operation = {"bsk_gather", sizeof(bsk_index_plan)};
 
 static bsk_status build(bsk_index_plan *plan, const bsk_gather_params *params) {
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));

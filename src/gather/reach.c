@@ -6,7 +6,7 @@
 #include "tiles/tiling.h"
 
 // The plan only holds the tables until the call returns.
-static const bsk_operation operation = {"reaching blocks", sizeof(bsk_plan)};
+static const bsk_operation operation = {"bsk_layout_from_indices", sizeof(bsk_plan)};
 
 static void reach_on_cpu(const void *closure, const bsk_square *element) {
   const bsk_reach_job *job = closure;

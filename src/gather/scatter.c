@@ -13,7 +13,7 @@ typedef struct scatter_plan {
   bsk_transfer start, finish;
 } scatter_plan;
 
-static const bsk_operation operation = {"scatter", sizeof(scatter_plan)};
+static const bsk_operation operation = {"bsk_scatter", sizeof(scatter_plan)};
 
 static bsk_status check_reduction(const bsk_scatter_params *params) {
   const bsk_type type = params->out.type;

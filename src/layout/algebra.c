@@ -4,6 +4,8 @@
 #include <bsk/layout_algebra.h>
 #include <string.h>
 
+#include "core/arithmetic.h"
+
 bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b) {
   if (a == b) return true;
   return memcmp(&a->grid, &b->grid, sizeof a->grid) == 0 &&
@@ -45,15 +47,14 @@ static bsk_status join_level(const char *level, int64_t a, int64_t b, int64_t *j
 }
 
 // The result has a's rows and b's columns.
-static bsk_status start_result(const bsk_layout *a, const bsk_layout *b,
-                               bsk_layout_builder *builder) {
+static bsk_status result_grid(const bsk_layout *a, const bsk_layout *b, bsk_block_grid *grid) {
   if (a->grid.block != b->grid.block)
     return BSK_INVALID("a has blocks of %d and b of %d; they must be the same", a->grid.block,
                        b->grid.block);
-  bsk_block_grid grid = bsk_grid(a->grid.rows, b->grid.cols, a->grid.block);
-  BSK_TRY(join_level("batch", a->grid.batch, b->grid.batch, &grid.batch));
-  BSK_TRY(join_level("heads", a->grid.heads, b->grid.heads, &grid.heads));
-  return bsk_builder_start(builder, grid);
+  *grid = bsk_grid(a->grid.rows, b->grid.cols, a->grid.block);
+  BSK_TRY(join_level("batch", a->grid.batch, b->grid.batch, &grid->batch));
+  BSK_TRY(join_level("heads", a->grid.heads, b->grid.heads, &grid->heads));
+  return bsk_grid_check(*grid);
 }
 
 static bsk_status refuse_shapes(const bsk_layout *a, const bsk_layout *b, const char *rule) {
@@ -77,9 +78,14 @@ static bsk_status combine(const bsk_layout *a, const bsk_layout *b, int quorum,
   BSK_REQUIRE(result);
   if (a->grid.rows != b->grid.rows || a->grid.cols != b->grid.cols)
     return refuse_shapes(a, b, "they must be the same");
+  bsk_block_grid grid;
+  BSK_TRY(result_grid(a, b, &grid));
+  if (quorum == 1)
+    BSK_TRY(bsk_check_block_count(bsk_max(bsk_blocks_over(a, grid.batch * grid.heads),
+                                          bsk_blocks_over(b, grid.batch * grid.heads))));
   bsk_layout_builder builder;
-  BSK_TRY(start_result(a, b, &builder));
-  for (int32_t row = 0; row < bsk_stacked_rows(builder.layout); row++) {
+  BSK_TRY(bsk_builder_start(&builder, grid));
+  for (int32_t row = 0; bsk_builder_needs_row(&builder, row); row++) {
     bsk_entry_range left = matching_row(a, builder.layout, row, row % a->block_rows);
     bsk_entry_range right = matching_row(b, builder.layout, row, row % a->block_rows);
     while (left.first < left.end || right.first < right.end) {
@@ -103,11 +109,27 @@ bsk_status bsk_layout_intersection(const bsk_layout *a, const bsk_layout *b, bsk
   return combine(a, b, 2, result);
 }
 
+// A row of the product is at least as long as each row of b that it adds up.
+static int64_t least_product_blocks(const bsk_layout *a, const bsk_layout *b,
+                                    const bsk_layout *product) {
+  int64_t blocks = 0;
+  for (int32_t row = 0; row < bsk_stacked_rows(product) && blocks < INT32_MAX; row++) {
+    const bsk_entry_range left = matching_row(a, product, row, row % a->block_rows);
+    int32_t longest = 0;
+    for (int32_t i = left.first; i < left.end; i++) {
+      const bsk_entry_range right = matching_row(b, product, row, a->columns[i]);
+      longest = bsk_max(longest, right.end - right.first);
+    }
+    blocks += longest;
+  }
+  return blocks;
+}
+
 // `seen_by` holds for each block column one more than the last stacked row that reached it.
 static void add_product_rows(const bsk_layout *a, const bsk_layout *b, int32_t *seen_by,
                              bsk_layout_builder *builder) {
   bsk_list reached = BSK_LIST(int64_t);
-  for (int32_t row = 0; row < bsk_stacked_rows(builder->layout); row++) {
+  for (int32_t row = 0; bsk_builder_needs_row(builder, row); row++) {
     const bsk_entry_range left = matching_row(a, builder->layout, row, row % a->block_rows);
     for (int32_t i = left.first; i < left.end && reached.count < b->block_cols; i++) {
       const bsk_entry_range right = matching_row(b, builder->layout, row, a->columns[i]);
@@ -126,13 +148,15 @@ bsk_status bsk_layout_product(const bsk_layout *a, const bsk_layout *b, bsk_layo
   BSK_REQUIRE(b);
   BSK_REQUIRE(result);
   if (a->grid.cols != b->grid.rows) return refuse_shapes(a, b, "they must be m x k and k x n");
+  bsk_block_grid grid;
+  BSK_TRY(result_grid(a, b, &grid));
   bsk_layout_builder builder;
-  BSK_TRY(start_result(a, b, &builder));
+  BSK_TRY(bsk_builder_start(&builder, grid));
   int32_t *seen_by = BSK_NEW(int32_t, b->block_cols);
-  if (seen_by)
-    add_product_rows(a, b, seen_by, &builder);
-  else
-    builder.columns.status = BSK_ERROR_OUT_OF_MEMORY;
+  builder.columns.status = seen_by
+                               ? bsk_check_block_count(least_product_blocks(a, b, builder.layout))
+                               : BSK_ERROR_OUT_OF_MEMORY;
+  if (seen_by) add_product_rows(a, b, seen_by, &builder);
   free(seen_by);
   return bsk_builder_finish(&builder, result);
 }

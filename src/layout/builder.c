@@ -4,8 +4,8 @@
 
 bsk_status bsk_check_block_count(int64_t blocks) {
   if (blocks < INT32_MAX) return BSK_OK;
-  return BSK_UNSUPPORTED("the layout would store %" PRId64 " blocks; it must stay below 2^31 - 1",
-                         blocks);
+  return BSK_UNSUPPORTED(
+      "the layout would store %" PRId64 " blocks or more; it must stay below 2^31 - 1", blocks);
 }
 
 bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {

@@ -24,7 +24,6 @@ static int by_packed_order(const void *left, const void *right) {
 
 static bsk_status read_coordinate(const bsk_coordinates *list, const char *name, const void *array,
                                   int64_t i, int64_t extent, int64_t *coordinate) {
-  if (!array) return BSK_INVALID("the coordinates' %s is NULL", name);
   const int64_t value = bsk_load_index(list->index_type, array, i);
   if (value < list->base || value - list->base >= extent)
     return BSK_INVALID("%s[%" PRId64 "] is %" PRId64 "; the grid has %" PRId64 ", counted from %d",
@@ -40,7 +39,7 @@ static bsk_status read_places(const bsk_layout *shape, const bsk_coordinates *li
   const int64_t cols = listed == ELEMENTS ? shape->grid.cols : shape->block_cols;
   for (int64_t i = 0; i < list->count; i++) {
     int64_t pattern = 0, row, col;
-    if (list->patterns || shape->patterns != 1)
+    if (list->patterns)
       BSK_TRY(read_coordinate(list, "patterns", list->patterns, i, shape->patterns, &pattern));
     BSK_TRY(read_coordinate(list, "rows", list->rows, i, rows, &row));
     BSK_TRY(read_coordinate(list, "cols", list->cols, i, cols, &col));
@@ -74,15 +73,25 @@ static void report_positions(const place *places, int64_t count, int64_t per_blo
   }
 }
 
+static bsk_status check_list(bsk_block_grid grid, const bsk_coordinates *list, unit listed) {
+  BSK_TRY(bsk_grid_check(grid));
+  BSK_TRY(bsk_check_indexing(list->index_type, list->base));
+  if (list->count < 0)
+    return BSK_INVALID("coordinates.count is %" PRId64 "; it must not be negative", list->count);
+  if (listed == BLOCKS) BSK_TRY(bsk_check_block_count(list->count));
+  const size_t size = bsk_index_size(list->index_type);
+  if (list->patterns || grid.batch * grid.heads != 1)
+    BSK_TRY(bsk_check_array("coordinates.patterns", list->patterns, list->count, size));
+  BSK_TRY(bsk_check_array("coordinates.rows", list->rows, list->count, size));
+  return bsk_check_array("coordinates.cols", list->cols, list->count, size);
+}
+
 static bsk_status from_list(bsk_block_grid grid, const bsk_coordinates *coordinates, unit listed,
                             int64_t *positions, bsk_layout **layout) {
   bsk_coordinates list;
   BSK_REQUIRE(layout);
   BSK_TRY(BSK_IMPORT(coordinates, &list));
-  BSK_TRY(bsk_check_indexing(list.index_type, list.base));
-  if (list.count < 0)
-    return BSK_INVALID("coordinates.count is %" PRId64 "; it must not be negative", list.count);
-  if (listed == BLOCKS) BSK_TRY(bsk_check_block_count(list.count));
+  BSK_TRY(check_list(grid, &list, listed));
 
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));

@@ -1,10 +1,11 @@
 // Block-diagonal layouts.
 #include "core/arithmetic.h"
+#include "core/params.h"
 #include "layout/layout.h"
 
 static bsk_status check_sizes(const char *name, const int64_t *sizes, int64_t groups,
                               int64_t expected) {
-  if (groups && !sizes) return BSK_INVALID("%s is NULL", name);
+  BSK_TRY(bsk_check_array(name, sizes, groups, sizeof *sizes));
   int64_t total = 0;
   for (int64_t i = 0; i < groups; i++) {
     if (sizes[i] < 0)

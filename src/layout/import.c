@@ -5,6 +5,7 @@
 
 bsk_status bsk_layout_from_mask(bsk_block_grid grid, const uint8_t *mask, bsk_layout **layout) {
   BSK_REQUIRE(layout);
+  BSK_TRY(bsk_grid_check(grid));
   if (grid.batch && grid.heads && grid.rows && grid.cols) BSK_REQUIRE(mask);
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));
@@ -65,8 +66,11 @@ bsk_status bsk_layout_from_bsr(bsk_block_grid grid, const bsk_bsr *bsr, bsk_layo
   BSK_TRY(BSK_IMPORT(bsr, &arrays));
   BSK_TRY(bsk_check_indexing(arrays.index_type, arrays.base));
   BSK_TRY(bsk_check_block_count(arrays.blocks));
-  if (!arrays.row_offsets) return BSK_INVALID("bsr.row_offsets is NULL");
-  if (!arrays.columns && arrays.blocks) return BSK_INVALID("bsr.columns is NULL");
+  if (arrays.blocks < 0)
+    return BSK_INVALID("bsr.blocks is %" PRId64 "; it must not be negative", arrays.blocks);
+  const size_t size = bsk_index_size(arrays.index_type);
+  BSK_TRY(bsk_check_array("bsr.row_offsets", arrays.row_offsets, 1, size));
+  BSK_TRY(bsk_check_array("bsr.columns", arrays.columns, arrays.blocks, size));
 
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));

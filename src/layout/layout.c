@@ -94,10 +94,13 @@ bsk_status bsk_check_indexing(bsk_type index_type, int32_t base) {
 bsk_status bsk_layout_to_bsr(const bsk_layout *layout, bsk_type index_type, int32_t base,
                              void *row_offsets, void *columns) {
   BSK_REQUIRE(layout);
-  BSK_REQUIRE(row_offsets);
-  if (layout->blocks) BSK_REQUIRE(columns);
   BSK_TRY(bsk_check_indexing(index_type, base));
   const bsk_type type = index_type ? index_type : BSK_I32;
+  const size_t size = bsk_type_size(type), offsets = bsk_stacked_rows(layout) + 1;
+  BSK_TRY(bsk_check_array("row_offsets", row_offsets, offsets, size));
+  BSK_TRY(bsk_check_array("columns", columns, layout->blocks, size));
+  BSK_TRY(bsk_check_ranges_apart("columns", columns, layout->blocks * size, "row_offsets",
+                                 row_offsets, offsets * size));
   for (int64_t row = 0; row <= bsk_stacked_rows(layout); row++)
     bsk_store_element(type, row_offsets, row, layout->starts[row] + base);
   for (int32_t i = 0; i < layout->blocks; i++)

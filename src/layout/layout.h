@@ -3,7 +3,9 @@
 
 #include <bsk/layout.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
+#include "core/arithmetic.h"
 #include "core/memory.h"
 
 // Compressed rows. The patterns are stacked: block row r of pattern p is row p * block_rows + r.
@@ -18,6 +20,11 @@ struct bsk_layout {
 
 static inline int32_t bsk_stacked_rows(const bsk_layout *layout) {
   return layout->patterns * layout->block_rows;
+}
+
+// The blocks of `patterns` patterns, over which the layout's own repeat evenly.
+static inline int64_t bsk_blocks_over(const bsk_layout *layout, int64_t patterns) {
+  return layout->blocks ? bsk_saturating_mul(layout->blocks, patterns / layout->patterns) : 0;
 }
 
 bsk_status bsk_grid_check(bsk_block_grid grid);
@@ -42,6 +49,11 @@ bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid);
 
 // Blocks must come in packed order. A failure is kept for _finish.
 void bsk_builder_add(bsk_layout_builder *builder, int32_t stacked_row, int32_t block_col);
+
+// Whether a stacked row exists, and nothing has failed yet.
+static inline bool bsk_builder_needs_row(const bsk_layout_builder *builder, int64_t stacked_row) {
+  return stacked_row < bsk_stacked_rows(builder->layout) && builder->columns.status == BSK_OK;
+}
 
 bsk_status bsk_builder_finish(bsk_layout_builder *builder, bsk_layout **layout);
 void bsk_builder_abandon(bsk_layout_builder *builder);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "core/arithmetic.h"
+#include "core/params.h"
 #include "layout/layout.h"
 
 // The block columns first, first + stride and so on, below `end`.
@@ -25,7 +26,7 @@ static bsk_status build(bsk_block_grid grid, row_rule *rule, const void *pattern
 
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));
-  for (int32_t row = 0; row < patterns * rows; row++) {
+  for (int32_t row = 0; bsk_builder_needs_row(&builder, row); row++) {
     const progression cols = rule(pattern, grid, row % rows);
     for (int64_t col = cols.first; col < cols.end; col += cols.stride)
       bsk_builder_add(&builder, row, col);
@@ -47,10 +48,8 @@ static int64_t end_of_block_row(bsk_block_grid grid, int64_t block_row) {
 bsk_status bsk_reach_of(int64_t window, bsk_causality causality, bsk_diagonal diagonal,
                         int64_t endless, bsk_reach *reach) {
   if (window < 0) return BSK_INVALID("window is %" PRId64 "; it must not be negative", window);
-  if ((unsigned)causality > BSK_CAUSAL)
-    return BSK_INVALID("causality is %d, which is no bsk_causality", causality);
-  if ((unsigned)diagonal > BSK_DIAGONAL_BOTTOM_RIGHT)
-    return BSK_INVALID("diagonal is %d, which is no bsk_diagonal", diagonal);
+  BSK_TRY(bsk_check_choice("causality", causality, BSK_CAUSAL));
+  BSK_TRY(bsk_check_choice("diagonal", diagonal, BSK_DIAGONAL_BOTTOM_RIGHT));
   const int64_t back = window ? bsk_min(window - 1, endless) : endless;
   *reach = (bsk_reach){back, causality == BSK_CAUSAL ? 0 : back};
   return BSK_OK;
@@ -102,7 +101,7 @@ bsk_status bsk_layout_strided(bsk_block_grid grid, int64_t stride_blocks, bsk_la
 
 static bsk_status check_list(const char *name, const int64_t *list, int64_t count) {
   if (count < 0) return BSK_INVALID("count is %" PRId64 "; it must not be negative", count);
-  return list || count == 0 ? BSK_OK : BSK_INVALID("%s is NULL", name);
+  return bsk_check_array(name, list, count, sizeof *list);
 }
 
 static progression listed_row(const void *pattern, bsk_block_grid grid, int64_t block_row) {

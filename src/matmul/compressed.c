@@ -1,5 +1,7 @@
 #include "matmul/compressed.h"
 
+#include <math.h>
+
 #include "core/arithmetic.h"
 
 // The side of the square tile that a cluster takes when the largest one does not suit.
@@ -12,7 +14,7 @@ const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_
   if (problem->b.layout || problem->out.layout)
     return "beside a compressed input, the other input and the output must be dense";
   const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
-  const bool fp8 = problem->a.type == BSK_F8_E4M3 || problem->a.type == BSK_F8_E5M2;
+  const bool fp8 = bsk_is_fp8(problem->a.type);
   if (fills_the_registers(tile) && fp8 && problem->asked.precision != BSK_PRECISION_FAST_FP8)
     return "it has no registers to move fp8 sums to f32";
   if (!problem->block) return NULL;
@@ -23,16 +25,11 @@ const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_
   return NULL;
 }
 
-static int64_t tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
-  return bsk_ceil_div(problem->m, rows) * bsk_ceil_div(problem->n, cols) * problem->out.batch *
-         problem->out.heads;
-}
-
 // How much of the output the busiest cluster works on, with the part beyond its edges.
 static double busiest_area(const bsk_matmul_problem *problem, const bsk_device_facts *facts,
                            int32_t rows, int32_t cols) {
   const int64_t clusters = bsk_max(facts->multiprocessors / 2, 1);
-  return (double)bsk_ceil_div(tile_count(problem, rows, cols), clusters) * rows * cols;
+  return ceil(bsk_tile_count(problem, rows, cols) / (double)clusters) * rows * cols;
 }
 
 // Each path's variants come in order of falling tile size, and its last one takes what is left.
@@ -49,7 +46,7 @@ const char *bsk_compressed_drawback(const bsk_variant *variant, const void *desc
     return "its tiles fill the output or the multiprocessors badly";
   const int cluster = row->list_pieces == bsk_list_cluster_tiles ? 2 : 1;
   if ((tile.rows > 64 || tile.cols > 64) &&
-      3 * cluster * tile_count(problem, tile.rows, tile.cols) < 2 * facts->multiprocessors)
+      3 * cluster * bsk_tile_count(problem, tile.rows, tile.cols) < 2 * facts->multiprocessors)
     return "many multiprocessors would have no tile";
   return NULL;
 }

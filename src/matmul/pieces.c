@@ -94,8 +94,14 @@ bsk_status bsk_list_tiles(bsk_matmul_tables *tables) {
     return BSK_UNSUPPORTED("the output is %" PRId64 " x %" PRId64 "; a table holds fewer than 2^31 "
                            "rows or columns of tiles",
                            problem->m, problem->n);
+  const int64_t per_block = whole / tables->tiling.rows * (whole / tables->tiling.cols);
+  BSK_TRY(bsk_list_reserve(
+      &tables->pieces,
+      tables->out.block
+          ? bsk_saturating_mul(bsk_blocks_over(problem->out.layout, patterns), per_block)
+          : rows * patterns));
   for (int32_t pattern = 0; pattern < patterns; pattern++)
-    for (int32_t row = 0; row < rows && tables->pieces.status == BSK_OK; row++)
+    for (int32_t row = 0; row < rows; row++)
       add_row_of_tiles(tables, (bsk_piece){.batch = pattern / problem->pattern_heads,
                                            .head = pattern % problem->pattern_heads,
                                            .row = row,

@@ -3,7 +3,7 @@
 
 #include "core/arithmetic.h"
 
-const bsk_operation bsk_matmul_operation = {"matmul", sizeof(bsk_planned_matmul)};
+const bsk_operation bsk_matmul_operation = {"bsk_matmul", sizeof(bsk_planned_matmul)};
 
 static bsk_status choose(const bsk_context *context, const bsk_matmul_params *params,
                          bsk_matmul_problem *problem, const bsk_variant **variant) {
@@ -75,7 +75,7 @@ static bsk_status upload(bsk_planned_matmul *plan, const bsk_matmul_tables *tabl
   BSK_TRY(make_view(plan, &problem->a, tables->words.count > 0, &product->a));
   BSK_TRY(make_view(plan, &problem->b, false, &product->b));
   BSK_TRY(make_view(plan, &problem->out, persistent, &product->out));
-  if (plan->row->kernel) BSK_TRY(bsk_gpu_prepare(plan->base.context->gpu, plan->row->kernel));
+  BSK_TRY(bsk_plan_prepare(&plan->base, plan->row->kernel));
   return persistent ? upload_work_lists(plan, tables) : upload_pieces(plan, tables);
 }
 

@@ -3,32 +3,19 @@
 #include "core/arithmetic.h"
 #include "core/params.h"
 #include "layout/layout.h"
+#include "plan/checks.h"
 
-static bool is_fp8(bsk_type type) { return type == BSK_F8_E4M3 || type == BSK_F8_E5M2; }
-static bool is_wide_float(bsk_type type) {
-  return type == BSK_F16 || type == BSK_BF16 || type == BSK_F32;
-}
-
-static bsk_status check_enums(const bsk_matmul_params *params) {
-  const struct {
-    const char *name;
-    int value, last;
-  } fields[] = {
-      {"precision", params->precision, BSK_PRECISION_FAST_FP8},
-      {"a_scale", params->a_scale, BSK_PER_COL},
-      {"b_scale", params->b_scale, BSK_PER_COL},
-      {"bias", params->bias, BSK_PER_COL},
-      {"activation", params->activation, BSK_ACTIVATION_SILU},
-      {"second_output", params->second_output, BSK_SECOND_OUTPUT_PRE_ACTIVATION},
-      {"split_k", params->split_k, BSK_SPLIT_K_STREAM},
-      {"split_factor", params->split_factor, 256},
-      {"reserved", params->reserved, 0},
-  };
-  for (size_t i = 0; i < BSK_COUNT_OF(fields); i++)
-    if (fields[i].value < 0 || fields[i].value > fields[i].last)
-      return BSK_INVALID("%s is %d; it must lie between 0 and %d", fields[i].name, fields[i].value,
-                         fields[i].last);
-  return BSK_OK;
+static bsk_status check_choices(const bsk_matmul_params *params) {
+  BSK_TRY(bsk_check_choice("precision", params->precision, BSK_PRECISION_FAST_FP8));
+  BSK_TRY(bsk_check_choice("a_scale", params->a_scale, BSK_PER_COL));
+  BSK_TRY(bsk_check_choice("b_scale", params->b_scale, BSK_PER_COL));
+  BSK_TRY(bsk_check_choice("bias", params->bias, BSK_PER_COL));
+  BSK_TRY(bsk_check_choice("activation", params->activation, BSK_ACTIVATION_SILU));
+  BSK_TRY(
+      bsk_check_choice("second_output", params->second_output, BSK_SECOND_OUTPUT_PRE_ACTIVATION));
+  BSK_TRY(bsk_check_choice("split_k", params->split_k, BSK_SPLIT_K_STREAM));
+  BSK_TRY(bsk_check_choice("split_factor", params->split_factor, BSK_MAX_PARTS));
+  return bsk_check_choice("reserved", params->reserved, 0);
 }
 
 static bsk_status check_compression(const bsk_operand *a, const bsk_operand *b) {
@@ -58,13 +45,14 @@ static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const
 }
 
 static const char *type_refusal(bsk_type a, bsk_type b, bsk_type out) {
-  if (is_fp8(a) && is_fp8(b)) return is_wide_float(out) ? NULL : "fp8 gives f16, bf16 or f32";
+  if (bsk_is_fp8(a) && bsk_is_fp8(b))
+    return bsk_is_wide_float(out) ? NULL : "fp8 gives f16, bf16 or f32";
   if (a != b) return "the inputs must have the same type, or both be fp8";
   if (a == BSK_I8)
-    return is_wide_float(out) || out == BSK_I8 || out == BSK_I32
+    return bsk_is_wide_float(out) || out == BSK_I8 || out == BSK_I32
                ? NULL
                : "i8 gives i8, i32, f16, bf16 or f32";
-  if (!is_wide_float(a)) return "the inputs must be f16, bf16, f32, fp8 or i8";
+  if (!bsk_is_wide_float(a)) return "the inputs must be f16, bf16, f32, fp8 or i8";
   return out == a || out == BSK_F32 ? NULL : "the output must have the inputs' type, or f32";
 }
 
@@ -76,7 +64,7 @@ static bsk_status check_types(const bsk_matmul_params *params) {
                            bsk_type_name(out), refusal);
   if (params->precision == BSK_PRECISION_TF32 && a != BSK_F32)
     return BSK_INVALID("precision is TF32, which needs f32 inputs, but a is %s", bsk_type_name(a));
-  if (params->precision == BSK_PRECISION_FAST_FP8 && !is_fp8(a))
+  if (params->precision == BSK_PRECISION_FAST_FP8 && !bsk_is_fp8(a))
     return BSK_INVALID("precision is fast fp8, but a is %s", bsk_type_name(a));
   return BSK_OK;
 }
@@ -86,7 +74,7 @@ static bsk_status check_epilogue(const bsk_matmul_params *params) {
     return BSK_INVALID("a_scale is per column; it must be per tensor or per row");
   if (params->b_scale == BSK_PER_ROW)
     return BSK_INVALID("b_scale is per row; it must be per tensor or per column");
-  if (params->bias_type && !is_wide_float(params->bias_type))
+  if (params->bias_type && !bsk_is_wide_float(params->bias_type))
     return BSK_UNSUPPORTED("bias_type is %s; it must be f16, bf16 or f32",
                            bsk_type_name(params->bias_type));
   if (params->out.type == BSK_I32 && (params->a_scale || params->b_scale || params->bias ||
@@ -107,7 +95,7 @@ static void note_layout(bsk_matmul_problem *problem, const bsk_layout *layout) {
 bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem) {
   bsk_matmul_params asked;
   BSK_TRY(BSK_IMPORT(params, &asked));
-  BSK_TRY(check_enums(&asked));
+  BSK_TRY(check_choices(&asked));
   BSK_TRY(check_shapes(&asked.a, &asked.b, &asked.out));
   BSK_TRY(check_types(&asked));
   BSK_TRY(check_epilogue(&asked));
@@ -130,4 +118,10 @@ bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_p
   note_layout(problem, asked.b.layout);
   note_layout(problem, asked.out.layout);
   return BSK_OK;
+}
+
+double bsk_tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
+  const double stored = problem->out.layout ? bsk_layout_density(problem->out.layout) : 1;
+  return stored * (double)(problem->out.batch * problem->out.heads) *
+         (double)bsk_ceil_div(problem->m, rows) * (double)bsk_ceil_div(problem->n, cols);
 }

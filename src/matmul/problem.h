@@ -6,6 +6,8 @@
 
 #include "plan/operand.h"
 
+enum { BSK_MAX_PARTS = 256 }; // that split-K cuts a tile into
+
 typedef struct bsk_matmul_problem {
   bsk_matmul_params asked; // as the caller gave it
   bool swapped;            // it is computed as out^T = B^T A^T
@@ -20,6 +22,9 @@ typedef struct bsk_matmul_problem {
 } bsk_matmul_problem;
 
 bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem);
+
+// About how many tiles of this shape the output has.
+double bsk_tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols);
 
 // Whether k is the contiguous dimension of `a` or `b`.
 static inline bool bsk_is_k_major(const bsk_operand *input) {

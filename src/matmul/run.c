@@ -40,40 +40,36 @@ static bsk_status apply_extents(const bsk_matmul_args *args, operands *run) {
   return shorten("k", args->k, a_fixes || b_fixes, cols_field(a), rows_field(b));
 }
 
-static bsk_status check_output(const char *name, const void *pointer, const operands *run,
-                               const bsk_matmul_args *args) {
-  BSK_TRY(bsk_check_pointer(name, &run->out, pointer));
-  BSK_TRY(bsk_check_disjoint(name, &run->out, pointer, "a", &run->a, args->a));
-  return bsk_check_disjoint(name, &run->out, pointer, "b", &run->b, args->b);
-}
-
-static bsk_status check_optional(const char *name, const void *pointer, bool planned, bool needed,
-                                 bsk_type type) {
-  if (pointer && !planned) return BSK_INVALID("%s is given, but the plan has none", name);
-  if (!pointer && planned && needed) return BSK_INVALID("%s is NULL, but the plan has one", name);
-  if ((uintptr_t)pointer % bsk_type_size(type))
-    return BSK_INVALID("%s is %p, which is misaligned for %s", name, pointer, bsk_type_name(type));
-  return BSK_OK;
-}
-
 static bsk_type bias_type(const bsk_matmul_params *asked) {
   return asked->bias_type ? asked->bias_type : BSK_F32;
 }
 
-static bsk_status check_pointers(const bsk_matmul_params *asked, const operands *run,
-                                 const bsk_matmul_args *args) {
-  const bool writes = run->out.batch && run->out.heads && run->out.rows && run->out.cols;
-  BSK_TRY(bsk_check_pointer("a", &run->a, args->a));
-  BSK_TRY(bsk_check_pointer("b", &run->b, args->b));
-  BSK_TRY(check_output("out", args->out, run, args));
-  BSK_TRY(check_optional("a_scale", args->a_scale, asked->a_scale, writes, BSK_F32));
-  BSK_TRY(check_optional("b_scale", args->b_scale, asked->b_scale, writes, BSK_F32));
-  BSK_TRY(check_optional("bias", args->bias, asked->bias, writes, bias_type(asked)));
-  if (!asked->second_output)
-    return check_optional("second_output", args->second_output, false, false, run->out.type);
-  BSK_TRY(check_output("second_output", args->second_output, run, args));
-  return bsk_check_disjoint("second_output", &run->out, args->second_output, "out", &run->out,
-                            args->out);
+// A scale or a bias. An empty output needs none.
+static bsk_operand vector_operand(bsk_spread spread, const bsk_operand *out, bsk_type type) {
+  const int64_t lengths[] = {
+      [BSK_PER_TENSOR] = 1, [BSK_PER_ROW] = bsk_rows(out), [BSK_PER_COL] = bsk_cols(out)};
+  const bool writes = out->batch && out->heads && out->rows && out->cols;
+  return bsk_array_operand(spread, writes ? lengths[spread] : 0, type);
+}
+
+static bsk_status check_memory(const bsk_matmul_params *asked, const operands *run,
+                               const bsk_matmul_args *args, size_t workspace_bytes) {
+  const bsk_operand a_scale = vector_operand(asked->a_scale, &run->out, BSK_F32);
+  const bsk_operand b_scale = vector_operand(asked->b_scale, &run->out, BSK_F32);
+  const bsk_operand bias = vector_operand(asked->bias, &run->out, bias_type(asked));
+  const bsk_operand scratch = bsk_array_operand(true, workspace_bytes, BSK_U8), unused = {0};
+  const bsk_region regions[] = {
+      {"a", &run->a, args->a, BSK_IS_READ},
+      {"b", &run->b, args->b, BSK_IS_READ},
+      {"a_scale", &a_scale, args->a_scale, BSK_IS_READ},
+      {"b_scale", &b_scale, args->b_scale, BSK_IS_READ},
+      {"bias", &bias, args->bias, BSK_IS_READ},
+      {"out", &run->out, args->out, BSK_IS_WRITTEN},
+      {"second_output", asked->second_output ? &run->out : &unused, args->second_output,
+       BSK_IS_WRITTEN},
+      {"workspace", &scratch, args->workspace, BSK_IS_WRITTEN},
+  };
+  return bsk_check_regions(regions, BSK_COUNT_OF(regions));
 }
 
 static bsk_status check_scalars(const bsk_matmul_params *asked, const bsk_matmul_args *args) {
@@ -139,13 +135,9 @@ static bsk_status launch(const bsk_planned_matmul *plan, const bsk_product *prod
   case BSK_PATH_CPU: bsk_matmul_on_cpu(product); return BSK_OK;
   case BSK_PATH_SM90: return bsk_launch_sm90_matmul(plan, product, stream);
   default:
-    return bsk_gpu_launch(
-        plan->base.context->gpu,
-        &(bsk_launch){.name = "bsk_matmul",
-                      .kernel = plan->row->kernel,
-                      .blocks = bsk_saturating_mul(product->piece_count, product->slabs),
-                      .arguments = product,
-                      .stream = stream});
+    return bsk_plan_launch(&plan->base, plan->row->kernel,
+                           bsk_saturating_mul(product->piece_count, product->slabs), product,
+                           stream);
   }
 }
 
@@ -172,14 +164,14 @@ bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_str
   operands run = {asked->a, asked->b, asked->out};
   BSK_TRY(BSK_IMPORT(args, &given));
   BSK_TRY(apply_extents(&given, &run));
-  BSK_TRY(check_pointers(asked, &run, &given));
   BSK_TRY(check_scalars(asked, &given));
   const bool splits =
       plan->workspace_bytes && (asked->split_k != BSK_SPLIT_K_AUTO || given.workspace);
   if (splits) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
+  BSK_TRY(check_memory(asked, &run, &given, splits ? plan->workspace_bytes : 0));
 
   bsk_product product = make_product(planned, &run, &given);
   if (product.piece_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
-  return splits && given.workspace ? launch_split(planned, &product, given.workspace, stream)
-                                   : launch(planned, &product, stream);
+  return splits ? launch_split(planned, &product, given.workspace, stream)
+                : launch(planned, &product, stream);
 }

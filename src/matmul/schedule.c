@@ -5,7 +5,6 @@
 #include "matmul/tables.h"
 
 enum {
-  MAX_PARTS = 256,
   JOBS_PER_WORKER = 64, // in one period; the lists' imbalance is about one job in so many
   WAVE_ROWS = 2048      // about how many rows are in work at once
 };
@@ -27,7 +26,7 @@ static int64_t worthwhile_parts(const bsk_matmul_tables *tables, double cost, do
   const double per_part = 600 + tables->tiling.rows * tables->tiling.cols / 6.0 / tables->cluster;
   const double parts = floor(fmin(cost / share, sqrt(cost / per_part)) + 0.25);
   return parts > 1 && cost / parts + parts * per_part + 5000 < cost
-             ? (int64_t)fmin(parts, MAX_PARTS)
+             ? (int64_t)fmin(parts, BSK_MAX_PARTS)
              : 1;
 }
 
@@ -42,7 +41,7 @@ static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_piece
   case BSK_SPLIT_K_ONE_KERNEL:
   case BSK_SPLIT_K_TWO_KERNELS: parts = factor ? factor : 2; break;
   case BSK_SPLIT_K_STREAM:
-    parts = (int64_t)fmin(whole->cost / share * (double)bsk_max(factor, 1), MAX_PARTS);
+    parts = (int64_t)fmin(whole->cost / share * (double)bsk_max(factor, 1), BSK_MAX_PARTS);
   }
   const int64_t steps = tables->a.block ? whole->piece.count : bsk_ceil_div(tables->a.cols, 64);
   return (int16_t)bsk_max(bsk_min(parts, steps), 1);

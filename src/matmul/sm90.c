@@ -70,6 +70,40 @@ static bsk_divisor divisor(uint32_t value) {
   return (bsk_divisor){value, bsk_ceil_div(INT64_C(1) << (31 + shift), value), shift};
 }
 
+// A kernel's boxes. That of the output is for 16-bit results.
+typedef struct boxes {
+  box a, b, out;
+} boxes;
+
+static boxes boxes_of(const bsk_planned_matmul *plan, const bsk_product *product) {
+  const int32_t size = bsk_type_size(product->a.type), block = plan->row->block;
+  if (block) {
+    const int32_t depth = bsk_panel_shape_for(block).depth_bytes / size;
+    return (boxes){{block, depth}, {BSK_STRIP, depth}, {block, BSK_STRIP}};
+  }
+  const int32_t depth = BSK_DIRECT_DEPTH_BYTES / size;
+  if (bsk_is_compressed(&plan->problem.a))
+    return (boxes){.b = {bsk_strip_for(product->b.rows), depth}, .out = {BSK_STRIP, BSK_STRIP}};
+  const int32_t unit = plan->row->persistent ? bsk_gather_unit(product->out.block) : BSK_STRIP;
+  return (boxes){{unit, depth}, {bsk_min(unit, plan->tile_cols), depth}, {unit, unit}};
+}
+
+static bsk_status describe_inputs(const bsk_planned_matmul *plan, boxes moved,
+                                  bsk_sm90_product *arguments) {
+  const bsk_matmul_problem *problem = &plan->problem;
+  const bsk_product *product = &arguments->product;
+  const bsk_gpu *gpu = plan->base.context->gpu;
+  bsk_tensor_shape b = shape_of(&problem->b, &product->b, product->b_data, moved.b);
+  arguments->whole_panels = plan->row->block && widen_to_panels(product, &b);
+  BSK_TRY(describe(gpu, b, &arguments->b));
+  if (bsk_is_compressed(&problem->a)) return BSK_OK; // bricks are copied without a map
+  return describe(gpu, shape_of(&problem->a, &product->a, product->a_data, moved.a), &arguments->a);
+}
+
+static bool is_empty(const bsk_operand *operand, const bsk_view *view) {
+  return view->block ? bsk_layout_blocks(operand->layout) == 0 : view->rows == 0 || view->cols == 0;
+}
+
 bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_product *product,
                                   bsk_stream stream) {
   const bsk_matmul_problem *problem = &plan->problem;
@@ -82,23 +116,13 @@ bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_prod
       .heads = divisor(product->slab_heads),
       .row_tiles = problem->block || compressed ? INT32_MAX
                                                 : bsk_ceil_div(product->out.rows, BSK_DIRECT_ROWS),
+      .has_inputs = !is_empty(&problem->a, &product->a) && !is_empty(&problem->b, &product->b),
       .staged = persistent && can_stage(&problem->out, &product->out),
       .staged_words = compressed && can_stage_words(&problem->out, product)};
 
-  const int32_t panel_block = plan->row->block;
-  const int32_t unit = persistent ? bsk_gather_unit(product->out.block) : BSK_STRIP;
-  const int32_t rows = panel_block ? panel_block : unit, cols = bsk_min(unit, plan->tile_cols);
-  const int32_t depth_bytes =
-      panel_block ? bsk_panel_shape_for(panel_block).depth_bytes : BSK_DIRECT_DEPTH_BYTES;
-  const int32_t depth = depth_bytes / bsk_type_size(product->a.type);
-  const int32_t strip = compressed ? bsk_strip_for(product->b.rows) : cols;
-  bsk_tensor_shape b = shape_of(&problem->b, &product->b, product->b_data, (box){strip, depth});
-  bsk_tensor_shape a = shape_of(&problem->a, &product->a, product->a_data, (box){rows, depth});
-  arguments.whole_panels = panel_block && widen_to_panels(product, &b);
-  arguments.has_inputs = a.extents[0] && a.extents[1] && b.extents[0] && b.extents[1];
-  if (!compressed) BSK_TRY(describe(gpu, a, &arguments.a)); // bricks need no map
-  BSK_TRY(describe(gpu, b, &arguments.b));
-  const box stored = arguments.staged ? (box){rows, cols} : (box){BSK_PATCH, BSK_WORD_BOX_COLS};
+  const boxes moved = boxes_of(plan, product);
+  BSK_TRY(describe_inputs(plan, moved, &arguments));
+  const box stored = arguments.staged ? moved.out : (box){BSK_PATCH, BSK_WORD_BOX_COLS};
   if (arguments.staged || arguments.staged_words)
     BSK_TRY(describe(gpu, shape_of(&problem->out, &product->out, product->epilogue.out, stored),
                      &arguments.out));

@@ -37,7 +37,7 @@ static bsk_status parse_number(const char *name, const char *text, long highest,
 static bsk_status parse_field(int field, const char *value, bsk_tuning *tuning) {
   switch (field) {
   case ARCH: return parse_number("arch", value, 9999, &tuning->arch);
-  case FACTOR: return parse_number("factor", value, 256, &tuning->split_factor);
+  case FACTOR: return parse_number("factor", value, BSK_MAX_PARTS, &tuning->split_factor);
   case VARIANT: snprintf(tuning->variant, sizeof tuning->variant, "%s", value); return BSK_OK;
   default: break;
   }

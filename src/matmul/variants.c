@@ -6,17 +6,6 @@
 // Tensor-core kernels count rows, columns, tiles and the output's strides in 32 bits.
 enum { MAX_EXTENT = INT32_MAX - 1024, MAX_OUT_STRIDE = 1 << 26 };
 
-static int64_t matrices(const bsk_matmul_problem *problem) {
-  return problem->out.batch * problem->out.heads;
-}
-
-// About how many tiles of this shape the problem has.
-static double tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
-  const double stored = problem->out.layout ? bsk_layout_density(problem->out.layout) : 1;
-  return stored * (double)matrices(problem) * (double)bsk_ceil_div(problem->m, rows) *
-         (double)bsk_ceil_div(problem->n, cols);
-}
-
 // ---- What a variant can run ----
 
 static const char *tensor_core_refusal(const bsk_matmul_problem *problem) {
@@ -30,7 +19,7 @@ static const char *tensor_core_refusal(const bsk_matmul_problem *problem) {
   if (problem->block < 0) return "the sparse operands differ in block size";
   if (problem->m > MAX_EXTENT || problem->n > MAX_EXTENT || problem->k > MAX_EXTENT ||
       (!problem->out.layout && problem->out.row_stride > MAX_OUT_STRIDE) ||
-      tile_count(problem, BSK_PATCH, 128) > MAX_EXTENT)
+      bsk_tile_count(problem, BSK_PATCH, 128) > MAX_EXTENT)
     return "an extent reaches 2^31, or the output's row stride passes 2^26";
   return NULL;
 }
@@ -118,8 +107,8 @@ static const char *persistent_drawback(const bsk_variant *variant, const void *d
   const bsk_matmul_problem *problem = described;
   if (has_few_columns(problem)) return "there are few columns";
   const int32_t block = bsk_matmul_row(variant)->block;
-  const double tiles = block ? tile_count(problem, BSK_PANEL_CONSUMERS * block, BSK_PANEL_COLS)
-                             : tile_count(problem, BSK_DIRECT_ROWS, BSK_DIRECT_COLS);
+  const double tiles = block ? bsk_tile_count(problem, BSK_PANEL_CONSUMERS * block, BSK_PANEL_COLS)
+                             : bsk_tile_count(problem, BSK_DIRECT_ROWS, BSK_DIRECT_COLS);
   return 4 * tiles < facts->multiprocessors ? "most multiprocessors would have no tile" : NULL;
 }
 
@@ -129,7 +118,7 @@ static const char *tile_drawback(const bsk_variant *variant, const void *describ
   const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
   if (tile.rows > 2 * tile.cols && problem->n > 2 * tile.cols) return "it is for few columns";
-  if (tile.cols > 32 && tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
+  if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
     return "some multiprocessors would have no tile";
   return NULL;
 }

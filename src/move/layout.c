@@ -116,6 +116,25 @@ static bsk_place extents_of(bsk_block_grid grid) {
   return (bsk_place){grid.batch, grid.heads, grid.rows, grid.cols};
 }
 
+static double volume(bsk_block_grid grid) {
+  return (double)grid.batch * (double)grid.heads * (double)grid.rows * (double)grid.cols;
+}
+
+// A move never lowers the share of the elements that are stored.
+static int64_t least_moved_blocks(const bsk_layout *layout, bsk_block_grid grid) {
+  const bsk_block_grid *from = &layout->grid;
+  double elements = 0;
+  for (int32_t row = 0; row < bsk_stacked_rows(layout); row++) {
+    const span rows = block_span(row % layout->block_rows, from->block, from->rows);
+    for (int32_t i = layout->starts[row]; i < layout->starts[row + 1]; i++) {
+      const span cols = block_span(layout->columns[i], from->block, from->cols);
+      elements += (double)((rows.end - rows.first) * (cols.end - cols.first));
+    }
+  }
+  if (elements == 0) return 0;
+  return (int64_t)(elements / volume(*from) * volume(grid) / (grid.block * grid.block));
+}
+
 bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping, bsk_block_grid grid,
                             bsk_layout **result) {
   BSK_REQUIRE(layout);
@@ -125,6 +144,7 @@ bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping, bsk_b
   projection work = {
       .batch = level, .heads = level, .rows = side, .cols = side, .keys = BSK_LIST(int64_t)};
   BSK_TRY(bsk_relate_extents(mapping, extents_of(layout->grid), extents_of(grid), &work.map));
+  BSK_TRY(bsk_check_block_count(least_moved_blocks(layout, grid)));
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));
   work.result = builder.layout;

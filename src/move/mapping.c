@@ -1,6 +1,7 @@
 #include "move/mapping.h"
 
-#include "tiles/dispatch.h"
+#include "core/arithmetic.h"
+#include "core/params.h"
 
 typedef enum relation { EQUAL, EQUAL_OR_BROADCAST, GROWS, SHRINKS } relation;
 

@@ -10,7 +10,7 @@ typedef struct move_plan {
   bsk_transfer transfer;
 } move_plan;
 
-static const bsk_operation operation = {"move", sizeof(move_plan)};
+static const bsk_operation operation = {"bsk_move", sizeof(move_plan)};
 
 static bool sums(bsk_mapping mapping) {
   return mapping == BSK_MAP_SUM_REPEATS || mapping == BSK_MAP_SUM_INTERLEAVED;

@@ -3,8 +3,7 @@
 
 #include "abi/transfer.h"
 #include "layout/layout.h"
-#include "tiles/dispatch.h"
-#include "tiles/tiling.h"
+#include "tiles/argument.h"
 
 typedef struct padding_plan {
   bsk_plan base;
@@ -13,7 +12,7 @@ typedef struct padding_plan {
   int64_t edge_count;
 } padding_plan;
 
-static const bsk_operation operation = {"clearing padding", sizeof(padding_plan)};
+static const bsk_operation operation = {"bsk_clear_padding", sizeof(padding_plan)};
 
 static void list_edges(const bsk_layout *layout, bsk_list *edges) {
   const int64_t side = layout->grid.block;

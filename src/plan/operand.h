@@ -1,10 +1,10 @@
-// Checking operands while planning, and their pointers before a run. `name` is the field that a
-// message blames.
+// How an operand lies in memory.
 #pragma once
 
 #include <bsk/operand.h>
 
 #include "abi/view.h"
+#include "core/arithmetic.h"
 
 // Extents as the operation sees them, after transposition.
 static inline int64_t bsk_rows(const bsk_operand *operand) {
@@ -21,36 +21,32 @@ static inline bool bsk_is_compressed(const bsk_operand *operand) {
 // The columns that a compressed matrix without blocks is padded to.
 int64_t bsk_brick_pitch(bsk_type type, int64_t cols);
 
-// For the few operations that can read a compressed operand.
-bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand);
+typedef struct bsk_level {
+  int64_t extent, stride;
+} bsk_level;
 
-// Whether a checked operand's type and blocks have a compressed form.
-bsk_status bsk_check_compressible(const char *name, const bsk_operand *operand);
+// An operand's memory is runs of adjacent elements, repeated along three strides.
+typedef struct bsk_footprint {
+  int64_t run;
+  bsk_level levels[3];
+  int64_t count, span; // its elements, and those from its first to its last
+} bsk_footprint;
 
-// No two of a checked operand's elements may share an address.
-bsk_status bsk_check_no_overlap(const char *name, const bsk_operand *operand);
+bsk_footprint bsk_footprint_of(const bsk_operand *operand);
 
-// A dense or sparse operand.
-bsk_status bsk_check_input(const char *name, const bsk_operand *operand);
+static inline int64_t bsk_span_after(int64_t span, bsk_level level) {
+  return bsk_saturating_add(span, bsk_saturating_mul(level.extent - 1, level.stride));
+}
 
-// As an input, and without overlap.
-bsk_status bsk_check_output(const char *name, const bsk_operand *operand);
+// Of an operand's batch and heads, the extents that its strides step through and not its layout.
+typedef struct bsk_slabs {
+  int64_t count, heads;
+} bsk_slabs;
 
-// Each of the operand's two levels must be 1 or the output's.
-bsk_status bsk_check_broadcast(const char *name, const bsk_operand *operand, int64_t batch,
-                               int64_t heads);
+bsk_slabs bsk_slabs_of(const bsk_operand *operand);
 
 // Whether its pointer and every stride in use are multiples of `bytes`.
 bool bsk_is_aligned(const bsk_operand *operand, int bytes);
-
-// Refuses a pointer that is less aligned than promised, or NULL unless the operand is empty.
-bsk_status bsk_check_pointer(const char *name, const bsk_operand *operand, const void *pointer);
-
-// Refuses an output that certainly shares memory with another operand. Operands with gaps may
-// interleave, so for those only an equal pointer is certain.
-bsk_status bsk_check_disjoint(const char *name, const bsk_operand *operand, const void *pointer,
-                              const char *other_name, const bsk_operand *other,
-                              const void *other_pointer);
 
 // All of an operand's view but the layout's three arrays, which bsk_plan_view adds.
 bsk_view bsk_operand_view(const bsk_operand *operand);

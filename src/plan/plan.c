@@ -101,3 +101,16 @@ bsk_status bsk_check_workspace(const bsk_plan *plan, const void *workspace, size
     return BSK_INVALID("workspace is %p; it must be aligned to 16 bytes", workspace);
   return BSK_OK;
 }
+
+bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel) {
+  return plan->context->gpu ? bsk_gpu_prepare(plan->context->gpu, kernel) : BSK_OK;
+}
+
+bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
+                           const void *job, bsk_stream stream) {
+  return bsk_gpu_launch(plan->context->gpu, &(bsk_launch){.name = plan->operation->name,
+                                                          .kernel = kernel,
+                                                          .blocks = blocks,
+                                                          .arguments = job,
+                                                          .stream = stream});
+}

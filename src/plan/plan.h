@@ -5,11 +5,12 @@
 
 #include "core/memory.h"
 #include "device/gpu.h"
-#include "plan/operand.h"
+#include "plan/checks.h"
+#include "plan/regions.h"
 
 // Each operation has one of these, and a plan is recognised by its address.
 typedef struct bsk_operation {
-  const char *name;
+  const char *name; // of the public call that runs it; messages and profilers show it
   size_t plan_bytes;
 } bsk_operation;
 
@@ -38,6 +39,12 @@ bsk_status bsk_plan_upload_list(bsk_plan *plan, const bsk_list *list, void *tabl
 
 // A checked operand's whole view. Uploads its layout, by columns if it is transposed.
 bsk_status bsk_plan_view(bsk_plan *plan, const bsk_operand *operand, bsk_view *view);
+
+// Loads a kernel that runs will launch. It does nothing on the CPU.
+bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel);
+
+bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
+                           const void *job, bsk_stream stream);
 
 // Before a run: refuses NULL, and a plan of another operation.
 bsk_status bsk_check_plan(const bsk_plan *plan, const bsk_operation *operation);

@@ -14,7 +14,7 @@ typedef struct reduce_plan {
   bsk_reduction reduction;
 } reduce_plan;
 
-static const bsk_operation operation = {"reduce", sizeof(reduce_plan)};
+static const bsk_operation operation = {"bsk_reduce", sizeof(reduce_plan)};
 static const bsk_walk_needs needs = {BSK_REDUCE_PIECES, BSK_REDUCE_THREADS, true};
 
 static const char *chunks_refusal(const bsk_variant *variant, const void *problem,
@@ -65,7 +65,7 @@ static bsk_status build(reduce_plan *plan, const bsk_reduce_params *params) {
   BSK_TRY(bsk_plan_choose(&plan->base, variants, BSK_COUNT_OF(variants), &plan->in, &variant));
   BSK_TRY(bsk_plan_lookup(&plan->base, &plan->in));
   plan->reduction = params->reduction;
-  if (!plan->base.context->gpu) return BSK_OK;
+  if (variant == &bsk_plain_cpu) return BSK_OK;
 
   if (variant == &chunks)
     plan->launch.access =

@@ -14,7 +14,7 @@ typedef struct softmax_plan {
   int64_t diagonal;
 } softmax_plan;
 
-static const bsk_operation operation = {"softmax", sizeof(softmax_plan)};
+static const bsk_operation operation = {"bsk_softmax", sizeof(softmax_plan)};
 static const bsk_walk_needs needs = {BSK_SOFTMAX_PIECES, BSK_SOFTMAX_THREADS, false};
 
 static const char *along_refusal(const bsk_variant *variant, const void *problem,
@@ -56,7 +56,7 @@ static bsk_status build(softmax_plan *plan, const bsk_softmax_params *params) {
   bsk_view *y = &plan->y.array.view;
   y->starts = x->starts, y->columns = x->columns, y->blocks = x->blocks;
   plan->diagonal = params->mask ? bsk_max(-x->rows, bsk_min(params->diagonal, x->cols)) : x->cols;
-  if (!plan->base.context->gpu) return BSK_OK;
+  if (variant == &bsk_plain_cpu) return BSK_OK;
 
   const bsk_row_access access = variant == &along ? BSK_READ_ALONG : BSK_READ_SINGLY;
   plan->launch.access = access;

@@ -2,7 +2,6 @@
 
 #include "layout/index.h"
 #include "tiles/dispatch.h"
-#include "tiles/tiling.h"
 
 enum { CHUNK_BYTES = 16, WARP_SHIFT = 5, USUAL_THREAD_SHIFT = 8 };
 
@@ -74,9 +73,11 @@ static int64_t typical_length(const bsk_layout *layout) {
   return (int64_t)(weighted / bsk_max(layout->blocks, 1)) * layout->grid.block;
 }
 
-static void list_strips(const bsk_layout *layout, limits bounds, bsk_walk_needs needs,
-                        int thread_shift, bsk_list *strips) {
+// Returns how many there are. Without `strips` it only counts.
+static int64_t list_strips(const bsk_layout *layout, limits bounds, bsk_walk_needs needs,
+                           int thread_shift, bsk_list *strips) {
   const int64_t side = layout->grid.block;
+  int64_t count = 0;
   for (int32_t row = 0; row < bsk_stacked_rows(layout); row++) {
     const int32_t pattern = row / layout->block_rows;
     bsk_strip strip = {.row = row % layout->block_rows * side,
@@ -86,11 +87,13 @@ static void list_strips(const bsk_layout *layout, limits bounds, bsk_walk_needs 
                        .end = layout->starts[row + 1]};
     if (strip.first == strip.end && !needs.reduces) continue;
     strip.row_shift = row_shift_for(bounds, needs, thread_shift, (strip.end - strip.first) * side);
+    const int64_t height = bounds.piece_rows << strip.row_shift;
     const int64_t end =
         needs.reduces ? bsk_min(strip.row + side, layout->grid.rows) : strip.row + side;
-    for (; strip.row < end; strip.row += bounds.piece_rows << strip.row_shift)
-      bsk_list_append(strips, &strip, 1);
+    count += bsk_ceil_div(end - strip.row, height);
+    for (; strips && strip.row < end; strip.row += height) bsk_list_append(strips, &strip, 1);
   }
+  return count;
 }
 
 static void count_blocks(const bsk_argument *argument, int64_t strips, bsk_row_launch *launch) {
@@ -108,7 +111,9 @@ bsk_status bsk_cut_strips(const bsk_argument *argument, bsk_walk_needs needs,
   BSK_TRY(bsk_block_index_create(argument->operand.layout, argument->operand.orientation, &seen));
   const limits bounds = limits_of(argument, needs, launch->access);
   const int thread_shift = thread_shift_for(bounds, needs, typical_length(seen.layout));
-  list_strips(seen.layout, bounds, needs, thread_shift, strips);
+  strips->status =
+      bsk_list_reserve(strips, list_strips(seen.layout, bounds, needs, thread_shift, NULL));
+  if (strips->status == BSK_OK) list_strips(seen.layout, bounds, needs, thread_shift, strips);
   bsk_block_index_destroy(&seen);
   launch->threads = 1 << thread_shift;
   launch->walk.lane_shift = bounds.lane_shift;
@@ -154,6 +159,7 @@ static const bsk_kernel *kernel_for(const bsk_row_kernels *kernels, bsk_row_acce
 
 bsk_status bsk_prepare_rows(const bsk_plan *plan, const bsk_row_kernels *kernels,
                             bsk_row_access access, bsk_type type) {
+  if (!kernels) return BSK_OK; // a build without CUDA
   BSK_TRY(bsk_plan_prepare(plan, &kernels->singly));
   return bsk_plan_prepare(plan, kernel_for(kernels, access, type));
 }

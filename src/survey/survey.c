@@ -11,7 +11,7 @@
 #include "tiles/tiling.h"
 
 // The plan only holds the tables until the call returns.
-static const bsk_operation operation = {"survey", sizeof(bsk_plan)};
+static const bsk_operation operation = {"bsk_layout_from_values", sizeof(bsk_plan)};
 
 enum { SQUARES_PER_THREAD_BLOCK = BSK_TILED_THREADS / 32 };
 

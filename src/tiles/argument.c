@@ -8,9 +8,6 @@
 bsk_status bsk_plan_input(bsk_plan *plan, const char *name, bsk_operand operand,
                           bsk_argument *argument) {
   BSK_TRY(bsk_check_input(name, &operand));
-  if (operand.format != BSK_FORMAT_DENSE && operand.format != BSK_FORMAT_BLOCKS)
-    return BSK_UNSUPPORTED("%s.format is %d; %s takes dense operands and blocks", name,
-                           operand.format, plan->operation->name);
   *argument = (bsk_argument){
       name, operand, {.view = bsk_operand_view(&operand), .aligned = bsk_is_aligned(&operand, 16)}};
   return bsk_plan_keep(plan, operand.layout);
@@ -19,7 +16,7 @@ bsk_status bsk_plan_input(bsk_plan *plan, const char *name, bsk_operand operand,
 bsk_status bsk_plan_output(bsk_plan *plan, const char *name, bsk_operand operand,
                            bsk_argument *argument) {
   BSK_TRY(bsk_plan_input(plan, name, operand, argument));
-  return bsk_check_output(name, &operand);
+  return bsk_check_no_overlap(name, &operand);
 }
 
 bsk_status bsk_plan_lookup(bsk_plan *plan, bsk_argument *argument) {
@@ -94,8 +91,6 @@ void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead) {
 }
 
 bsk_status bsk_bind(bsk_argument *argument, const void *data) {
-  if (argument->operand.format == BSK_NO_FORMAT)
-    return data ? BSK_INVALID("%s is given, but the plan has none", argument->name) : BSK_OK;
   argument->array.data = (void *)data; // kernels never write to an input's array
   return bsk_check_pointer(argument->name, &argument->operand, data);
 }

@@ -11,22 +11,3 @@ bsk_status bsk_plan_choose(bsk_plan *plan, const bsk_variant *const *variants, i
   plan->variant = (*chosen)->name;
   return BSK_OK;
 }
-
-bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel) {
-  return plan->context->gpu ? bsk_gpu_prepare(plan->context->gpu, kernel) : BSK_OK;
-}
-
-bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
-                           const void *job, bsk_stream stream) {
-  return bsk_gpu_launch(plan->context->gpu, &(bsk_launch){.name = plan->operation->name,
-                                                          .kernel = kernel,
-                                                          .blocks = blocks,
-                                                          .arguments = job,
-                                                          .stream = stream});
-}
-
-bsk_status bsk_check_choice(const char *name, int value, int last) {
-  if (value >= 0 && value <= last) return BSK_OK;
-  return last == 0 ? BSK_INVALID("%s is %d; it must be 0", name, value)
-                   : BSK_INVALID("%s is %d; it must lie between 0 and %d", name, value, last);
-}

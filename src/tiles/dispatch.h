@@ -1,4 +1,4 @@
-// Choosing and launching the kernels of memory-bound operations.
+// Choosing the kernels of memory-bound operations.
 #pragma once
 
 #include "core/arithmetic.h"
@@ -12,12 +12,6 @@ extern const bsk_variant bsk_plain_gpu, bsk_plain_cpu;
 bsk_status bsk_plan_choose(bsk_plan *plan, const bsk_variant *const *variants, int count,
                            const void *problem, const bsk_variant **chosen);
 
-// Does nothing on the CPU.
-bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel);
-
-bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
-                           const void *job, bsk_stream stream);
-
 // The least shift with 1 << shift >= count.
 static inline int bsk_shift_for(int64_t count) {
   return count <= 1 ? 0 : 1 + (63 & ~__builtin_clzll(count - 1)); // the top bit, plus one
@@ -26,6 +20,3 @@ static inline int bsk_shift_for(int64_t count) {
 // Places in the arrays of kernels.
 static inline int bsk_size_index(bsk_type type) { return bsk_shift_for(bsk_type_size(type)); }
 static inline int bsk_float_index(bsk_type type) { return (int)type - BSK_F16; }
-
-// Refuses a field that lies outside 0 to `last`. A reserved field's `last` is 0.
-bsk_status bsk_check_choice(const char *name, int value, int last);

@@ -3,12 +3,6 @@
 #include "layout/layout.h"
 #include "tiles/dispatch.h"
 
-bsk_slabs bsk_slabs_of(const bsk_operand *operand) {
-  const bsk_block_grid grid = bsk_layout_grid(operand->layout);
-  const int64_t heads = grid.heads == 1 ? operand->heads : 1;
-  return (bsk_slabs){(grid.batch == 1 ? operand->batch : 1) * heads, heads};
-}
-
 static bsk_status upload_places(bsk_plan *plan, const bsk_layout *layout, bsk_tiling *tiling) {
   bsk_block_place *places = BSK_NEW(bsk_block_place, layout->blocks);
   if (!places) return BSK_ERROR_OUT_OF_MEMORY;

@@ -3,13 +3,6 @@
 
 #include "tiles/argument.h"
 
-// Of an operand's batch and heads, the extents that its strides step through and not its layout.
-typedef struct bsk_slabs {
-  int64_t count, heads;
-} bsk_slabs;
-
-bsk_slabs bsk_slabs_of(const bsk_operand *operand);
-
 // Squares of `side`, a power of two from 16 on, or of the argument's block if that is smaller.
 bsk_status bsk_plan_tiling(bsk_plan *plan, const bsk_argument *argument, int side,
                            bsk_tiling *tiling);

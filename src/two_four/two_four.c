@@ -14,10 +14,10 @@ typedef struct planned_work {
   int64_t bricks;
 } planned_work;
 
-static const bsk_operation pruning = {"prune", sizeof(planned_work)};
-static const bsk_operation checking = {"prune_check", sizeof(planned_work)};
-static const bsk_operation compressing = {"compress", sizeof(planned_work)};
-static const bsk_operation decompressing = {"decompress", sizeof(planned_work)};
+static const bsk_operation pruning = {"bsk_prune", sizeof(planned_work)};
+static const bsk_operation checking = {"bsk_prune_check", sizeof(planned_work)};
+static const bsk_operation compressing = {"bsk_compress", sizeof(planned_work)};
+static const bsk_operation decompressing = {"bsk_decompress", sizeof(planned_work)};
 
 static bsk_status check_operand(const char *name, const bsk_operand *operand, bool compressed) {
   if (!compressed) {
@@ -61,18 +61,17 @@ static bsk_status count_bricks(planned_work *plan) {
   const int64_t down = bsk_ceil_div(out->layout ? grid.block : bsk_rows(out), BSK_BRICK_ROWS);
   const int64_t across =
       (out->layout ? grid.block : bsk_brick_pitch(out->type, bsk_cols(out))) / brick.cols;
-  const int64_t shared_batch = grid.batch == 1 ? out->batch : 1;
-  const int64_t shared_heads = grid.heads == 1 ? out->heads : 1;
+  const bsk_slabs slabs = bsk_slabs_of(out);
   work->areas = out->layout ? out->layout->blocks : 1;
   plan->bricks = bsk_saturating_mul(bsk_saturating_mul(down, across),
-                                    bsk_saturating_mul(work->areas, shared_batch * shared_heads));
+                                    bsk_saturating_mul(work->areas, slabs.count));
   if (plan->bricks > INT32_MAX)
     return BSK_UNSUPPORTED("the matrices have %" PRId64 " bricks of 64 rows; one call takes below "
                            "2^31",
                            plan->bricks);
   work->down = down;
   work->across = across;
-  work->shared_heads = shared_heads;
+  work->shared_heads = slabs.heads;
   work->heads = out->heads;
   if (out->layout) {
     work->block_rows = bsk_ceil_div(bsk_rows(out), grid.block);
@@ -83,13 +82,12 @@ static bsk_status count_bricks(planned_work *plan) {
 }
 
 static bsk_status prepare(planned_work *plan) {
-  const bsk_gpu *gpu = plan->base.context->gpu;
   BSK_TRY(count_bricks(plan));
   plan->work.in_whole = moves_whole_groups(&plan->in);
   plan->work.out_whole = moves_whole_groups(&plan->out);
   BSK_TRY(bsk_plan_view(&plan->base, &plan->in, &plan->work.in));
   BSK_TRY(bsk_plan_view(&plan->base, &plan->out, &plan->work.out));
-  return gpu ? bsk_gpu_prepare(gpu, BSK_PORTABLE_KERNEL(bsk_two_four_kernel)) : BSK_OK;
+  return bsk_plan_prepare(&plan->base, BSK_PORTABLE_KERNEL(bsk_two_four_kernel));
 }
 
 static bsk_status make_plan(bsk_context *context, const bsk_operation *operation,
@@ -109,9 +107,8 @@ static bsk_status make_plan(bsk_context *context, const bsk_operation *operation
 bsk_status bsk_prune_plan(bsk_context *context, const bsk_prune_params *params, bsk_plan **plan) {
   bsk_prune_params asked;
   BSK_TRY(BSK_IMPORT(params, &asked));
-  if ((unsigned)asked.pruning > BSK_PRUNING_TILE)
-    return BSK_INVALID("pruning is %d, which is no bsk_pruning", asked.pruning);
-  if (asked.reserved) return BSK_INVALID("reserved is %d; it must be 0", asked.reserved);
+  BSK_TRY(bsk_check_choice("pruning", asked.pruning, BSK_PRUNING_TILE));
+  BSK_TRY(bsk_check_choice("reserved", asked.reserved, 0));
   const bsk_two_four_task task =
       asked.pruning == BSK_PRUNING_TILE ? BSK_TASK_PRUNE_TILES : BSK_TASK_PRUNE_STRIPS;
   return make_plan(context, &pruning, task, &asked.in, &asked.out, plan);
@@ -156,26 +153,20 @@ static void work_on_cpu(const bsk_two_four_work *work, int64_t bricks) {
 }
 
 static bsk_status launch(const planned_work *plan, const void *in, void *out, bsk_stream stream) {
-  const bsk_gpu *gpu = plan->base.context->gpu;
   bsk_two_four_work work = plan->work;
   work.in_data = in;
   work.out_data = out;
-  if (!gpu) {
+  if (!plan->base.context->gpu) {
     work_on_cpu(&work, plan->bricks);
     return BSK_OK;
   }
-  bsk_launch grid = {.name = "bsk_two_four",
-                     .kernel = BSK_PORTABLE_KERNEL(bsk_two_four_kernel),
-                     .blocks = 1,
-                     .arguments = &work,
-                     .stream = stream};
+  const bsk_kernel *kernel = BSK_PORTABLE_KERNEL(bsk_two_four_kernel);
   if (work.task == BSK_TASK_CHECK) {
     work.task = BSK_TASK_RESET_OFFENDER;
-    BSK_TRY(bsk_gpu_launch(gpu, &grid));
+    BSK_TRY(bsk_plan_launch(&plan->base, kernel, 1, &work, stream));
     work.task = BSK_TASK_CHECK;
   }
-  grid.blocks = plan->bricks;
-  return bsk_gpu_launch(gpu, &grid);
+  return bsk_plan_launch(&plan->base, kernel, plan->bricks, &work, stream);
 }
 
 static bool lie_alike(const bsk_operand *a, const bsk_operand *b) {
@@ -215,10 +206,9 @@ bsk_status bsk_prune_check(const bsk_plan *plan, const bsk_prune_check_args *arg
   const planned_work *planned = (const planned_work *)plan;
   bsk_prune_check_args given;
   BSK_TRY(BSK_IMPORT(args, &given));
-  bsk_operand offender = bsk_dense(1, 1, BSK_I64);
-  offender.alignment = sizeof *given.offender;
-  BSK_TRY(bsk_check_pointer("in", &planned->in, given.in));
-  BSK_TRY(bsk_check_pointer("offender", &offender, given.offender));
-  BSK_TRY(bsk_check_disjoint("offender", &offender, given.offender, "in", &planned->in, given.in));
+  const bsk_operand offender = bsk_array_operand(true, 1, BSK_I64);
+  const bsk_region regions[] = {{"in", &planned->in, given.in, BSK_IS_READ},
+                                {"offender", &offender, given.offender, BSK_IS_WRITTEN}};
+  BSK_TRY(bsk_check_regions(regions, BSK_COUNT_OF(regions)));
   return launch(planned, given.in, given.offender, stream);
 }

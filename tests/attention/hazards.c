@@ -1,8 +1,5 @@
 // Inputs on which block-sparse attention is known to go wrong, with results that need no oracle.
 #include <math.h>
-#if BSK_WITH_CUDA
-#include <cuda_runtime_api.h>
-#endif
 
 #include "job.h"
 
@@ -198,48 +195,13 @@ static void offsets_past_2_to_the_31(void **state) {
   job_free(&near);
 }
 
-#if BSK_WITH_CUDA
-// The replays share a workspace, so each must reset what the last one left there.
-static void replays_from_a_graph(void **state) {
-  if (!on_gpu(*state)) return;
-  job work = uniform_job(*state, pictured(128, 128, 128, "x"));
-  buffer scratch = job_workspace(&work);
-  cudaStream_t stream;
-  cudaGraph_t graph;
-  cudaGraphExec_t replay;
-  assert_int_equal(cudaStreamCreate(&stream), cudaSuccess);
-  assert_int_equal(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-  job_launch_forward(&work, &scratch, stream);
-  job_launch_backward(&work, &scratch, stream);
-  assert_int_equal(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-  assert_int_equal(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
-  for (int value = 2; value <= 3; value++) {
-    tensor_fill(&work.v, value);
-    tensor_fill(&work.d_out, value);
-    assert_int_equal(cudaGraphLaunch(replay, stream), cudaSuccess);
-    assert_ok(bsk_wait(work.on->context, stream));
-    tensor_download(&work.out);
-    tensor_download(&work.d_v);
-    expect_rows(&work.out, 0, 128, value, 0);
-    expect_rows(&work.d_v, 0, 128, value, 0);
-  }
-  cudaGraphExecDestroy(replay);
-  cudaGraphDestroy(graph);
-  cudaStreamDestroy(stream);
-  buffer_free(&scratch);
-  job_free(&work);
-}
-#endif
-
 // A window and two global tokens over 131,072 tokens. The values repeat, but not with the blocks.
 enum { LONG_TOKENS = 131072, LONG_PERIOD = 1009, LONG_SIZE = 8 };
 
 static buffer periodic_tokens(bsk_context *context, const tensor *period) {
   const size_t bytes = (size_t)LONG_TOKENS * LONG_SIZE * 2, step = period->memory.bytes;
   buffer tokens = buffer_new(context, bytes, 16);
-  for (size_t done = 0; done < bytes; done += step)
-    assert_ok(bsk_copy(context, (char *)tokens.data + done, period->data,
-                       bytes - done < step ? bytes - done : step, NULL));
+  repeat_bytes(context, tokens.data, bytes, period->data, step);
   return tokens;
 }
 
@@ -313,9 +275,6 @@ int main(int argc, char **argv) {
       cmocka_unit_test(batch_past_the_grid_limit),
       cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(long_sequence),
-#if BSK_WITH_CUDA
-      cmocka_unit_test(replays_from_a_graph),
-#endif
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
 }

@@ -11,6 +11,7 @@ typedef struct job {
   int32_t query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // used if the params ask for them
   tensor q, k, v, mask, bias, out, lse, d_out, d_q, d_k, d_v, d_bias;
   target *on;
+  int seed;                     // for messages
   bsk_plan *forward, *backward; // NULL where a forced variant refuses
   buffer lengths;
 } job;
@@ -42,5 +43,9 @@ bool job_backward(job *work);
 int64_t valid_queries(const job *work, int64_t batch);
 int64_t valid_keys(const job *work, int64_t batch);
 
-// Runs both passes, and compares every result with the oracle's.
+// Runs both passes, and holds each element to the oracle's, within what rounding can do to it.
+void job_verify_bounds(job *work);
+
+// The same, and each result may err only twice as much as unfused attention does. That takes many
+// elements: with few, the unfused errors may vanish by luck.
 void job_verify(job *work);

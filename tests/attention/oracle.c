@@ -1,6 +1,5 @@
-// Dense attention, unfused, computed twice: in doubles, and as separate operations in the job's own
-// type would, each summing in f32 and rounding its result. The library may err twice as much as the
-// second does.
+// Dense attention, unfused: in doubles, or as separate operations in the job's own type would be,
+// each summing in f32 and rounding its result.
 #include <math.h>
 #include <stdlib.h>
 
@@ -13,14 +12,9 @@ typedef struct computation {
   bsk_type type; // BSK_F64 for the exact one
   double scale;
   double *results[RESULTS];
+  double *bounds[RESULTS];  // on the errors that rounding can cause, apart from the last one
   double *weights, *slopes; // of one query
 } computation;
-
-static double rounded(bsk_type type, double value) {
-  double element;
-  encode_element(type, value, &element);
-  return decode_element(type, &element);
-}
 
 static double plus(const computation *as, double sum, double term) {
   return as->type == BSK_F64 ? sum + term : (float)(sum + term);
@@ -109,28 +103,120 @@ static void compute_query(const computation *as, int64_t batch, int64_t head, in
   }
 }
 
+static double dot_of_magnitudes(const double *a, const double *b, int64_t size) {
+  double sum = 0;
+  for (int64_t i = 0; i < size; i++) sum += fabs(a[i] * b[i]);
+  return sum;
+}
+
+static void add_magnitudes(double *sums, double weight, const double *row, int64_t size) {
+  for (int64_t i = 0; i < size; i++) sums[i] += weight * fabs(row[i]);
+}
+
+// A sum in f32 of so many terms errs by this share of their magnitudes. Tensor cores truncate.
+static double sum_error(int64_t terms) { return (double)(terms + 8) * 0x1p-23; }
+
+// The error of a query's scores and of their log-sum-exp, which is the weights' relative one.
+static double score_error(const computation *as, int64_t batch, int64_t head, int64_t query) {
+  const job *work = as->work;
+  const int64_t key_head = head / (work->q.heads / work->k.heads);
+  double largest = 0;
+  for (int64_t key = 0; key < work->k.rows; key++) {
+    if (as->weights[key] == 0) continue;
+    const double bias = work->bias.values ? row_of(&work->bias, batch, head, query)[key] : 0;
+    largest =
+        fmax(largest, fabs(bias) + fabs(as->scale) *
+                                       dot_of_magnitudes(row_of(&work->q, batch, head, query),
+                                                         row_of(&work->k, batch, key_head, key),
+                                                         work->q.cols));
+  }
+  return 2 * largest * sum_error(work->q.cols) + sum_error(work->k.rows);
+}
+
+// Fused attention rounds the weights, the output and the slopes to the job's type. This follows
+// each of those errors into the results, after compute_query.
+static void bound_query(const computation *as, int64_t batch, int64_t head, int64_t query) {
+  const job *work = as->work;
+  const tensor *q = &work->q, *k = &work->k, *v = &work->v;
+  const int64_t key_head = head / (q->heads / k->heads),
+                in_out = tensor_index(&work->out, batch, head, query, 0);
+  const double *d_out = row_of(&work->d_out, batch, head, query), *out = as->results[OUT] + in_out;
+  const double in_scores = score_error(as, batch, head, query),
+               tiny = rounding_error(q->operand.type, 0);
+  const double relative =
+      unit_roundoff(q->operand.type) + in_scores + sum_error(q->rows * q->heads);
+  as->bounds[LSE][tensor_index(&work->lse, batch, head, query, 0)] = in_scores;
+
+  double delta = 0;
+  for (int64_t key = 0; key < k->rows; key++) {
+    if (as->weights[key] == 0) continue;
+    const double error = relative * as->weights[key] + tiny;
+    add_magnitudes(as->bounds[OUT] + in_out, error, row_of(v, batch, key_head, key), v->cols);
+    add_magnitudes(as->bounds[D_V] + tensor_index(v, batch, key_head, key, 0), error, d_out,
+                   v->cols);
+    delta += as->weights[key] * as->slopes[key];
+  }
+  const double in_delta = dot_of_magnitudes(d_out, as->bounds[OUT] + in_out, v->cols) +
+                          (relative + sum_error(v->cols)) * dot_of_magnitudes(d_out, out, v->cols);
+  for (int64_t key = 0; key < k->rows; key++) {
+    if (as->weights[key] == 0) continue;
+    const double in_product =
+        sum_error(v->cols) * dot_of_magnitudes(d_out, row_of(v, batch, key_head, key), v->cols);
+    const double error =
+        as->weights[key] * (relative * fabs(as->slopes[key] - delta) + in_product + in_delta) +
+        tiny;
+    add_magnitudes(as->bounds[D_Q] + tensor_index(q, batch, head, query, 0),
+                   fabs(as->scale) * error, row_of(k, batch, key_head, key), q->cols);
+    add_magnitudes(as->bounds[D_K] + tensor_index(k, batch, key_head, key, 0),
+                   fabs(as->scale) * error, row_of(q, batch, head, query), q->cols);
+    if (work->bias.values)
+      as->bounds[D_BIAS][tensor_index(&work->bias, batch, head, query, key)] += error;
+  }
+}
+
 static computation compute(const job *work, bsk_type type, const tensor *const *shapes) {
   computation as = {.work = work,
                     .type = type,
                     .scale = work->scale ? *work->scale : 1 / sqrt((double)work->q.cols),
                     .weights = zeroed(work->k.rows, sizeof(double)),
                     .slopes = zeroed(work->k.rows, sizeof(double))};
-  for (int i = 0; i < RESULTS; i++) as.results[i] = zeroed(shapes[i]->count, sizeof(double));
+  for (int i = 0; i < RESULTS; i++) {
+    as.results[i] = zeroed(shapes[i]->count, sizeof(double));
+    as.bounds[i] = zeroed(shapes[i]->count, sizeof(double));
+  }
   for (int64_t batch = 0; batch < work->q.batch; batch++)
     for (int64_t head = 0; head < work->q.heads; head++)
-      for (int64_t query = 0; query < work->q.rows; query++) compute_query(&as, batch, head, query);
+      for (int64_t query = 0; query < work->q.rows; query++) {
+        compute_query(&as, batch, head, query);
+        if (type == BSK_F64) bound_query(&as, batch, head, query);
+      }
   return as;
 }
 
 static void discard(const computation *as) {
-  for (int i = 0; i < RESULTS; i++) free(as->results[i]);
+  for (int i = 0; i < RESULTS; i++) free(as->results[i]), free(as->bounds[i]);
   free(as->weights);
   free(as->slopes);
 }
 
+static void expect_near(const job *work, const char *name, const tensor *actual, int64_t i,
+                        double exact, double tolerance) {
+  if (agrees(actual->values[i], exact, tolerance)) return;
+  fail_test("seed %d: %s of matrix %ld at (%ld, %ld) is %.9g, not %.9g within %g", work->seed, name,
+            (long)(i / actual->cols / actual->rows), (long)(i / actual->cols % actual->rows),
+            (long)(i % actual->cols), actual->values[i], exact, tolerance);
+}
+
+static void hold_to_bounds(const job *work, const char *name, const tensor *actual,
+                           const double *exact, const double *bounds) {
+  for (int64_t i = 0; i < actual->count; i++)
+    expect_near(work, name, actual, i, exact[i],
+                bounds[i] + rounding_error(actual->operand.type, fabs(exact[i]) + bounds[i]));
+}
+
 // Holds both the largest error and the root mean square to twice the unfused one.
-static void compare(const char *name, const tensor *actual, const double *exact,
-                    const double *unfused) {
+static void hold_to_unfused(const job *work, const char *name, const tensor *actual,
+                            const double *exact, const double *unfused) {
   const bsk_type type = actual->operand.type;
   double largest = 0, unfused_squares = 0, squares = 0;
   for (int64_t i = 0; i < actual->count; i++) {
@@ -141,24 +227,28 @@ static void compare(const char *name, const tensor *actual, const double *exact,
     squares += pow(actual->values[i] - exact[i], 2);
   }
   for (int64_t i = 0; i < actual->count; i++)
-    if (!agrees(actual->values[i], exact[i], 2 * largest))
-      fail_test("%s of matrix %ld at (%ld, %ld) is %.9g, not %.9g; unfused errs by up to %g", name,
-                (long)(i / actual->cols / actual->rows), (long)(i / actual->cols % actual->rows),
-                (long)(i % actual->cols), actual->values[i], exact[i], largest);
+    expect_near(work, name, actual, i, exact[i], 2 * largest);
   if (squares > 4 * unfused_squares)
     fail_test("%s errs %g times as much as unfused", name, sqrt(squares / unfused_squares));
 }
 
-void job_verify(job *work) {
+static void verify(job *work, bool against_unfused) {
   if (!job_forward(work)) return;
   const int checked = job_backward(work) ? RESULTS : D_Q;
   static const char *const names[RESULTS] = {"out", "lse", "d_q", "d_k", "d_v", "d_bias"};
   const tensor *actual[RESULTS] = {&work->out, &work->lse, &work->d_q,
                                    &work->d_k, &work->d_v, &work->d_bias};
   const computation exact = compute(work, BSK_F64, actual);
-  const computation unfused = compute(work, work->params.q.type, actual);
   for (int i = 0; i < checked; i++)
-    compare(names[i], actual[i], exact.results[i], unfused.results[i]);
+    hold_to_bounds(work, names[i], actual[i], exact.results[i], exact.bounds[i]);
+  if (against_unfused) {
+    const computation unfused = compute(work, work->params.q.type, actual);
+    for (int i = 0; i < checked; i++)
+      hold_to_unfused(work, names[i], actual[i], exact.results[i], unfused.results[i]);
+    discard(&unfused);
+  }
   discard(&exact);
-  discard(&unfused);
 }
+
+void job_verify(job *work) { verify(work, true); }
+void job_verify_bounds(job *work) { verify(work, false); }

@@ -102,7 +102,8 @@ static void bad_forward_arguments(void **state) {
   const bsk_plan *plan = work.forward;
   assert_refused(bsk_attention(NULL, &good, NULL), BSK_ERROR_INVALID, "plan is NULL");
   assert_refused(bsk_attention(plan, NULL, NULL), BSK_ERROR_INVALID, "args is NULL");
-  assert_refused(bsk_attention(work.backward, &good, NULL), BSK_ERROR_INVALID, "backward pass");
+  assert_refused(bsk_attention(work.backward, &good, NULL), BSK_ERROR_INVALID,
+                 "for bsk_attention_backward");
   assert_run_refused(bsk_attention, plan, bad.v = NULL, "v is NULL");
   assert_run_refused(bsk_attention, plan, bad.k = (char *)work.k.data + 2, "alignment");
   assert_run_refused(bsk_attention, plan, bad.key_lengths = NULL, "key_lengths is NULL");

@@ -1,4 +1,4 @@
-// Random problems, in both passes, against the oracle.
+// Each feature, in both passes, against the oracle.
 #include <string.h>
 
 #include "job.h"

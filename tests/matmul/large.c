@@ -3,16 +3,12 @@
 #include <string.h>
 
 #include "matmul/variant_lists.h"
-#include "support/harness.h"
+#include "support/tensor.h"
 
 enum { F16_ONE = 0x3c00, CHUNK = 1 << 20 };
 
-// Sets `count` f16 elements, doubling the copies on the device.
 static void fill(bsk_context *context, uint16_t *data, int64_t count, uint16_t bits) {
-  assert_ok(bsk_copy(context, data, &bits, sizeof bits, NULL));
-  for (int64_t done = 1; done < count; done *= 2)
-    assert_ok(bsk_copy(context, data + done, data, 2 * (count - done < done ? count - done : done),
-                       NULL));
+  repeat_bytes(context, data, count * sizeof bits, &bits, sizeof bits);
 }
 
 static uint16_t *filled(bsk_context *context, bsk_operand operand, uint16_t bits) {

@@ -156,10 +156,8 @@ static double activate(const trial *attempt, double x) {
   }
 }
 
-static double rounded(bsk_type type, double value) {
-  uint64_t element = 0;
-  encode_element(type, type == BSK_I8 ? fmin(fmax(value, -128), 127) : value, &element);
-  return decode_element(type, &element);
+static double stored_as(bsk_type type, double value) {
+  return rounded(type, type == BSK_I8 ? fmin(fmax(value, -128), 127) : value);
 }
 
 // The element must be what some value within `error` of the expected one rounds to.
@@ -167,8 +165,8 @@ static void compare(const stage *set, const tensor *out, int64_t at, double expe
                     double error) {
   const bsk_type type = out->operand.type;
   const double actual = out->values[at];
-  if (agrees(actual, rounded(type, expected), 0)) return;
-  if (actual >= rounded(type, expected - error) && actual <= rounded(type, expected + error))
+  if (agrees(actual, stored_as(type, expected), 0)) return;
+  if (actual >= stored_as(type, expected - error) && actual <= stored_as(type, expected + error))
     return;
   fail_test("seed %" PRIu64 ", %s x %s to %s, %" PRId64 " x %" PRId64 " x %" PRId64
             ": matrix %" PRId64 " has %g at (%" PRId64 ", %" PRId64 "); expected %g within %g",

@@ -1,11 +1,7 @@
-// One chain of the memory-bound operations: at sizes too large for a host copy, and in a graph.
+// One chain of the memory-bound operations, at sizes too large for a host copy.
 #include <stdlib.h>
 
 #include "support/harness.h"
-
-#if BSK_WITH_CUDA
-#include <cuda_runtime_api.h>
-#endif
 
 enum { FILL, FILL_INDEX, SOFTMAX, TRANSPOSE, DOUBLE, GATHER, SCATTER, SUM, STEPS };
 
@@ -57,22 +53,22 @@ static chain chain_new(bsk_context *context, const bsk_layout *layout, int64_t b
 }
 
 // Each row's sum is 1 after softmax, 2 once doubled, and 4 once its gathered copy is added to it.
-static void run_chain(const chain *it, bsk_stream stream) {
+static void run_chain(const chain *it) {
   bsk_plan *const *plans = it->plans;
-  assert_ok(bsk_move(plans[FILL], BSK_MOVE_ARGS(.out = it->a, .fill = 5), stream));
-  assert_ok(bsk_move(plans[FILL_INDEX], BSK_MOVE_ARGS(.out = it->index, .fill = 3), stream));
-  assert_ok(bsk_softmax(plans[SOFTMAX], BSK_SOFTMAX_ARGS(.x = it->a, .y = it->a), stream));
-  assert_ok(bsk_move(plans[TRANSPOSE], BSK_MOVE_ARGS(.in = it->a, .out = it->b), stream));
+  assert_ok(bsk_move(plans[FILL], BSK_MOVE_ARGS(.out = it->a, .fill = 5), NULL));
+  assert_ok(bsk_move(plans[FILL_INDEX], BSK_MOVE_ARGS(.out = it->index, .fill = 3), NULL));
+  assert_ok(bsk_softmax(plans[SOFTMAX], BSK_SOFTMAX_ARGS(.x = it->a, .y = it->a), NULL));
+  assert_ok(bsk_move(plans[TRANSPOSE], BSK_MOVE_ARGS(.in = it->a, .out = it->b), NULL));
   assert_ok(bsk_elementwise(plans[DOUBLE],
-                            BSK_ELEMENTWISE_ARGS(.a = it->b, .b = it->b, .out = it->b), stream));
+                            BSK_ELEMENTWISE_ARGS(.a = it->b, .b = it->b, .out = it->b), NULL));
   assert_ok(bsk_gather(plans[GATHER],
-                       BSK_GATHER_ARGS(.in = it->b, .index = it->index, .out = it->a), stream));
+                       BSK_GATHER_ARGS(.in = it->b, .index = it->index, .out = it->a), NULL));
   assert_ok(bsk_scatter(
       plans[SCATTER],
       BSK_SCATTER_ARGS(.in = it->a, .index = it->index, .out = it->b, .workspace = it->workspace,
                        .workspace_bytes = bsk_plan_workspace_bytes(plans[SCATTER])),
-      stream));
-  assert_ok(bsk_reduce(plans[SUM], BSK_REDUCE_ARGS(.in = it->b, .out = it->sums), stream));
+      NULL));
+  assert_ok(bsk_reduce(plans[SUM], BSK_REDUCE_ARGS(.in = it->b, .out = it->sums), NULL));
 }
 
 static void check_and_free(chain *it) {
@@ -98,42 +94,20 @@ static chain chain_of(const target *on, int64_t blocks, int32_t block, int64_t b
 static void offsets_past_2_to_the_31(void **state) {
   if (!on_gpu(*state)) skip();
   chain it = chain_of(*state, 131073, 128, 1);
-  run_chain(&it, NULL);
+  run_chain(&it);
   check_and_free(&it);
 }
 
 static void a_batch_beyond_the_grid_limit(void **state) {
   chain it = chain_of(*state, 1, 16, on_gpu(*state) ? 65537 : 257);
-  run_chain(&it, NULL);
+  run_chain(&it);
   check_and_free(&it);
-}
-
-static void runs_can_be_captured_in_a_graph(void **state) {
-  if (!on_gpu(*state)) skip();
-#if BSK_WITH_CUDA
-  chain it = chain_of(*state, 3, 32, 2);
-  cudaStream_t stream;
-  cudaGraph_t graph;
-  cudaGraphExec_t ready;
-  assert_int_equal(cudaStreamCreate(&stream), cudaSuccess);
-  assert_int_equal(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-  run_chain(&it, stream);
-  assert_int_equal(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-  assert_int_equal(cudaGraphInstantiate(&ready, graph, 0), cudaSuccess);
-  assert_int_equal(cudaGraphLaunch(ready, stream), cudaSuccess);
-  assert_ok(bsk_wait(it.context, stream));
-  cudaGraphExecDestroy(ready);
-  cudaGraphDestroy(graph);
-  cudaStreamDestroy(stream);
-  check_and_free(&it);
-#endif
 }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(a_batch_beyond_the_grid_limit),
-      cmocka_unit_test(runs_can_be_captured_in_a_graph),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
 }

@@ -398,7 +398,7 @@ static void bad_input_is_refused(void **state) {
   RUN_REFUSED("bad_indices overlaps out", .index = in, .out = out, .bad_indices = (void *)out);
   RUN_REFUSED("off the axis", .index = in, .out = out, .in_rows = &(int64_t){3});
   assert_refused(bsk_scatter(plan, BSK_SCATTER_ARGS(.in = in), NULL), BSK_ERROR_INVALID,
-                 "for gather");
+                 "for bsk_gather");
   buffer_free(&memory);
   bsk_plan_destroy(plan);
 }

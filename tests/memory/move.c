@@ -301,7 +301,7 @@ static void bad_input_is_refused(void **state) {
   RUN_REFUSED("the mapping changes", .cols = &half.cols);
   RUN_REFUSED("out is NULL", .in = memory.data);
   RUN_REFUSED("out overlaps in", .in = memory.data, .out = memory.data);
-  assert_refused(bsk_clear_padding(plan, memory.data, NULL), BSK_ERROR_INVALID, "for move");
+  assert_refused(bsk_clear_padding(plan, memory.data, NULL), BSK_ERROR_INVALID, "for bsk_move");
   buffer_free(&memory);
   bsk_plan_destroy(plan);
   bsk_layout_destroy(layout);

@@ -241,7 +241,8 @@ static void bad_input_is_refused(void **state) {
   RUN_REFUSED("its layout has 32", .x = data, .y = data, .rows = &(int64_t){16});
   assert_refused(bsk_softmax_backward(plan, BSK_SOFTMAX_BACKWARD_ARGS(.y = data, .dx = data), NULL),
                  BSK_ERROR_INVALID, "dy is NULL");
-  assert_refused(bsk_move(plan, BSK_MOVE_ARGS(.in = data), NULL), BSK_ERROR_INVALID, "for softmax");
+  assert_refused(bsk_move(plan, BSK_MOVE_ARGS(.in = data), NULL), BSK_ERROR_INVALID,
+                 "for bsk_softmax");
   buffer_free(&memory);
   bsk_plan_destroy(plan);
   bsk_layout_destroy(layout);

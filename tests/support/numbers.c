@@ -114,3 +114,9 @@ bool agrees(double actual, double expected, double tolerance) {
   if (isnan(expected)) return isnan(actual);
   return actual == expected || (isfinite(expected) && fabs(actual - expected) <= tolerance);
 }
+
+double rounded(bsk_type type, double value) {
+  double element;
+  encode_element(type, value, &element);
+  return decode_element(type, &element);
+}

@@ -17,6 +17,8 @@ double decode_element(bsk_type type, const void *element);
 // Writes the nearest value that the type has.
 void encode_element(bsk_type type, double value, void *element);
 
+double rounded(bsk_type type, double value);
+
 // The largest relative error of rounding to a type; 0 for integers.
 double unit_roundoff(bsk_type type);
 

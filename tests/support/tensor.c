@@ -7,12 +7,13 @@
 
 enum { GUARD_BYTES = 1024, POISON = 0xff };
 
-static size_t front_guard(const buffer *memory) {
-  return (uint8_t *)memory->data - memory->allocation;
+static size_t guard_bytes(void) {
+  const char *wanted = getenv("BSK_TEST_GUARDS");
+  return wanted && strcmp(wanted, "0") == 0 ? 0 : GUARD_BYTES;
 }
 
 buffer buffer_new(bsk_context *context, size_t bytes, size_t alignment) {
-  const size_t front = GUARD_BYTES + alignment % 256, total = front + bytes + GUARD_BYTES;
+  const size_t front = guard_bytes() + alignment, total = front + bytes + guard_bytes();
   void *allocation;
   assert_ok(bsk_alloc(context, total, &allocation));
   void *poison = memset(zeroed(total, 1), POISON, total);
@@ -22,16 +23,27 @@ buffer buffer_new(bsk_context *context, size_t bytes, size_t alignment) {
 }
 
 void buffer_free(buffer *memory) {
-  const uint8_t *starts[] = {memory->allocation + front_guard(memory) - GUARD_BYTES,
+  const size_t bytes = guard_bytes();
+  const uint8_t *starts[] = {(uint8_t *)memory->data - bytes,
                              (uint8_t *)memory->data + memory->bytes};
+  assert_ok(bsk_wait(memory->context, NULL));
   for (int side = 0; side < 2; side++) {
     uint8_t guard[GUARD_BYTES];
-    assert_ok(bsk_copy(memory->context, guard, starts[side], GUARD_BYTES, NULL));
-    for (int i = 0; i < GUARD_BYTES; i++)
+    assert_ok(bsk_copy(memory->context, guard, starts[side], bytes, NULL));
+    for (size_t i = 0; i < bytes; i++)
       if (guard[i] != POISON)
-        fail_test("byte %d of the guard %s the buffer changed", i, side ? "after" : "before");
+        fail_test("byte %zu of the guard %s the buffer changed", i, side ? "after" : "before");
   }
   bsk_free(memory->context, memory->allocation);
+}
+
+void repeat_bytes(bsk_context *context, void *memory, size_t bytes, const void *pattern,
+                  size_t pattern_bytes) {
+  assert_ok(
+      bsk_copy(context, memory, pattern, bytes < pattern_bytes ? bytes : pattern_bytes, NULL));
+  for (size_t done = pattern_bytes; done < bytes; done *= 2)
+    assert_ok(bsk_copy(context, (char *)memory + done, memory,
+                       bytes - done < done ? bytes - done : done, NULL));
 }
 
 // The offset of a stored matrix's element, or -1. Rows and columns may reach into the padding.

@@ -5,6 +5,7 @@
 #include "support/numbers.h"
 
 // Device memory between guard bytes. All of it starts as 0xff, which is NaN in every float type.
+// BSK_TEST_GUARDS=0 leaves the guards out, so that a sanitizer sees reads past the end too.
 typedef struct buffer {
   bsk_context *context;
   void *data; // aligned as asked, and no better
@@ -16,6 +17,10 @@ buffer buffer_new(bsk_context *context, size_t bytes, size_t alignment);
 
 // Fails the test if a guard has changed.
 void buffer_free(buffer *memory);
+
+// Fills device memory with copies of a pattern, doubling them on the device.
+void repeat_bytes(bsk_context *context, void *memory, size_t bytes, const void *pattern,
+                  size_t pattern_bytes);
 
 typedef struct tensor {
   bsk_operand operand;

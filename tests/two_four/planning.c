@@ -88,7 +88,7 @@ static void bad_runs_are_refused(void **state) {
   const bsk_two_four_args *in_place = BSK_TWO_FOUR_ARGS(.in = in, .out = in);
   assert_refused(bsk_compress(NULL, good, NULL), BSK_ERROR_INVALID, "plan is NULL");
   assert_refused(bsk_compress(compression, NULL, NULL), BSK_ERROR_INVALID, "args is NULL");
-  assert_refused(bsk_decompress(compression, good, NULL), BSK_ERROR_INVALID, "is for compress");
+  assert_refused(bsk_decompress(compression, good, NULL), BSK_ERROR_INVALID, "for bsk_compress");
   assert_refused(bsk_compress(compression, BSK_TWO_FOUR_ARGS(.out = out), NULL), BSK_ERROR_INVALID,
                  "in is NULL");
   assert_refused(bsk_compress(compression, BSK_TWO_FOUR_ARGS(.in = in, .out = out + 2), NULL),
