@@ -15,6 +15,7 @@ portable_sources = files(
   'gather/staged.cu',
   'matmul/generic.cu',
   'matmul/sm80.cu',
+  'matmul/sm80_sampled.cu',
   'rows/reduce.cu',
   'rows/softmax.cu',
   'survey/survey.cu',

@@ -37,6 +37,7 @@ sources = files(
   'matmul/plan.c',
   'matmul/problem.c',
   'matmul/run.c',
+  'matmul/sampled.c',
   'matmul/schedule.c',
   'matmul/sm90.c',
   'matmul/tuner.c',

@@ -9,7 +9,6 @@
 enum {
   BSK_BRICK_ROWS = 64,
   BSK_BRICK_GROUPS = 16, // in a row
-  BSK_CHUNK_BYTES = 16,  // of a row's kept values lie together
   BSK_BRICK_CODE_BYTES = 512,
   BSK_BRICK_PITCH_BYTES = 128 // a matrix without blocks has its rows padded to a multiple of this
 };

@@ -11,6 +11,9 @@
 #define BSK_INLINE static inline
 #endif
 
+// The most that a thread moves at once.
+enum { BSK_CHUNK_BYTES = 16 };
+
 // A kernel takes one struct by value.
 typedef struct bsk_kernel {
   const void *entry;

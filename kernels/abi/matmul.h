@@ -125,8 +125,17 @@ BSK_INLINE int64_t bsk_next_common(const bsk_product *product, const bsk_tile *t
   }
 }
 
+// The sampled kernel's piece is `count` rows from `row` on, and its columns from `col` on, all in
+// elements.
+enum {
+  BSK_SAMPLED_ROWS = 4096, // at most
+  BSK_SAMPLED_COLS = 512,
+  BSK_SAMPLED_DEPTH = 128, // at most
+  BSK_SAMPLED_SHARED_BYTES = BSK_SAMPLED_COLS * BSK_SAMPLED_DEPTH * 2
+};
+
 BSK_BEGIN_DECLS
-extern const bsk_kernel bsk_matmul_generic_kernel;
+extern const bsk_kernel bsk_matmul_generic_kernel, bsk_matmul_sm80_sampled;
 extern const bsk_kernel bsk_matmul_sm80_128x128, bsk_matmul_sm80_64x256, bsk_matmul_sm80_64x64,
     bsk_matmul_sm80_32x128, bsk_matmul_sm80_32x32, bsk_matmul_sm80_16x128, bsk_matmul_sm80_16x16;
 BSK_END_DECLS

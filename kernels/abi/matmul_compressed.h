@@ -8,7 +8,7 @@ enum { BSK_LARGEST_BRICK_BYTES = 4096 + BSK_BRICK_CODE_BYTES };
 
 // The columns of B that one TMA instruction moves. A narrow B gets a narrow box, because TMA fills
 // in zeros slowly.
-BSK_INLINE int bsk_strip_for(int64_t n) { return n <= 16 ? 16 : n <= 32 ? 32 : BSK_STRIP; }
+BSK_INLINE int bsk_strip_for(int64_t n) { return n <= 16 ? 16 : n <= 32 ? 32 : BSK_TMA_STRIP; }
 
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_matmul_sm90_s24_512x192, bsk_matmul_sm90_s24_256x256,

@@ -48,7 +48,7 @@ typedef struct bsk_sm90_product {
 enum { BSK_WORD_BOX_COLS = 32 };
 
 // TMA moves dense operands in strips of this many rows of A or columns of B.
-enum { BSK_STRIP = 64 };
+enum { BSK_TMA_STRIP = 64 };
 
 // ---- The direct kernel ----
 
@@ -58,7 +58,7 @@ enum { BSK_DIRECT_ROWS = 128, BSK_DIRECT_COLS = 256, BSK_DIRECT_DEPTH_BYTES = 12
 // the offset of a record in `words`: the first row of each row of units, the first column of each
 // column of units, then each unit's packed block, row by row. -1 means none.
 BSK_INLINE int bsk_gather_unit(int32_t block) {
-  return block && block < BSK_STRIP ? block : BSK_STRIP;
+  return block && block < BSK_TMA_STRIP ? block : BSK_TMA_STRIP;
 }
 
 // ---- The panel kernel ----
@@ -78,17 +78,20 @@ enum {
 // then its piece.count steps. A step fills one pipeline stage, and its record holds:
 //   the number of panels, and the number of units;
 //   per consumer, the offset of its first unit in the stage, then for each of its rows a mask of
-//   the
-//     panels at which that row has a unit;
+//   the panels at which that row has a unit;
 //   each panel's first k;
 //   each unit, as packed block * 4 + its place along k, by consumer, row and falling panel.
 typedef struct bsk_panel_shape {
   int depth_bytes, unit_bytes, panel_bytes;
   int rows; // block rows per consumer
   int max_panels, max_units;
-  int mask_bits, head_words; // per row, and per consumer
-  int heads_at, panels_at, units_at, step_words;
+  int mask_bits, head_words;                     // per row, and per consumer
+  int steps_at;                                  // in a piece
+  int heads_at, panels_at, units_at, step_words; // in a step
 } bsk_panel_shape;
+
+// Steps start at multiples of 16 bytes, so that TMA can copy their heads.
+BSK_CONSTANT_FUNCTION int bsk_whole_chunks(int words) { return (words + 3) / 4 * 4; }
 
 BSK_CONSTANT_FUNCTION bsk_panel_shape bsk_panel_shape_for(int block) {
   const int depth_bytes = block == 16 ? 32 : 64;
@@ -98,9 +101,11 @@ BSK_CONSTANT_FUNCTION bsk_panel_shape bsk_panel_shape_for(int block) {
   const int max_units = (BSK_PANEL_STAGE_BYTES - panel_bytes) / unit_bytes;
   const int head_words = 1 + (rows * mask_bits + 31) / 32;
   const int panels_at = 2 + BSK_PANEL_CONSUMERS * head_words, units_at = panels_at + max_panels;
-  const bsk_panel_shape shape = {depth_bytes, unit_bytes, panel_bytes, rows,
-                                 max_panels,  max_units,  mask_bits,   head_words,
-                                 2,           panels_at,  units_at,    units_at + max_units};
+  const int steps_at = bsk_whole_chunks(BSK_PANEL_CONSUMERS * rows),
+            step_words = bsk_whole_chunks(units_at + max_units);
+  const bsk_panel_shape shape = {depth_bytes, unit_bytes, panel_bytes, rows,     max_panels,
+                                 max_units,   mask_bits,  head_words,  steps_at, 2,
+                                 panels_at,   units_at,   step_words};
   return shape;
 }
 

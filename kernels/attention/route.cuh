@@ -12,8 +12,8 @@ template <int ROWS = BSK_STRIP> BSK_DEVICE bsk_walk_item own_rows(int heads, int
   return {index / tiles / heads, index / tiles % heads, index % tiles * ROWS};
 }
 
-// A step has four quarters, which need not be neighbours if blocks are small. Lane i of a warp
-// holds quarter i % 4, written like a span.
+// A step has four quarters, which need not be neighbours if blocks are small. A warp's first
+// four lanes hold one each, written like a span. The others hold copies, or 0.
 struct Step {
   int32_t quarter;
 

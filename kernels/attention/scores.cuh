@@ -11,8 +11,6 @@
 
 namespace bsk {
 
-constexpr float LOG2_E = 1.44269504088896341f, LN_2 = 0.693147180559945309f;
-
 BSK_DEVICE constexpr int half_of(int sum) { return sum / 2 % 2; }
 BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }
 BSK_DEVICE int col_of(int sum) { return sum / 4 * 8 + lane_index() % 4 * 2 + sum % 2; }
@@ -29,12 +27,6 @@ template <int ROWS> BSK_DEVICE uint32_t element_address(uint32_t tile, int row, 
 template <int ROWS> BSK_DEVICE uint32_t patch_address(uint32_t tile, int row, int col) {
   const uint32_t first = element_address<ROWS>(0, lane_index() % 16, lane_index() / 16 * 8);
   return tile + (first ^ col % PANEL * 2) + (col / PANEL * ROWS + row) * PANEL_ROW_BYTES;
-}
-
-BSK_DEVICE float power_of_two(float exponent) {
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-  return power;
 }
 
 // Rounds sums to the left operand of the next product.

@@ -54,8 +54,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
   BSK_DEVICE void init() const {
     resident.init(Role<ROWS>::TEAM_WARPS);
     stream.init(Role<ROWS>::TEAM_WARPS);
-    landed().init(1);
-    if (WITH_D_Q) exchanged().init(Role<ROWS>::TEAM_WARPS);
+    landed().init(WARP);
+    if (WITH_D_Q) exchanged().init(Role<ROWS>::TEAM_WARPS * WARP);
   }
 
   // Q comes with the step and lse2. d_out comes with the deltas, and these words in its note.
@@ -117,8 +117,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
     for (int i = 0; i < BSK_STEP / 16; i++)
       store_matrices<false>(patch_address<ROWS>(exchange(), role.strip_row(), 16 * i), d_scores[i]);
     fence_async_proxy();
-    __syncwarp();
-    if (elected()) exchanged().arrive();
+    exchanged().arrive();
   }
 
   BSK_DEVICE void start_d_q(float (&d_q)[SIZE / 4], Slot keys) {

@@ -34,8 +34,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     if (TAKES_TURNS) sync_threads(1 + role.warpgroup(), 2 * WARPGROUP);
   }
   BSK_DEVICE void pass_turn() const {
-    if (TAKES_TURNS)
-      asm volatile("bar.arrive %0, %1;" ::"r"(2 - role.warpgroup()), "n"(2 * WARPGROUP) : "memory");
+    if (TAKES_TURNS) arrive_threads(2 - role.warpgroup(), 2 * WARPGROUP);
   }
 
   // Only tiles of 64 rows ever span several block rows.

@@ -4,6 +4,9 @@
 // A team is the consumers of one tile, with a producer warp and shared memory of its own: one team
 // for tiles of 128 rows, two for tiles of 64. The producer claims items, reads the tables and fills
 // rings of slots. Consumers learn all they need from the note that comes with each slot.
+//
+// Each lane that touches a slot arrives at its barriers itself, since racecheck sees no other
+// order.
 #pragma once
 
 #include "attention/scores.cuh"
@@ -46,13 +49,17 @@ struct Slot {
     store_shared(note(0), item.batch), store_shared(note(1), item.head);
     store_shared(note(2), item.row), store_shared(note(3), item.steps);
   }
-  BSK_DEVICE int word(int index) const { return uniform(load_shared(note(index))); }
+  BSK_DEVICE int word(int index) const {
+    return uniform(lane_index() == 0 ? load_shared(note(index)) : 0);
+  }
   BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
-  BSK_DEVICE Step step() const { return {static_cast<int>(load_shared(note(lane_index() % 4)))}; }
+  BSK_DEVICE Step step() const {
+    return {lane_index() < 4 ? static_cast<int>(load_shared(note(lane_index()))) : 0};
+  }
 
-  // Each consumer warp does this once.
+  // Each consumer warp does this once. The lanes that read the note stand for all.
   BSK_DEVICE void release() const {
-    if (elected()) empty().arrive();
+    if (lane_index() < 4) empty().arrive(WARP / 4);
   }
 };
 
@@ -72,7 +79,8 @@ template <int SLOTS, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
     return {tiles + index * TILE_BYTES, controls + index * CONTROL_BYTES, cursor.parity};
   }
   BSK_DEVICE void init(int consumer_warps) const {
-    for (int i = 0; i < SLOTS; i++) at(i).full().init(1), at(i).empty().init(consumer_warps);
+    for (int i = 0; i < SLOTS; i++)
+      at(i).full().init(WARP), at(i).empty().init(consumer_warps * WARP);
   }
   BSK_DEVICE Slot acquire() {
     const Slot slot = at(cursor.stage);
@@ -89,7 +97,7 @@ template <int SLOTS, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
   BSK_DEVICE void close() {
     const Slot slot = acquire();
     slot.write(Assignment{0, 0, 0, -1});
-    if (lane_index() == 0) slot.full().arrive();
+    slot.full().arrive();
   }
 };
 
@@ -139,11 +147,8 @@ template <int SIZE> struct Loader {
         bsk_has_lengths(&call) &&
         __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
     const Barrier arrival = ragged ? landed : slot.full();
-    __syncwarp();
-    if (elected()) {
-      arrival.arrive_expecting(ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0));
-      if (row_values) bulk_load(slot.row_values(), row_values, ROWS * 4, arrival);
-    }
+    arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
+    if (row_values && elected()) bulk_load(slot.row_values(), row_values, ROWS * 4, arrival);
 #pragma unroll 1
     for (int row = 0; row < ROWS; row += box) {
       const int token = step.token<ROWS>(row);
@@ -167,8 +172,7 @@ template <int SIZE> struct Loader {
         for (int panel = 0; panel < SIZE / PANEL; panel++)
           store_shared(slot.tile + (panel * ROWS + row) * PANEL_ROW_BYTES + 4 * lane_index(), 0);
     fence_async_proxy();
-    __syncwarp();
-    if (elected()) slot.full().arrive();
+    slot.full().arrive();
   }
 };
 
@@ -178,8 +182,7 @@ BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Slot slot, int row) 
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
     load_matrices<false>(operand[i], patch_address<ROWS>(slot.tile, row, 16 * i));
-  __syncwarp();
-  slot.release();
+  slot.empty().arrive();
 }
 
 // From a K-major tile's descriptor to its slice number `patch`.

@@ -33,7 +33,7 @@ template <int SIZE, int ROWS> struct QueryTeam {
 
   BSK_DEVICE void init() const {
     ring.init(Role<ROWS>::TEAM_WARPS);
-    landed().init(1);
+    landed().init(WARP);
   }
 
   // For each item, sends its Q, and its d_out if there are two tiles of rows. Then it calls

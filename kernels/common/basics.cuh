@@ -23,6 +23,14 @@ BSK_DEVICE int lane_index() { return threadIdx.x % WARP; }
 // Lane 0's value. It also tells ptxas that the result may live in a uniform register.
 BSK_DEVICE uint32_t uniform(uint32_t value) { return __shfl_sync(ALL_LANES, value, 0); }
 
+constexpr float LOG2_E = 1.44269504088896341f, LN_2 = 0.693147180559945309f;
+
+BSK_DEVICE float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 BSK_DEVICE uint32_t shared_address(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -46,6 +54,10 @@ BSK_DEVICE void store_shared(uint32_t address, uint32_t first, uint32_t second) 
 // A hint, so the address need not be valid.
 BSK_DEVICE void prefetch(const void *global) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
+BSK_DEVICE void prefetch_to_l2(const void *global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 // Where the byte at `offset` goes in a tile with rows of `row_bytes` (32, 64 or 128), so that eight

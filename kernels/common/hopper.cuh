@@ -19,6 +19,10 @@ struct Barrier {
   BSK_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
+  BSK_DEVICE void arrive(int times) const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(times)
+                 : "memory");
+  }
   // Arrives at the same barrier of another thread block in the cluster.
   BSK_DEVICE void arrive_at(uint32_t rank) const {
     asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"

@@ -50,7 +50,7 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
   const int depth = DEPTH / brick.size, slot_bytes = depth / brick.cols * brick.bytes;
   const int lane = lane_index(), strip = lane - S::SLOTS, block_shift = __ffs(a.block) - 1;
   const bool loads_a = strip < 0, shares = S::SHARED == (loads_a ? Shared::A : Shared::B);
-  const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : strip * BSK_STRIP * DEPTH;
+  const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : strip * BSK_TMA_STRIP * DEPTH;
 
   Cursor<S::STAGES> cursor{static_cast<uint32_t>(warp), 1};
   int turn = warp; // the job's first step that falls to this warp
@@ -58,8 +58,8 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
     if (warp == 0) jobs.prefetch_next();
     const int last_row = (static_cast<int>(a.rows) - 1) & -BSK_BRICK_ROWS;
     const int row = min(S::first_row(jobs) + lane * BSK_BRICK_ROWS, last_row);
-    const int col = S::first_col(jobs) + strip * BSK_STRIP;
-    const bool exists = loads_a || (strip < S::COLS / BSK_STRIP && col < b.rows);
+    const int col = S::first_col(jobs) + strip * BSK_TMA_STRIP;
+    const bool exists = loads_a || (strip < S::COLS / BSK_TMA_STRIP && col < b.rows);
     const int strips = __popc(__ballot_sync(ALL_LANES, exists)) - S::SLOTS;
     const uint32_t bytes = S::SLOTS * slot_bytes + strips * bsk_strip_for(b.rows) * DEPTH;
     const bool loads = exists && (!shares || lane % 2 == S::rank());
@@ -198,8 +198,8 @@ template <class S> struct Consumer {
         const int slot = 2 * first / S::COLS, col = 2 * first % S::COLS;
         float sums[N / 2];
         wgmma_fence();
-        issue<In, N, 0>(sums, codes, slot, col, BSK_STRIP, false);
-        issue<In, N, 1>(sums, codes, slot, col, BSK_STRIP);
+        issue<In, N, 0>(sums, codes, slot, col, BSK_TMA_STRIP, false);
+        issue<In, N, 1>(sums, codes, slot, col, BSK_TMA_STRIP);
         wgmma_commit();
         wgmma_wait<0>();
         pin(sums);

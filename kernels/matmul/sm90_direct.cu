@@ -163,8 +163,10 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
   const bsk_product &product = arguments.product;
   Consumer consumer{ring, warpgroup, {}};
   // With a short k, storing takes longer than multiplying. The consumers then take turns at the
-  // tensor cores, so that one stores while the other multiplies.
-  const bool take_turns = product.a.cols * element_bytes(product.a.type) <= 2 * DEPTH;
+  // tensor cores, so that one stores while the other multiplies. All of a tile's steps must fit the
+  // ring for that, and a sparse A has those of whole blocks.
+  const bool take_turns =
+      !product.a.block && product.a.cols * element_bytes(product.a.type) <= 2 * DEPTH;
   if (take_turns && warpgroup == 1) arrive_threads(TURN_BARRIERS, CONSUMERS * WARPGROUP);
   for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
     const Units units(arguments, jobs);

@@ -13,25 +13,26 @@ namespace bsk {
 namespace {
 
 constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
-constexpr int COLS = BSK_PANEL_COLS, STRIPS = COLS / BSK_STRIP, SUMS = 128;
+constexpr int COLS = BSK_PANEL_COLS, STRIPS = COLS / BSK_TMA_STRIP, SUMS = 128;
 
 template <int BLOCK> struct Panels {
   static constexpr bsk_panel_shape SHAPE = bsk_panel_shape_for(BLOCK);
   static constexpr int DEPTH = SHAPE.depth_bytes, UNIT_BYTES = SHAPE.unit_bytes;
   static constexpr int PANEL_BYTES = SHAPE.panel_bytes, STRIP_BYTES = PANEL_BYTES / STRIPS;
   static constexpr int STAGES = BSK_PANEL_STAGES, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
-  static constexpr int HEAD_WORDS = SHAPE.head_words, ALL_HEAD_WORDS = CONSUMERS * HEAD_WORDS;
+  static constexpr int HEAD_WORDS = SHAPE.head_words, STEPS_AT = SHAPE.steps_at;
   static constexpr int HEADS_AT = SHAPE.heads_at, PANELS_AT = SHAPE.panels_at;
   static constexpr int UNITS_AT = SHAPE.units_at, STEP_WORDS = SHAPE.step_words;
   static constexpr int MAX_PANELS = SHAPE.max_panels, MAX_UNITS = SHAPE.max_units;
-  static_assert(MAX_PANELS * STRIPS <= WARP && ALL_HEAD_WORDS <= WARP);
+  static constexpr int FRONT_BYTES = 4 * bsk_whole_chunks(PANELS_AT); // of a step, with its heads
+  static_assert(MAX_PANELS * STRIPS <= WARP);
 
   using Stages =
-      Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SQUARE_BYTES, 4 * STAGES * ALL_HEAD_WORDS>;
+      Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SQUARE_BYTES, STAGES * FRONT_BYTES>;
 
-  // The producer copies each step's heads to shared memory for the consumers.
-  static BSK_DEVICE uint32_t head_word(Stages ring, int stage, int word) {
-    return ring.extra() + 4 * (stage * ALL_HEAD_WORDS + word);
+  // The front of each step's record comes with its stage, for the consumers.
+  static BSK_DEVICE uint32_t front(Stages ring, int stage) {
+    return ring.extra() + stage * FRONT_BYTES;
   }
 
   static BSK_DEVICE int rank(const bsk_sm90_product &arguments) {
@@ -61,27 +62,28 @@ template <int BLOCK> struct Panels {
     for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
       if (warp == 0) jobs.prefetch_next();
       const int col = first_col(arguments, jobs), batch = jobs.batch(), head = jobs.head();
-      const int strips = (col < product.b.rows) + (col + BSK_STRIP < product.b.rows);
+      const int strips = (col < product.b.rows) + (col + BSK_TMA_STRIP < product.b.rows);
       const Range steps = share_of(product.split, jobs.piece(), jobs.piece().count);
-      const int first_word = jobs.piece().row + CONSUMERS * ROWS + steps.first * STEP_WORDS;
+      const int first_word = jobs.piece().row + STEPS_AT + steps.first * STEP_WORDS;
 #pragma unroll 1
       for (; turn < steps.count; turn += STAGES, parity ^= 1) {
         const int32_t *step = arguments.lists.words + first_word + turn * STEP_WORDS;
         const int panels = step[0], units = step[1];
-        const int head_value = step[HEADS_AT + min(lane, ALL_HEAD_WORDS - 1)];
         const int k = step[PANELS_AT + min(lane / STRIPS, MAX_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
         int unit = step[UNITS_AT + min(index, MAX_UNITS - 1)];
 
         ring.empty(warp).wait(parity);
-        if (lane < ALL_HEAD_WORDS) store_shared(head_word(ring, warp, lane), head_value);
-        __syncwarp();
-        if (lane == 0)
-          ring.full(warp).arrive_expecting(panels * strips * STRIP_BYTES + units * UNIT_BYTES);
+        if (lane == 0) {
+          ring.full(warp).arrive_expecting(FRONT_BYTES + panels * strips * STRIP_BYTES +
+                                           units * UNIT_BYTES);
+          bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));
+        }
         const int strip = lane % STRIPS;
-        Corner at =
-            corner_in(product.b, product.b_is_k_major, batch, head, 0, col + strip * BSK_STRIP, k);
-        if (arguments.whole_panels && !product.b_is_k_major) at.col = 0, at.head = col / BSK_STRIP;
+        Corner at = corner_in(product.b, product.b_is_k_major, batch, head, 0,
+                              col + strip * BSK_TMA_STRIP, k);
+        if (arguments.whole_panels && !product.b_is_k_major)
+          at.col = 0, at.head = col / BSK_TMA_STRIP;
         if (lane / STRIPS < panels && strip < strips && (strip == 0 || !arguments.whole_panels))
           tma_load(ring.stage(warp) + lane * STRIP_BYTES, arguments.b, at, ring.full(warp));
 #pragma unroll 1
@@ -100,7 +102,7 @@ template <int BLOCK> struct Panels {
   // The sums are [strip][row][BLOCK / 2].
   template <class In>
   static BSK_DEVICE void multiply_step(typename In::Sum *sums, uint32_t stage, uint32_t head) {
-    const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_STRIP);
+    const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_STRIP);
     WgmmaInput<In::A_MAJOR> unit(stage + load_shared(head), DEPTH, BLOCK);
     uint32_t masks[HEAD_WORDS - 1];
 #pragma unroll
@@ -139,7 +141,7 @@ template <int BLOCK> struct Panels {
     for (; steps > 0; steps--, cursor.advance()) {
       ring.full(cursor.stage).wait(cursor.parity);
       multiply_step<In>(sums, ring.stage(cursor.stage),
-                        head_word(ring, cursor.stage, warpgroup * HEAD_WORDS));
+                        front(ring, cursor.stage) + 4 * (HEADS_AT + warpgroup * HEAD_WORDS));
       if (lane_index() < cluster) ring.empty(cursor.stage).arrive_at(lane_index());
     }
     pin(sums);
@@ -154,7 +156,7 @@ template <int BLOCK> struct Panels {
 
     BSK_DEVICE Destination at(int square, int p, int q) const {
       const int y = square % 2 * SQUARE + q, row = first_rows[y / BLOCK];
-      return {row + y % BLOCK, col + square / 2 * BSK_STRIP + p, row < 0 ? -1 : 0};
+      return {row + y % BLOCK, col + square / 2 * BSK_TMA_STRIP + p, row < 0 ? -1 : 0};
     }
   };
 
@@ -190,11 +192,11 @@ __global__ void __launch_bounds__(THREADS, 1)
   if (warpgroup == CONSUMERS) {
     shrink_registers<32>();
     P::produce(arguments, ring, warp);
-    sync_cluster();
+    if (arguments.lists.cluster > 1) sync_cluster();
   } else {
     grow_registers<160>();
     P::consume(arguments, ring, warpgroup);
-    sync_cluster();
+    if (arguments.lists.cluster > 1) sync_cluster();
   }
 }
 

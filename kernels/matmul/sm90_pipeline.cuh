@@ -110,8 +110,8 @@ template <int STAGES, int STAGE_BYTES, int BUFFER_BYTES, int EXTRA = 0> struct R
   // Follow with a barrier over the worker.
   static BSK_DEVICE Ring create(int consumer_warps) {
     extern __shared__ __align__(1024) char shared[];
-    const Ring ring{
-        uniform(shared_address(shared))}; // or ptxas rereads a special register in loops
+    // Without `uniform`, ptxas rereads a special register in loops.
+    const Ring ring{uniform(shared_address(shared))};
     if (threadIdx.x < STAGES) {
       ring.full(threadIdx.x).init(1);
       ring.empty(threadIdx.x).init(consumer_warps);

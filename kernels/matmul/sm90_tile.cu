@@ -14,7 +14,7 @@ constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES;
 
 template <int TILE_ROWS, int TILE_COLS, int STAGE_COUNT, int RESIDENT_BLOCKS> struct Shape {
   static constexpr int ROWS = TILE_ROWS, COLS = TILE_COLS, SUMS = COLS / 2;
-  static constexpr int B_STRIP = COLS < BSK_STRIP ? COLS : BSK_STRIP;
+  static constexpr int B_STRIP = COLS < BSK_TMA_STRIP ? COLS : BSK_TMA_STRIP;
   static constexpr int WARPS = ROWS / BSK_PATCH, THREADS = WARPS * WARP;
   static constexpr int STAGES = STAGE_COUNT, STAGE_BYTES = (ROWS + COLS) * DEPTH;
   static constexpr int BYTES = STAGES * (STAGE_BYTES + 8), RESIDENTS = RESIDENT_BLOCKS;
@@ -35,13 +35,13 @@ template <class S> struct Loader {
   BSK_DEVICE bool load(int stage) {
     if (!runs.any_left()) return false;
     const bsk_product &product = arguments.product;
-    constexpr int A_STRIPS = S::ROWS / BSK_STRIP, STRIPS = A_STRIPS + S::COLS / S::B_STRIP;
+    constexpr int A_STRIPS = S::ROWS / BSK_TMA_STRIP, STRIPS = A_STRIPS + S::COLS / S::B_STRIP;
     const int lane = lane_index();
-    const uint32_t target = stages + stage * S::STAGE_BYTES + lane * BSK_STRIP * DEPTH;
+    const uint32_t target = stages + stage * S::STAGE_BYTES + lane * BSK_TMA_STRIP * DEPTH;
     if (lane == 0) full(stages, stage).arrive_expecting(S::STAGE_BYTES);
     if (lane < A_STRIPS) {
       const Corner at =
-          corner(product.a, product.a_is_k_major, runs.a_block, row + lane * BSK_STRIP);
+          corner(product.a, product.a_is_k_major, runs.a_block, row + lane * BSK_TMA_STRIP);
       if (product.a_is_read_once)
         tma_load_once(target, arguments.a, at, full(stages, stage));
       else
@@ -49,7 +49,7 @@ template <class S> struct Loader {
     } else if (lane < STRIPS) {
       tma_load(target, arguments.b,
                corner(product.b, product.b_is_k_major, runs.b_block,
-                      col + (lane - A_STRIPS) * BSK_STRIP),
+                      col + (lane - A_STRIPS) * BSK_TMA_STRIP),
                full(stages, stage));
     }
     __syncwarp();
@@ -102,7 +102,8 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
     Loader<S>::full(stages, cursor.stage).wait(cursor.parity);
     with_inputs<Types::NO_8_BIT>(product, [&](auto inputs) {
       using In = decltype(inputs);
-      const WgmmaInput<In::A_MAJOR> a(stage + warp / 4 * BSK_STRIP * DEPTH, DEPTH, BSK_STRIP);
+      const WgmmaInput<In::A_MAJOR> a(stage + warp / 4 * BSK_TMA_STRIP * DEPTH, DEPTH,
+                                      BSK_TMA_STRIP);
       const WgmmaInput<In::B_MAJOR> b(stage + S::ROWS * DEPTH, DEPTH, S::B_STRIP);
       wgmma_fence();
 #pragma unroll

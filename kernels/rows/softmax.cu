@@ -13,11 +13,7 @@ constexpr int HELD = BSK_SOFTMAX_PIECES;
 
 // exp(value - peak), and 0 in a row of minus infinity. Subtracting first keeps large scores exact.
 BSK_DEVICE float relative_exp(float value, float peak) {
-  constexpr float LOG2_E = 1.4426950408889634f;
-  const float exponent = (value - (peak == Max::IDENTITY ? 0 : peak)) * LOG2_E;
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-  return power;
+  return power_of_two((value - (peak == Max::IDENTITY ? 0 : peak)) * LOG2_E);
 }
 
 template <class Access> BSK_DEVICE auto last_round(const Share<Access, HELD> &share) {

@@ -7,7 +7,6 @@
 #include "tiles/tiling.h"
 
 enum {
-  CHUNK_BYTES = 16,
   WARPS = BSK_TILED_THREADS / 32,
   STRIP_ELEMENTS = 8192, // that a staged thread block aims for: several fit on a multiprocessor
   MOST_SLOTS = 8192      // which every thread block must clear
@@ -69,7 +68,7 @@ static const char *route_refusal(const bsk_variant *variant, const void *problem
       arguments->index.array.view.col_stride || arguments->weights.array.view.col_stride)
     return "it moves only whole dense rows";
   if (!is_plain(listed) || !is_plain(addressed) ||
-      listed->operand.cols * job->element_bytes % CHUNK_BYTES)
+      listed->operand.cols * job->element_bytes % BSK_CHUNK_BYTES)
     return "rows are not contiguous multiples of 16 bytes";
   if (job->exchange == BSK_EXCHANGE_MAX ||
       (job->exchange == BSK_EXCHANGE_ADD && !bsk_is_wide_float(listed->operand.type)))
@@ -88,7 +87,7 @@ static int64_t longest_row(const bsk_layout *layout) {
 
 static int64_t slot_count(const bsk_index_plan *plan) {
   return bsk_round_up(plan->arguments.addressed.operand.layout->block_cols,
-                      CHUNK_BYTES / sizeof(int16_t));
+                      BSK_CHUNK_BYTES / sizeof(int16_t));
 }
 
 static int64_t shared_bytes(const bsk_index_plan *plan, int row_shift) {

@@ -7,13 +7,15 @@
 // The side of the square tile that a cluster takes when the largest one does not suit.
 enum { SQUARE = 256 };
 
-static bool fills_the_registers(bsk_tiling tile) { return tile.rows * tile.cols > SQUARE * SQUARE; }
+static bool fills_the_registers(bsk_tile_shape tile) {
+  return tile.rows * tile.cols > SQUARE * SQUARE;
+}
 
 const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_problem *problem) {
   if (!bsk_is_compressed(&problem->a)) return "no input is compressed";
   if (problem->b.layout || problem->out.layout)
     return "beside a compressed input, the other input and the output must be dense";
-  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
   const bool fp8 = bsk_is_fp8(problem->a.type);
   if (fills_the_registers(tile) && fp8 && problem->asked.precision != BSK_PRECISION_FAST_FP8)
     return "it has no registers to move fp8 sums to f32";
@@ -37,7 +39,7 @@ const char *bsk_compressed_drawback(const bsk_variant *variant, const void *desc
                                     const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
   const bsk_matmul_variant_row *row = bsk_matmul_row(variant);
-  const bsk_tiling tile = row->tiling;
+  const bsk_tile_shape tile = row->tiling;
   if (tile.cols > 64 && problem->n <= 64) return "there are few columns";
   if (tile.rows >= 2 * bsk_max(problem->m, 64)) return "there are few rows";
   // The largest tile loads less for each product, which saves about a sixteenth of the time.

@@ -98,7 +98,7 @@ static void add_group(grouper *from, const int32_t *block_rows, int count) {
   from->piece.piece.row = tables->words.count;
   from->piece.piece.count = 0;
   from->piece.cost = 1000 + 6.0f * count * tables->a.block; // storing the tile
-  bsk_list_append(&tables->words, first_rows, slots);
+  bsk_list_append(&tables->words, first_rows, from->shape.steps_at);
 
   for (;;) {
     int32_t column = INT32_MAX, blocks[MAX_ROWS];

@@ -14,7 +14,7 @@ static bsk_status index_operand(const bsk_operand *operand, bsk_block_index *ind
 }
 
 bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *problem,
-                           const bsk_device_facts *facts, bsk_tiling tiling) {
+                           const bsk_device_facts *facts, bsk_tile_shape tiling) {
   *tables = (bsk_matmul_tables){.problem = problem,
                                 .facts = facts,
                                 .tiling = tiling,

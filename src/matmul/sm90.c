@@ -43,9 +43,9 @@ static bool widen_to_panels(const bsk_product *product, bsk_tensor_shape *b) {
     return true;
   }
   if (product->b.head_stride) return false;
-  b->extents[2] = b->extents[0] / BSK_STRIP;
-  b->extents[0] = b->strides[2] = BSK_STRIP;
-  b->box[2] = BSK_PANEL_COLS / BSK_STRIP;
+  b->extents[2] = b->extents[0] / BSK_TMA_STRIP;
+  b->extents[0] = b->strides[2] = BSK_TMA_STRIP;
+  b->box[2] = BSK_PANEL_COLS / BSK_TMA_STRIP;
   return true;
 }
 
@@ -79,12 +79,13 @@ static boxes boxes_of(const bsk_planned_matmul *plan, const bsk_product *product
   const int32_t size = bsk_type_size(product->a.type), block = plan->row->block;
   if (block) {
     const int32_t depth = bsk_panel_shape_for(block).depth_bytes / size;
-    return (boxes){{block, depth}, {BSK_STRIP, depth}, {block, BSK_STRIP}};
+    return (boxes){{block, depth}, {BSK_TMA_STRIP, depth}, {block, BSK_TMA_STRIP}};
   }
   const int32_t depth = BSK_DIRECT_DEPTH_BYTES / size;
   if (bsk_is_compressed(&plan->problem.a))
-    return (boxes){.b = {bsk_strip_for(product->b.rows), depth}, .out = {BSK_STRIP, BSK_STRIP}};
-  const int32_t unit = plan->row->persistent ? bsk_gather_unit(product->out.block) : BSK_STRIP;
+    return (boxes){.b = {bsk_strip_for(product->b.rows), depth},
+                   .out = {BSK_TMA_STRIP, BSK_TMA_STRIP}};
+  const int32_t unit = plan->row->persistent ? bsk_gather_unit(product->out.block) : BSK_TMA_STRIP;
   return (boxes){{unit, depth}, {bsk_min(unit, plan->tile_cols), depth}, {unit, unit}};
 }
 

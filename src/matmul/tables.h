@@ -7,10 +7,10 @@
 #include "matmul/problem.h"
 
 // How a variant cuts the output up.
-typedef struct bsk_tiling {
+typedef struct bsk_tile_shape {
   int32_t rows, cols; // of a tile
   int32_t residents;  // tiles that a multiprocessor needs at once to be busy; 0 if it never splits
-} bsk_tiling;
+} bsk_tile_shape;
 
 // Costs are rough clock counts. They only rank pieces and decide on splitting.
 typedef struct bsk_costed_piece {
@@ -23,7 +23,7 @@ typedef struct bsk_matmul_tables {
   const bsk_device_facts *facts;
   bsk_block_index a_index, out_index; // of those that are sparse
   bsk_view a, out;                    // over those indices
-  bsk_tiling tiling;
+  bsk_tile_shape tiling;
   int32_t cluster; // thread blocks to a tile
 
   bsk_list pieces; // bsk_costed_piece
@@ -37,7 +37,7 @@ typedef struct bsk_matmul_tables {
 
 // Destroy the tables whether or not this succeeds.
 bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *problem,
-                           const bsk_device_facts *facts, bsk_tiling tiling);
+                           const bsk_device_facts *facts, bsk_tile_shape tiling);
 void bsk_tables_destroy(bsk_matmul_tables *tables);
 
 // Columns of tiles in a run with `n` columns.
@@ -52,13 +52,16 @@ int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables);
 // Of a whole tile over `k`.
 float bsk_tile_cost(const bsk_matmul_tables *tables, double k);
 
-// ---- The three ways to list the pieces ----
+// ---- The ways to list the pieces ----
 
 // A piece for each row of tiles of a dense output, or each tile of a sparse one.
 bsk_status bsk_list_tiles(bsk_matmul_tables *tables);
 
 // For the direct kernel's sparse output.
 bsk_status bsk_list_gathers(bsk_matmul_tables *tables);
+
+// For the sampled kernel.
+bsk_status bsk_list_sampled_bands(bsk_matmul_tables *tables);
 
 // For the panel kernel. It also settles the cluster, and widens the tiling to it.
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);

@@ -28,7 +28,7 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
                                 const bsk_device_facts *facts) {
   (void)facts;
   const bsk_matmul_problem *problem = described;
-  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
   const char *refusal = tensor_core_refusal(problem);
   if (refusal) return refusal;
   if (bsk_is_compressed(&problem->a))
@@ -37,6 +37,22 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
   if ((problem->b.layout || problem->out.layout) && tile.cols > problem->block)
     return "its tile is wider than a block";
   return NULL;
+}
+
+static const char *sampled_refusal(const bsk_variant *variant, const void *described,
+                                   const bsk_device_facts *facts) {
+  (void)variant;
+  const bsk_matmul_problem *problem = described;
+  const bsk_operand *a = &problem->a, *b = &problem->b;
+  if (a->format != BSK_FORMAT_DENSE || b->layout || !problem->out.layout)
+    return "it takes only dense inputs and a sparse output";
+  if (bsk_type_size(a->type) != 2 || !bsk_is_k_major(a) || !bsk_is_k_major(b) ||
+      problem->k > BSK_SAMPLED_DEPTH)
+    return "it takes only f16 and bf16, with a contiguous k of up to 128";
+  if (BSK_SAMPLED_SHARED_BYTES >= facts->shared_bytes)
+    return "it needs over 128 KiB of shared memory";
+  if (!bsk_is_aligned(&problem->out, 16)) return "the output is not aligned to 16 bytes";
+  return tensor_core_refusal(problem);
 }
 
 static bool suits_tma(const bsk_operand *input) {
@@ -112,10 +128,22 @@ static const char *persistent_drawback(const bsk_variant *variant, const void *d
   return 4 * tiles < facts->multiprocessors ? "most multiprocessors would have no tile" : NULL;
 }
 
+static const char *sampled_drawback(const bsk_variant *variant, const void *described,
+                                    const bsk_device_facts *facts) {
+  (void)variant;
+  const bsk_matmul_problem *problem = described;
+  if (problem->block > 64) return "blocks this large fill a tile";
+  if (bsk_tile_count(problem, 256, 256) < facts->multiprocessors)
+    return "the output is too small to repay loading B";
+  return 512 * bsk_layout_density(problem->out.layout) < problem->block
+             ? "most of what it loads would serve no block"
+             : NULL;
+}
+
 static const char *tile_drawback(const bsk_variant *variant, const void *described,
                                  const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
-  const bsk_tiling tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
   if (tile.rows > 2 * tile.cols && problem->n > 2 * tile.cols) return "it is for few columns";
   if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
@@ -158,6 +186,9 @@ static const bsk_variant *const variants[] = {
     SM80_S24("sm80-s24-128x128", bsk_matmul_sm80_s24_128x128, 128, 128, 1),
     SM80_S24("sm80-s24-64x128", bsk_matmul_sm80_s24_64x128, 64, 128, 2),
     SM80_S24("sm80-s24-64x32", bsk_matmul_sm80_s24_64x32, 64, 32, 3),
+    ROW({"sm80-sampled", BSK_PATH_SM80, sampled_refusal, sampled_drawback},
+        BSK_PORTABLE_KERNEL(bsk_matmul_sm80_sampled), {BSK_SAMPLED_ROWS, BSK_SAMPLED_COLS, 0},
+        bsk_list_sampled_bands, 0, false),
     ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, persistent_drawback},
         BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
         list_direct_tiles, 0, true),

@@ -3,7 +3,7 @@
 #include "layout/index.h"
 #include "tiles/dispatch.h"
 
-enum { CHUNK_BYTES = 16, WARP_SHIFT = 5, USUAL_THREAD_SHIFT = 8 };
+enum { WARP_SHIFT = 5, USUAL_THREAD_SHIFT = 8 };
 
 // Adjacent bytes that the threads of a strip read together: a cache line, or where more rows would
 // crowd each other out of the registers, the least that memory delivers.
@@ -18,7 +18,7 @@ typedef struct limits {
 const char *bsk_why_singly(const bsk_argument *argument) {
   const bsk_operand *operand = &argument->operand;
   if (!argument->array.aligned) return "an operand is not aligned to 16 bytes";
-  if (!operand->layout && operand->cols * bsk_type_size(operand->type) % CHUNK_BYTES)
+  if (!operand->layout && operand->cols * bsk_type_size(operand->type) % BSK_CHUNK_BYTES)
     return "a dense row is not a multiple of 16 bytes";
   if (argument->array.view.cols > BSK_LONGEST_CHUNKED_ROW) return "a row is longer than 2^30";
   return NULL;
@@ -26,7 +26,7 @@ const char *bsk_why_singly(const bsk_argument *argument) {
 
 static limits limits_of(const bsk_argument *argument, bsk_walk_needs needs, bsk_row_access access) {
   const bsk_view *view = &argument->array.view;
-  const int size = bsk_type_size(view->type), whole = CHUNK_BYTES / size;
+  const int size = bsk_type_size(view->type), whole = BSK_CHUNK_BYTES / size;
   limits strip = {.piece_rows = access == BSK_READ_ACROSS ? whole : 1,
                   .piece_cols = access == BSK_READ_ALONG ? whole : 1};
   strip.most_rows =

@@ -6,7 +6,7 @@
 #include "tiles/dispatch.h"
 #include "tiles/tiling.h"
 
-enum { SMALLEST_SIDE = 16, CHUNK_BYTES = 16, LINE_BYTES = 8 * CHUNK_BYTES };
+enum { SMALLEST_SIDE = 16, LINE_BYTES = 8 * BSK_CHUNK_BYTES };
 
 const bsk_place_map bsk_direct_map = {.factors = {1, 1, 1, 1}, .terms = 1};
 
@@ -63,7 +63,7 @@ bsk_status bsk_plan_transfer(bsk_plan *plan, const bsk_argument *in, const bsk_a
     transfer->kernel = in->operand.orientation == out->operand.orientation
                            ? BSK_PORTABLE_KERNEL(bsk_copy_kernels[bsk_size_index(type)])
                            : BSK_PORTABLE_KERNEL(bsk_transpose_kernels[bsk_size_index(type)]);
-    transfer->thread_elements = BSK_TILED_PIECES * CHUNK_BYTES / bsk_type_size(type);
+    transfer->thread_elements = BSK_TILED_PIECES * BSK_CHUNK_BYTES / bsk_type_size(type);
     side = whole_side(&job, LINE_BYTES / bsk_type_size(type));
   } else if (variant == &convert) {
     const bool sums = map.terms > 1;

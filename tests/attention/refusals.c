@@ -107,7 +107,8 @@ static void bad_forward_arguments(void **state) {
   assert_run_refused(bsk_attention, plan, bad.v = NULL, "v is NULL");
   assert_run_refused(bsk_attention, plan, bad.k = (char *)work.k.data + 2, "alignment");
   assert_run_refused(bsk_attention, plan, bad.key_lengths = NULL, "key_lengths is NULL");
-  assert_run_refused(bsk_attention, plan, bad.query_lengths = good.key_lengths, "without it");
+  assert_run_refused(bsk_attention, plan, bad.query_lengths = good.key_lengths,
+                     "the plan has none");
   assert_run_refused(bsk_attention, plan, bad.bias = work.d_q.data, "bias is given");
   assert_run_refused(bsk_attention, plan, bad.q = work.out.data, "out overlaps q");
   assert_run_refused(bsk_attention, plan, bad.lse = (float *)work.out.data + 8, "lse overlaps out");

@@ -2,6 +2,7 @@
 #include "attention/variants.h"
 #include "attention/walk.h"
 #include "job.h"
+#include "support/devices.h"
 
 enum { QUERIES = 300, KEYS = 410, HEADS = 2 };
 
@@ -85,7 +86,8 @@ static void walks_visit_each_score_once_and_longest_first(void **state) {
 
 static void expect_choice(bsk_attention_params params, unsigned paths, const char *forward,
                           const char *backward) {
-  const bsk_device_facts facts = {paths, 90, 132, 227 << 10, 50 << 20};
+  bsk_device_facts facts = h100;
+  facts.paths = paths;
   for (bsk_pass pass = BSK_FORWARD; pass <= BSK_BACKWARD; pass++) {
     bsk_attention_problem problem;
     const bsk_variant *chosen;

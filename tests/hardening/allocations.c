@@ -2,6 +2,7 @@
 #include "hardening/builders.h"
 #include "hardening/ledger.h"
 #include "hardening/stage.h"
+#include "support/devices.h"
 
 // Makes something and destroys it. It returns BSK_ERROR_INVALID if a failed call gave a result.
 typedef bsk_status task(const void *closure);

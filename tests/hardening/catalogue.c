@@ -1,7 +1,5 @@
 #include "hardening/catalogue.h"
 
-#include "device/context.h"
-
 #define ADAPT(operation, planner)                                                                  \
   static bsk_status plan_##operation(bsk_context *context, const void *params, bsk_plan **plan) {  \
     return (planner)(context, params, plan);                                                       \
@@ -377,6 +375,8 @@ static const struct {
 
 int call_count(void) { return COUNT_OF(entries); }
 
+const char *call_name(int index) { return entries[index].name; }
+
 call call_new(int index, scale size) {
   call it = {.name = entries[index].name, .size = size};
   entries[index].describe(&it, entries[index].block);
@@ -398,9 +398,4 @@ bool plan_next_variant(bsk_context *context, call *it, int *next, bsk_plan **pla
     if (!variant || status != BSK_ERROR_UNSUPPORTED)
       fail_test("%s: %s", it->name, bsk_error_message());
   }
-}
-
-void pretend_to_be_hopper(bsk_context *context) {
-  context->facts = (bsk_device_facts){BSK_PATH_GENERIC | BSK_PATH_SM80 | BSK_PATH_SM90, 90, 132,
-                                      227 << 10, 50 << 20};
 }

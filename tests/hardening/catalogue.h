@@ -83,12 +83,10 @@ typedef struct call {
 #define FIELD(type, it, offset) (*(type *)((char *)(it) + (offset)))
 
 int call_count(void);
+const char *call_name(int index);
 call call_new(int index, scale size);
 void call_free(call *it);
 
 // Plans the call on its variant `*next` or a later one, of which the first is the library's own
 // choice, and moves `*next` on. False once no variant is left that takes it.
 bool plan_next_variant(bsk_context *context, call *it, int *next, bsk_plan **plan);
-
-// A CPU context that plans as an H100 would, for testing that without one. Its plans cannot run.
-void pretend_to_be_hopper(bsk_context *context);

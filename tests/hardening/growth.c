@@ -4,6 +4,7 @@
 
 #include "hardening/catalogue.h"
 #include "hardening/ledger.h"
+#include "support/devices.h"
 
 typedef struct cost {
   double seconds, host_bytes, table_bytes;

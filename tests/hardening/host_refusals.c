@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "hardening/builders.h"
-#include "hardening/catalogue.h"
+#include "support/devices.h"
 
 #define INVALID(call, words) assert_refused(call, BSK_ERROR_INVALID, words)
 

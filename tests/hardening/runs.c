@@ -1,5 +1,9 @@
 // What holds for a run of every operation, on every variant. These are the tests to put under
-// compute-sanitizer.
+// compute-sanitizer. BSK_TEST_CALLS picks calls from the catalogue by a glob, such as 'attention*'.
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "hardening/stage.h"
 
 #if BSK_WITH_CUDA
@@ -10,12 +14,16 @@
 typedef void run_check(const stage *first, const stage *second, const bsk_plan *plan);
 
 static void on_every_variant(const target *on, run_check *check) {
+  const char *wanted = getenv("BSK_TEST_CALLS");
   for (int index = 0; index < call_count(); index++) {
+    if (wanted && fnmatch(wanted, call_name(index), 0) != 0) continue;
     call it = call_new(index, usual_scale);
     stage second = stage_new(on->context, it);
     bsk_plan *plan;
     for (int next = 0; plan_next_variant(on->context, &it, &next, &plan);) {
-      stage first = stage_new(on->context, it); // initcheck needs memory that nothing has touched
+      // initcheck needs memory that nothing has touched, but it does not see TMA's stores.
+      stage first = stage_new(on->context, it);
+      if (strncmp(bsk_plan_variant(plan), "sm90", 4) == 0) stage_reset(&first, 2);
       assert_true(stage_fit(&first, plan) && stage_fit(&second, plan));
       stage_run(&first, plan);
       stage_reset(&second, POISON);

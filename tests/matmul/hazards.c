@@ -135,6 +135,18 @@ static void sampled_with_a_short_inner_dimension(void **state) {
     }
 }
 
+// A block may hold more steps than the pipeline has stages, however short k is.
+static void short_k_in_a_deep_block(void **state) {
+  FOR_EACH_BLOCK (block, 256) {
+    bsk_layout *layout = layout_from_picture(bsk_grid(block, 8, block), "x");
+    run_trial(*state, (trial){.params = {.a = bsk_sparse(layout, BSK_F32),
+                                         .b = bsk_transposed(bsk_dense(72, 8, BSK_F32)),
+                                         .out = bsk_dense(block, 72, BSK_F32),
+                                         .precision = BSK_PRECISION_TF32}});
+    bsk_layout_destroy(layout);
+  }
+}
+
 static void middle_expert_has_no_gradient(const tensor *out) {
   const int64_t block = out->rows / 3;
   for (int64_t i = 0; i < out->count; i++)
@@ -191,6 +203,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_small_layout),
       cmocka_unit_test(absent_blocks_are_never_multiplied),
       cmocka_unit_test(sampled_with_a_short_inner_dimension),
+      cmocka_unit_test(short_k_in_a_deep_block),
       cmocka_unit_test(expert_without_tokens),
       cmocka_unit_test(int8_sums_are_exact),
       cmocka_unit_test(one_plan_serves_fewer_columns),

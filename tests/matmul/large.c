@@ -57,10 +57,7 @@ static void multiply_ones(target *on, bsk_layout *layout, int64_t batch, int64_t
   bsk_layout_destroy(layout);
 }
 
-static void offsets_past_2_to_the_31(void **state) {
-  const target *on = *state;
-  // The panel kernels take smaller blocks alone, and one of them stands for their shared code.
-  const int32_t block = on->variant && strcmp(on->variant, "sm90-panel64") == 0 ? 64 : 128;
+static bsk_layout *long_diagonal(int32_t block) {
   const int64_t blocks = (INT64_C(1) << 31) / (block * block) + 1;
   int64_t *ones = zeroed(blocks, sizeof *ones);
   for (int64_t i = 0; i < blocks; i++) ones[i] = 1;
@@ -68,7 +65,38 @@ static void offsets_past_2_to_the_31(void **state) {
   assert_ok(bsk_layout_block_diagonal(bsk_grid(blocks * block, blocks * block, block), blocks, ones,
                                       ones, &layout));
   free(ones);
-  multiply_ones(*state, layout, 1, 8, block * block, block * 8);
+  return layout;
+}
+
+static void offsets_past_2_to_the_31(void **state) {
+  const target *on = *state;
+  // The panel kernels take smaller blocks alone, and one of them stands for their shared code.
+  const int32_t block = on->variant && strcmp(on->variant, "sm90-panel64") == 0 ? 64 : 128;
+  multiply_ones(*state, long_diagonal(block), 1, 8, block * block, block * 8);
+}
+
+// The CPU path would take minutes to write so much.
+static void sampled_blocks_past_2_to_the_31(void **state) {
+  target *on = *state;
+  if (!on_gpu(on)) skip();
+  bsk_layout *layout = long_diagonal(128);
+  const bsk_operand in = bsk_dense(bsk_layout_grid(layout).rows, 8, BSK_F16),
+                    sampled = bsk_sparse(layout, BSK_F16);
+  bsk_plan *plan = NULL;
+  if (planned(on, bsk_matmul_plan(on->context,
+                                  BSK_MATMUL(.a = in, .b = bsk_transposed(in), .out = sampled,
+                                             .variant = on->variant),
+                                  &plan))) {
+    uint16_t *ones = filled(on->context, in, F16_ONE), *out = filled(on->context, sampled, 0xffff);
+    const int64_t count = bsk_operand_bytes(sampled) / 2;
+    assert_ok(bsk_matmul(plan, BSK_MATMUL_ARGS(.a = ones, .b = ones, .out = out), NULL));
+    assert_all(on->context, out, CHUNK, 8);
+    assert_all(on->context, out + count - CHUNK, CHUNK, 8);
+    bsk_free(on->context, ones);
+    bsk_free(on->context, out);
+  }
+  bsk_plan_destroy(plan);
+  bsk_layout_destroy(layout);
 }
 
 // With the smallest block that the target takes.
@@ -85,6 +113,7 @@ static void batch_past_the_grid_limit(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(offsets_past_2_to_the_31),
+      cmocka_unit_test(sampled_blocks_past_2_to_the_31),
       cmocka_unit_test(batch_past_the_grid_limit),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);

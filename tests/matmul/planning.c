@@ -64,7 +64,10 @@ static void a_refused_run_writes_nothing(void **state) {
   bsk_layout_destroy(layout);
   tensor in = tensor_new(on->context, dense), out = tensor_new(on->context, dense);
   tensor_fill(&out, 5);
-  const bsk_matmul_args good = *BSK_MATMUL_ARGS(.a = in.data, .b = in.data, .out = out.data);
+  buffer scratch = buffer_new(on->context, bsk_plan_workspace_bytes(plan), 16);
+  const bsk_matmul_args good =
+      *BSK_MATMUL_ARGS(.a = in.data, .b = in.data, .out = out.data, .workspace = scratch.data,
+                       .workspace_bytes = scratch.bytes);
   const int64_t fewer = 32, more = 65;
 
 #define ASSERT_RUN_REFUSED(field, value, words)                                                    \
@@ -78,13 +81,15 @@ static void a_refused_run_writes_nothing(void **state) {
   ASSERT_RUN_REFUSED(m, &fewer, "a layout fixes it");
   ASSERT_RUN_REFUSED(bias, in.data, "the plan has none");
   ASSERT_RUN_REFUSED(relu_limit, 6, "ReLU");
-  if (on_gpu(on))
-    assert_refused(bsk_matmul(plan, &good, NULL), BSK_ERROR_INVALID, "workspace_bytes is 0");
+  if (on_gpu(on)) {
+    ASSERT_RUN_REFUSED(workspace_bytes, 0, "workspace_bytes is 0");
+  }
   assert_refused(bsk_matmul(NULL, &good, NULL), BSK_ERROR_INVALID, "plan is NULL");
   assert_refused(bsk_matmul(plan, NULL, NULL), BSK_ERROR_INVALID, "args is NULL");
 
   tensor_download(&out);
   for (int64_t i = 0; i < out.count; i++) assert_true(out.values[i] == 5);
+  buffer_free(&scratch);
   tensor_free(&in);
   tensor_free(&out);
   bsk_plan_destroy(plan);

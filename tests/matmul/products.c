@@ -101,6 +101,18 @@ static void every_split_mode(void **state) {
                   (trial){.params = {.split_k = mode, .split_factor = 3}, .seed = mode + b});
 }
 
+// Several pieces each way, whole blocks and ragged ones, and every k that ends a chunk or a slice.
+static void sampled_with_a_short_k(void **state) {
+  static const int64_t depths[] = {128, 64, 72, 5, 99};
+  for (int b = 0; b < 5; b++)
+    for (int ragged = 0; ragged < 2; ragged++) {
+      shape size = plain(512 - 9 * ragged, 1024 - 30 * ragged, depths[(b + ragged) % 5],
+                         block_sizes[b], OUT, B, b % 2);
+      size.percent = 30;
+      run_shape(*state, size, (trial){.args.alpha = &(float){0.25f}, .seed = b});
+    }
+}
+
 static void automatic_split_needs_no_workspace(void **state) {
   for (int b = 0; b < 4; b++)
     for (uint64_t seed = 0; seed < 2; seed++)
@@ -167,6 +179,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_product_in_every_transposition),
       cmocka_unit_test(every_type),
       cmocka_unit_test(every_split_mode),
+      cmocka_unit_test(sampled_with_a_short_k),
       cmocka_unit_test(automatic_split_needs_no_workspace),
       cmocka_unit_test(workers_take_many_tiles),
       cmocka_unit_test(random_problems),

@@ -3,12 +3,8 @@
 #include <string.h>
 
 #include "matmul/variants.h"
+#include "support/devices.h"
 #include "support/tensor.h"
-
-static const bsk_device_facts h100 = {BSK_PATH_GENERIC | BSK_PATH_SM80 | BSK_PATH_SM90, 90, 132,
-                                      227 << 10, 50 << 20};
-static const bsk_device_facts a100 = {BSK_PATH_GENERIC | BSK_PATH_SM80, 80, 108, 163 << 10,
-                                      40 << 20};
 
 static char warning[LOG_LINE_BYTES];
 
@@ -59,6 +55,29 @@ static void choice_follows_shape_and_device(void **state) {
     bsk_layout_destroy(layout);
   }
   assert_non_null(strstr(warning, "generic kernel: tensor cores take f32 only"));
+}
+
+static void scores_with_small_blocks_have_a_kernel_of_their_own(void **state) {
+  (void)state;
+  const struct {
+    int32_t block, k, batch;
+    double density;
+    const char *variant;
+  } cases[] = {{32, 128, 32, 0.25, "sm80-sampled"}, {64, 64, 8, 0.5, "sm80-sampled"},
+               {32, 136, 32, 0.25, "sm90-direct"},  {128, 128, 32, 0.25, "sm90-direct"},
+               {64, 128, 32, 0.03, "sm90-direct"},  {32, 128, 1, 0.25, "sm90-direct"}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    bsk_layout *layout;
+    assert_ok(
+        bsk_layout_random(bsk_grid(4096, 4096, cases[i].block), cases[i].density, 1, &layout));
+    const bsk_operand tokens = bsk_dense(4096, cases[i].k, BSK_F16);
+    const bsk_matmul_params *params =
+        BSK_MATMUL(.a = tokens, .b = bsk_transposed(tokens),
+                   .out = bsk_batched(bsk_sparse(layout, BSK_F16), cases[i].batch, 1));
+    bsk_matmul_problem problem;
+    assert_string_equal(choose(params, &h100, &problem)->variant.name, cases[i].variant);
+    bsk_layout_destroy(layout);
+  }
 }
 
 // Follows every worker's list, and gives the longest load over the mean.
@@ -130,8 +149,8 @@ static void check_panel_tables(const bsk_layout *layout, int64_t n) {
       if (first_rows[slot] >= 0)
         rows[piece.batch * layout->block_rows + first_rows[slot] / block]++;
     for (int32_t step = 0; step < piece.count; step++)
-      walk_step(layout, piece.batch, first_rows, first_rows + slots + step * shape.step_words,
-                units);
+      walk_step(layout, piece.batch, first_rows,
+                first_rows + shape.steps_at + step * shape.step_words, units);
   }
   for (int32_t unit = 0; unit < 4 * layout->blocks; unit++)
     assert_int_equal(units[unit], unit % 4 < slices);
@@ -168,9 +187,33 @@ static void check_gather_tables(const bsk_layout *layout) {
   bsk_tables_destroy(&tables);
 }
 
+static void check_sampled_pieces(const bsk_layout *layout) {
+  const bsk_block_grid grid = layout->grid;
+  bsk_matmul_tables tables =
+      build_for_h100(*BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16),
+                                 .b = bsk_transposed(bsk_dense(grid.cols, 64, BSK_F16)),
+                                 .out = bsk_sparse(layout, BSK_F16), .variant = "sm80-sampled"));
+  const int side = grid.block / BSK_PATCH;
+  uint8_t *visits = zeroed(layout->blocks * side * side, 1);
+  for (int64_t i = 0; i < tables.pieces.count; i++) {
+    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
+    int stored = 0;
+    for (int y = piece.row / BSK_PATCH; y < (piece.row + piece.count) / BSK_PATCH; y++)
+      for (int x = piece.col / BSK_PATCH; x < (piece.col + BSK_SAMPLED_COLS) / BSK_PATCH; x++) {
+        const int64_t block = bsk_layout_find(layout, piece.batch, y / side, x / side);
+        if (block >= 0) stored++, visits[(block * side + y % side) * side + x % side]++;
+      }
+    assert_true(stored > 0);
+  }
+  for (int32_t i = 0; i < layout->blocks * side * side; i++) assert_int_equal(visits[i], 1);
+  free(visits);
+  bsk_tables_destroy(&tables);
+}
+
 static void check_tables(bsk_layout *layout, int64_t n) {
   if (layout->grid.block <= 64) check_panel_tables(layout, n);
   check_gather_tables(layout);
+  check_sampled_pieces(layout);
   bsk_layout_destroy(layout);
 }
 
@@ -222,6 +265,7 @@ static void tables_do_not_grow_with_the_planned_columns(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(choice_follows_shape_and_device),
+      cmocka_unit_test(scores_with_small_blocks_have_a_kernel_of_their_own),
       cmocka_unit_test(every_block_is_planned_once),
       cmocka_unit_test(uneven_rows_are_balanced),
       cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "matmul/variants.h"
+#include "support/devices.h"
 #include "support/tensor.h"
 
 static bsk_operand compressed(bsk_operand operand) {
@@ -148,24 +149,17 @@ static void tuned_text_selects_its_variant(void **state) {
 
 static void choice_follows_shape_and_device(void **state) {
   (void)state;
-  const unsigned portable = BSK_PATH_GENERIC | BSK_PATH_SM80;
-  const bsk_device_facts hopper = {portable | BSK_PATH_SM90, 90, 132, 227 << 10, 50 << 20};
-  const bsk_device_facts ampere = {portable, 80, 108, 163 << 10, 40 << 20};
   const struct {
     const bsk_device_facts *facts;
     int32_t block, n;
     bsk_type type;
     const char *variant;
   } cases[] = {
-      {&hopper, 0, 6144, BSK_BF16, "sm90-s24-512x192"},
-      {&hopper, 0, 256, BSK_BF16, "sm90-s24-256x256"},
-      {&hopper, 128, 4096, BSK_I8, "sm90-s24-128x256"},
-      {&hopper, 64, 4096, BSK_F16, "sm90-s24-64x256"},
-      {&hopper, 0, 1, BSK_F16, "sm90-s24-128x64"},
-      {&hopper, 64, 4096, BSK_I8, "sm80-s24-64x128"},
-      {&hopper, 0, 4096, BSK_F32, "generic"},
-      {&ampere, 0, 4096, BSK_F16, "sm80-s24-128x128"},
-      {&ampere, 128, 1, BSK_F16, "sm80-s24-64x32"},
+      {&h100, 0, 6144, BSK_BF16, "sm90-s24-512x192"}, {&h100, 0, 256, BSK_BF16, "sm90-s24-256x256"},
+      {&h100, 128, 4096, BSK_I8, "sm90-s24-128x256"}, {&h100, 64, 4096, BSK_F16, "sm90-s24-64x256"},
+      {&h100, 0, 1, BSK_F16, "sm90-s24-128x64"},      {&h100, 64, 4096, BSK_I8, "sm80-s24-64x128"},
+      {&h100, 0, 4096, BSK_F32, "generic"},           {&a100, 0, 4096, BSK_F16, "sm80-s24-128x128"},
+      {&a100, 128, 1, BSK_F16, "sm80-s24-64x32"},
   };
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     const int64_t side = 16384, n = cases[i].n;
