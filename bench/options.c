@@ -17,7 +17,9 @@ const char usage[] =
     "  --save-patterns DIR      write each case's block mask to DIR/CASE.mask\n"
     "\n"
     "These replace a case's own values:\n"
-    "  --m N, --n N, --k N      the extents, in a product of m x k and k x n\n"
+    "  --m N, --k N             the sparse matrix's rows and columns\n"
+    "  --n N                    the dense extent: columns, a sampled product's depth, or a head's "
+    "size\n"
     "  --batch N, --block N     with --matrix, the block is 32 and n is 4096 by default\n"
     "  --density FRACTION       of each block row that is stored, such as 0.25\n"
     "  --type NAME              f16, bf16, f32, i8, e4m3 or e5m2\n";

@@ -19,13 +19,17 @@ Target = dict[str, str]
 REFERENCE_DENSE_TFLOPS = 797.0
 
 
+def parse_results(lines: str) -> list[Result]:
+    return [json.loads(line) for line in lines.splitlines() if line.strip()]
+
+
 def run_bench(program: Path, arguments: list[str], pattern_dir: Path) -> list[Result]:
     command = [str(program.resolve()), *arguments, "--json", "--device", "cuda"]
     command += ["--save-patterns", str(pattern_dir)]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if output.returncode:
         sys.exit(f"peers.py: {program} failed:\n{output.stdout}")
-    return [json.loads(line) for line in output.stdout.splitlines()]
+    return parse_results(output.stdout)
 
 
 def time_peers(result: Result, pattern_dir: Path) -> None:
@@ -76,11 +80,23 @@ def report(result: Result, target: Target, results: list[Result]) -> bool:
         print(f"{row}  nothing to compare with")
         return True
     name, ms = against
-    ratio, floor = ms / result["ms"], float(target.get("floor", 0))
+    ratio, floor = ms / result["ms"], float(target.get("floor") or 0)
     verdict = f"  floor {floor:.2f} {'met' if ratio >= floor else 'MISSED'}" if floor else ""
     peers = ", ".join(f"{peer} {time:.4f}" for peer, time in result["peers"].items())
     print(f"{row} {ratio:6.2f}x {name}{verdict}  [{peers}]", flush=True)
     return bool(ratio >= floor)
+
+
+def draw_chart(results: list[Result], targets: dict[str, Target], path: Path) -> None:
+    """A case without a peer is held against a copy of its bytes, unless a target says otherwise."""
+    from chart import Gain, draw  # Only the chart needs Matplotlib.
+
+    gains = []
+    for result in results:
+        against = yardstick(result, targets.get(result["case"], {}), results)
+        name, ms = against or ("copy", result["copy_ms"])
+        gains.append(Gain(result["case"], ms / result["ms"], name))
+    draw(gains, results[0]["device"], path)
 
 
 def read_targets(path: Path | None) -> dict[str, Target]:
@@ -99,23 +115,30 @@ def main() -> int:
     parser.add_argument("--targets", type=Path, help="a table of yardsticks and floors")
     parser.add_argument("--no-python", action="store_true", help="time no Python peer")
     parser.add_argument("--save", type=Path, help="write the results here, as JSON lines")
+    parser.add_argument("--load", type=Path, help="time nothing, and report these saved results")
+    parser.add_argument("--chart", type=Path, help="draw the ratios here, as .svg or .png")
     options, bench_arguments = parser.parse_known_args()
 
     try:
         targets = read_targets(options.targets)
         with tempfile.TemporaryDirectory() as folder:
-            results = run_bench(options.bench, bench_arguments, Path(folder))
+            if options.load:
+                results = parse_results(options.load.read_text(encoding="utf-8-sig"))
+            else:
+                results = run_bench(options.bench, bench_arguments, Path(folder))
             reached = True
             for result in results:
-                if not options.no_python:
+                if not options.no_python and not options.load:
                     time_peers(result, Path(folder))
                 reached &= report(result, targets.get(result["case"], {}), results)
         if options.save:
             options.save.write_text("".join(json.dumps(result) + "\n" for result in results))
-    except (OSError, ImportError) as error:
+        if options.chart and results:
+            draw_chart(results, targets, options.chart)
+    except (OSError, ImportError, ValueError) as error:
         sys.exit(f"peers.py: {error}")
     except KeyError as column:
-        sys.exit(f"peers.py: {options.targets} lacks the tab-separated column {column}")
+        sys.exit(f"peers.py: the targets or the results lack the column or field {column}")
     return 0 if reached else 1
 
 

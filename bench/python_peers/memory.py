@@ -57,6 +57,7 @@ OPERATIONS = (
 
 def peers(case: Case) -> dict[str, Peer]:
     operation = case.name.rsplit("-", 2)[0]
-    if operation not in OPERATIONS:
+    # blksprs 2.5 has softmax for f32 alone.
+    if operation not in OPERATIONS or (operation.startswith("softmax") and case.type != "f32"):
         return {}
     return {"blksprs": lambda case: median_ms(blksprs_call(case, operation))}

@@ -92,9 +92,11 @@ typedef struct bsk_attention_args {
 
 #define BSK_ATTENTION_ARGS(...) BSK_PARAMS(bsk_attention_args, __VA_ARGS__)
 
+/* Plans the forward pass, and ignores the fields that are for the backward one. */
 BSK_API bsk_status bsk_attention_plan(bsk_context *context, const bsk_attention_params *params,
                                       bsk_plan **plan);
 
+/* Writes `out`, and `lse` if it is given. */
 BSK_API bsk_status bsk_attention(const bsk_plan *plan, const bsk_attention_args *args,
                                  bsk_stream stream);
 
@@ -121,9 +123,11 @@ typedef struct bsk_attention_backward_args {
 
 #define BSK_ATTENTION_BACKWARD_ARGS(...) BSK_PARAMS(bsk_attention_backward_args, __VA_ARGS__)
 
+/* Plans the backward pass. It always needs a workspace. */
 BSK_API bsk_status bsk_attention_backward_plan(bsk_context *context,
                                                const bsk_attention_params *params, bsk_plan **plan);
 
+/* Writes d_q, d_k and d_v, and d_bias if it is given. */
 BSK_API bsk_status bsk_attention_backward(const bsk_plan *plan,
                                           const bsk_attention_backward_args *args,
                                           bsk_stream stream);

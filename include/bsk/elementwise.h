@@ -43,9 +43,11 @@ typedef struct bsk_elementwise_args {
 
 #define BSK_ELEMENTWISE_ARGS(...) BSK_PARAMS(bsk_elementwise_args, __VA_ARGS__)
 
+/* Plans one kind of arithmetic on these three operands. */
 BSK_API bsk_status bsk_elementwise_plan(bsk_context *context, const bsk_elementwise_params *params,
                                         bsk_plan **plan);
 
+/* Writes every element that `out` stores. */
 BSK_API bsk_status bsk_elementwise(const bsk_plan *plan, const bsk_elementwise_args *args,
                                    bsk_stream stream);
 

@@ -50,9 +50,11 @@ typedef struct bsk_gather_args {
 
 #define BSK_GATHER_ARGS(...) BSK_PARAMS(bsk_gather_args, __VA_ARGS__)
 
+/* Plans a gather. The indices themselves come with each run. */
 BSK_API bsk_status bsk_gather_plan(bsk_context *context, const bsk_gather_params *params,
                                    bsk_plan **plan);
 
+/* Writes every element that `out` stores. */
 BSK_API bsk_status bsk_gather(const bsk_plan *plan, const bsk_gather_args *args, bsk_stream stream);
 
 /* ---- Scatter ---- */
@@ -90,9 +92,11 @@ typedef struct bsk_scatter_args {
 
 #define BSK_SCATTER_ARGS(...) BSK_PARAMS(bsk_scatter_args, __VA_ARGS__)
 
+/* Plans a scatter. A sum of f16 or bf16 may need a workspace. */
 BSK_API bsk_status bsk_scatter_plan(bsk_context *context, const bsk_scatter_params *params,
                                     bsk_plan **plan);
 
+/* Sends every element that `in` stores to its place in `out`. */
 BSK_API bsk_status bsk_scatter(const bsk_plan *plan, const bsk_scatter_args *args,
                                bsk_stream stream);
 

@@ -95,10 +95,13 @@ BSK_API void bsk_layout_destroy(bsk_layout *layout);
 
 /* ---- Queries. A NULL layout reads as an empty one. ---- */
 
+/* The grid that it was built on. */
 BSK_API bsk_block_grid bsk_layout_grid(const bsk_layout *layout);
 
-/* Block rows and block columns of one pattern. */
+/* Block rows of one pattern. */
 BSK_API int64_t bsk_layout_block_rows(const bsk_layout *layout);
+
+/* Block columns of one pattern. */
 BSK_API int64_t bsk_layout_block_cols(const bsk_layout *layout);
 
 /* Stored blocks, over all patterns. */

@@ -50,8 +50,8 @@ typedef enum bsk_second_output {
 } bsk_second_output;
 
 /* Sharing one tile's sum among several thread blocks, which helps when tiles are few or uneven. The
- * parts go through the workspace and are added in a fixed order. The CPU path and the generic
- * kernel accept every mode, and never split. */
+ * parts go through the workspace and are added in a fixed order. The CPU path, and the generic
+ * and the sampled kernel, accept every mode and never split. */
 typedef enum bsk_split_k {
   BSK_SPLIT_K_AUTO = 0, /* stream-K where it pays, in runs that pass the workspace */
   BSK_SPLIT_K_NONE = 1,
@@ -101,9 +101,11 @@ typedef struct bsk_matmul_args {
 
 #define BSK_MATMUL_ARGS(...) BSK_PARAMS(bsk_matmul_args, __VA_ARGS__)
 
+/* Chooses a variant and builds its tables. Its time follows the stored blocks. */
 BSK_API bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params,
                                    bsk_plan **plan);
 
+/* Writes every element that `out` stores. Inputs may share memory; outputs may not. */
 BSK_API bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream);
 
 /* Whether bsk_matmul_plan would accept `params`, without building any table. Unless `variant` is

@@ -51,9 +51,11 @@ typedef struct bsk_move_args {
 
 #define BSK_MOVE_ARGS(...) BSK_PARAMS(bsk_move_args, __VA_ARGS__)
 
+/* Plans the move that the two operands and the mapping describe. */
 BSK_API bsk_status bsk_move_plan(bsk_context *context, const bsk_move_params *params,
                                  bsk_plan **plan);
 
+/* Writes every element that `out` stores. It cannot work in place. */
 BSK_API bsk_status bsk_move(const bsk_plan *plan, const bsk_move_args *args, bsk_stream stream);
 
 /* The smallest layout on `grid` that loses nothing in a move from `layout`. The grid's block size
@@ -61,11 +63,12 @@ BSK_API bsk_status bsk_move(const bsk_plan *plan, const bsk_move_args *args, bsk
 BSK_API bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping,
                                     bsk_block_grid grid, bsk_layout **result);
 
-/* Writes zero to the padding of an operand's edge blocks, as matmul needs it, and touches nothing
- * else. Values that bsk wrote have zero padding already. */
+/* Lists the edge blocks. An operand without any gives a plan that does nothing. */
 BSK_API bsk_status bsk_clear_padding_plan(bsk_context *context, bsk_operand operand,
                                           bsk_plan **plan);
 
+/* Writes zero to the padding of an operand's edge blocks, as matmul needs it, and touches nothing
+ * else. Values that bsk wrote have zero padding already. */
 BSK_API bsk_status bsk_clear_padding(const bsk_plan *plan, void *values, bsk_stream stream);
 
 BSK_END_DECLS

@@ -1,7 +1,11 @@
 /* A plan is one operation on one device, validated, with its kernel chosen and its tables uploaded.
  *
  * Planning may allocate and block. A run only launches: it can be captured in a CUDA graph, and
- * threads may run one plan at once, each with a workspace of its own. */
+ * threads may run one plan at once, each with a workspace of its own.
+ *
+ * Each operation has a function that makes its plan and one that runs it. A run takes memory on the
+ * plan's device, and is queued on a stream. What it writes, the workspace included, must not share
+ * memory with anything else that it is given, unless its header says so. */
 #ifndef BSK_PLAN_H
 #define BSK_PLAN_H
 

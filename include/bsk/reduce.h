@@ -38,9 +38,11 @@ typedef struct bsk_reduce_args {
 
 #define BSK_REDUCE_ARGS(...) BSK_PARAMS(bsk_reduce_args, __VA_ARGS__)
 
+/* Plans a sum or a maximum. Ask the plan whether it needs a workspace. */
 BSK_API bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params,
                                    bsk_plan **plan);
 
+/* Writes one value for each row. */
 BSK_API bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_stream stream);
 
 BSK_END_DECLS

@@ -52,6 +52,7 @@ typedef struct bsk_softmax_backward_args {
 BSK_API bsk_status bsk_softmax_plan(bsk_context *context, const bsk_softmax_params *params,
                                     bsk_plan **plan);
 
+/* Writes every element that `y` stores. */
 BSK_API bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args,
                                bsk_stream stream);
 

@@ -50,23 +50,29 @@ typedef struct bsk_two_four_args {
 
 #define BSK_TWO_FOUR_ARGS(...) BSK_PARAMS(bsk_two_four_args, __VA_ARGS__)
 
-/* Copies `in` to `out`, with zero for the elements that lose. It works in place if the two operands
- * are the same. */
+/* Plans pruning by strips or by tiles. Neither operand is compressed. */
 BSK_API bsk_status bsk_prune_plan(bsk_context *context, const bsk_prune_params *params,
                                   bsk_plan **plan);
+
+/* Copies `in` to `out`, with zero for the elements that lose. It works in place if the two operands
+ * are the same. */
 BSK_API bsk_status bsk_prune(const bsk_plan *plan, const bsk_two_four_args *args,
                              bsk_stream stream);
 
-/* Stores the two largest of each group, so an input that is not 2:4 is pruned by strip on the way.
- * Every byte of a compressed matrix is written. */
+/* Plans compressing: `out` is the compressed operand. */
 BSK_API bsk_status bsk_compress_plan(bsk_context *context, const bsk_compression_params *params,
                                      bsk_plan **plan);
+
+/* Stores the two largest of each group, so an input that is not 2:4 is pruned by strip on the way.
+ * Every byte of a compressed matrix is written. */
 BSK_API bsk_status bsk_compress(const bsk_plan *plan, const bsk_two_four_args *args,
                                 bsk_stream stream);
 
-/* Writes the kept elements with their bits unchanged, and zero for the others. */
+/* Plans decompressing: `in` is the compressed operand. */
 BSK_API bsk_status bsk_decompress_plan(bsk_context *context, const bsk_compression_params *params,
                                        bsk_plan **plan);
+
+/* Writes the kept elements with their bits unchanged, and zero for the others. */
 BSK_API bsk_status bsk_decompress(const bsk_plan *plan, const bsk_two_four_args *args,
                                   bsk_stream stream);
 
@@ -87,9 +93,11 @@ typedef struct bsk_prune_check_args {
 
 #define BSK_PRUNE_CHECK_ARGS(...) BSK_PARAMS(bsk_prune_check_args, __VA_ARGS__)
 
-/* Finds out whether compressing `in` would lose anything. */
+/* Plans a check of an operand that is not compressed. */
 BSK_API bsk_status bsk_prune_check_plan(bsk_context *context, const bsk_prune_check_params *params,
                                         bsk_plan **plan);
+
+/* Finds out whether compressing `in` would lose anything. */
 BSK_API bsk_status bsk_prune_check(const bsk_plan *plan, const bsk_prune_check_args *args,
                                    bsk_stream stream);
 

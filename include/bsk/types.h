@@ -29,11 +29,11 @@ BSK_API size_t bsk_type_size(bsk_type type);
 BSK_API const char *bsk_type_name(bsk_type type);
 
 /* Converts `count` floats in host memory to `type`, rounding to nearest even. Integers and fp8
- * saturate, and NaN becomes an integer's 0. */
+ * saturate, and NaN becomes an integer's 0. The two arrays must not overlap. */
 BSK_API bsk_status bsk_from_floats(bsk_type type, const float *floats, size_t count,
                                    void *elements);
 
-/* Converts `count` elements of `type` in host memory to floats. */
+/* Converts `count` elements of `type` in host memory to floats, in another array. */
 BSK_API bsk_status bsk_to_floats(bsk_type type, const void *elements, size_t count, float *floats);
 
 BSK_END_DECLS
