@@ -1,4 +1,5 @@
 // Contexts, their memory, and the import of parameter structs.
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "support/harness.h"
@@ -77,12 +78,18 @@ static void a_misspelt_log_level_is_refused(void **state) {
   bsk_context_destroy(context);
 }
 
+static void version_has_three_numbers(void **state) {
+  (void)state;
+  assert_int_equal(fnmatch("[0-9]*.[0-9]*.[0-9]*", bsk_version(), 0), 0);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(memory_round_trips),
       cmocka_unit_test(too_much_memory_is_refused),
       cmocka_unit_test(a_missing_gpu_is_never_a_cpu_run),
       cmocka_unit_test(older_and_newer_structs_are_read),
+      cmocka_unit_test(version_has_three_numbers),
       cmocka_unit_test(a_misspelt_log_level_is_refused),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);

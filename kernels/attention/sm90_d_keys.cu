@@ -179,8 +179,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
     if constexpr (WITH_D_Q) start_d_q(d_q, keys);
     await<WITH_D_Q>(d_k);
     pin(d_v);
-    queries.release();
-    d_out.release();
+    queries.release_by_all();
+    d_out.release_by_all();
     if constexpr (WITH_D_Q) {
       await<0>(d_q);
       add_d_q(d_q, tile);

@@ -57,7 +57,8 @@ struct Slot {
     return {lane_index() < 4 ? static_cast<int>(load_shared(note(lane_index()))) : 0};
   }
 
-  // Each consumer warp does this once. The lanes that read the note stand for all.
+  // Each consumer warp does one of these, once. If just the note was read, its lanes stand for all.
+  BSK_DEVICE void release_by_all() const { empty().arrive(); }
   BSK_DEVICE void release() const {
     if (lane_index() < 4) empty().arrive(WARP / 4);
   }
@@ -182,7 +183,7 @@ BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Slot slot, int row) 
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
     load_matrices<false>(operand[i], patch_address<ROWS>(slot.tile, row, 16 * i));
-  slot.empty().arrive();
+  slot.release_by_all();
 }
 
 // From a K-major tile's descriptor to its slice number `patch`.

@@ -52,7 +52,13 @@ BSK_DEVICE void copy_lines(uint32_t target, const char *source, int64_t pitch, i
   // Filling with zeros takes several instructions a copy, so whole tiles go without.
   if (lines_left >= LINES && bytes_left >= LINE_BYTES) return copy([](int) { return 16; });
   const int bytes = max(0, min(bytes_left - byte, 16));
-  copy([&](int line) { return line < lines_left ? bytes : 0; });
+  if (__builtin_expect(bytes_left % 16 == 0, true))
+    return copy([&](int line) { return line < lines_left ? bytes : 0; });
+  const bool partial = bytes % 16;
+  const int lines = lines_left - partial;
+  copy([&](int line) { return line < lines ? bytes : 0; });
+  if (partial && lines >= 0 && lines < LINES && lines % LINES_AT_ONCE == first_line)
+    copy_last_bytes(place<LINE_BYTES>(target, lines, byte), source + lines * pitch + byte, bytes);
 }
 
 // Copies EXTENT rows of A or columns of B, of which `extent_left` exist.

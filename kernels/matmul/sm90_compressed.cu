@@ -27,6 +27,7 @@ struct Shape {
   static constexpr int STAGES = STAGE_COUNT, BUFFERS = BUFFER_COUNT;
   static constexpr Shared SHARED = SHARED_INPUT;
   static constexpr int CLUSTER = SHARED == Shared::NOTHING ? 1 : 2;
+  static constexpr int REMOTE_ARRIVALS = SHARED == Shared::A ? WARP : CLUSTER - 1; // of a warp
   static constexpr int A_AT = COLS * DEPTH;
   using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, CONSUMERS * BUFFERS * SQUARE_BYTES>;
   static_assert(STAGES >= PRODUCER_WARPS, "or a warp could wait two phases ahead of a barrier");
@@ -119,12 +120,10 @@ template <class S> struct Consumer {
     return ring.stage(cursor.stage) + S::A_AT + warpgroup * S::OWN_SLOTS * SLOT_BYTES;
   }
 
+  // Every lane has read codes, and racecheck sees that order only if it tells their writer itself.
   BSK_DEVICE void release(int stage) const {
-    if constexpr (S::CLUSTER == 1) {
-      if (lane_index() == 0) ring.empty(stage).arrive();
-    } else {
-      if (lane_index() < S::CLUSTER) ring.empty(stage).arrive_at(lane_index());
-    }
+    ring.empty(stage).arrive();
+    if (lane_index() < S::REMOTE_ARRIVALS) ring.empty(stage).arrive_at(1 - S::rank());
   }
 
   template <class In> BSK_DEVICE Codes await_stage() const {
@@ -268,7 +267,7 @@ __global__ void __launch_bounds__(S::THREADS, 1)
     multiply_compressed(const __grid_constant__ bsk_sm90_product arguments) {
   constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::SUMS > 64;
   if (threadIdx.x == 0 && arguments.has_inputs) prefetch_map(arguments.b);
-  const auto ring = S::Stages::create(4 * S::CONSUMERS * S::CLUSTER);
+  const auto ring = S::Stages::create(4 * S::CONSUMERS * (WARP + S::REMOTE_ARRIVALS));
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();
   sync_worker<S>();

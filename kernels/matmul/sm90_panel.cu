@@ -142,7 +142,8 @@ template <int BLOCK> struct Panels {
       ring.full(cursor.stage).wait(cursor.parity);
       multiply_step<In>(sums, ring.stage(cursor.stage),
                         front(ring, cursor.stage) + 4 * (HEADS_AT + warpgroup * HEAD_WORDS));
-      if (lane_index() < cluster) ring.empty(cursor.stage).arrive_at(lane_index());
+      ring.empty(cursor.stage).arrive(); // by every lane that read the head, as racecheck needs it
+      if (lane_index() == 0 && cluster > 1) ring.empty(cursor.stage).arrive_at(~blockIdx.x & 1);
     }
     pin(sums);
 #pragma unroll
@@ -185,7 +186,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
   using P = Panels<BLOCK>;
   prefetch_input_maps(arguments);
-  const auto ring = P::Stages::create(4 * CONSUMERS * arguments.lists.cluster);
+  const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1));
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   sync_cluster();
   // No thread block may leave while its neighbour can still signal it, hence the last barriers.

@@ -108,13 +108,13 @@ template <int STAGES, int STAGE_BYTES, int BUFFER_BYTES, int EXTRA = 0> struct R
   BSK_DEVICE uint32_t extra() const { return full(2 * STAGES).address; }
 
   // Follow with a barrier over the worker.
-  static BSK_DEVICE Ring create(int consumer_warps) {
+  static BSK_DEVICE Ring create(int freeing_arrivals) {
     extern __shared__ __align__(1024) char shared[];
     // Without `uniform`, ptxas rereads a special register in loops.
     const Ring ring{uniform(shared_address(shared))};
     if (threadIdx.x < STAGES) {
       ring.full(threadIdx.x).init(1);
-      ring.empty(threadIdx.x).init(consumer_warps);
+      ring.empty(threadIdx.x).init(freeing_arrivals);
       publish_barriers();
     }
     return ring;
