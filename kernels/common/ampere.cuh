@@ -49,17 +49,6 @@ template <int PENDING> BSK_DEVICE void copy_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// memcheck takes every copy for one of 16 bytes, which may pass the end of a matrix. So its last
-// bytes follow singly, after a copy that only fills in zeros.
-BSK_DEVICE void copy_last_bytes(uint32_t target, const void *source, int bytes) {
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#pragma unroll 1
-  for (int i = 0; i < bytes; i++)
-    asm volatile("st.shared.u8 [%0], %1;" ::"r"(target + i),
-                 "r"(uint32_t{static_cast<const uint8_t *>(source)[i]})
-                 : "memory");
-}
-
 // Four 8 x 8 matrices of 16-bit elements. Lane i gives the address of row i % 8 of matrix i / 8.
 template <bool TRANSPOSE> BSK_DEVICE void load_matrices(uint32_t (&to)[4], uint32_t address) {
   if constexpr (TRANSPOSE)

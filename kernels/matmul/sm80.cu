@@ -52,13 +52,7 @@ BSK_DEVICE void copy_lines(uint32_t target, const char *source, int64_t pitch, i
   // Filling with zeros takes several instructions a copy, so whole tiles go without.
   if (lines_left >= LINES && bytes_left >= LINE_BYTES) return copy([](int) { return 16; });
   const int bytes = max(0, min(bytes_left - byte, 16));
-  if (__builtin_expect(bytes_left % 16 == 0, true))
-    return copy([&](int line) { return line < lines_left ? bytes : 0; });
-  const bool partial = bytes % 16;
-  const int lines = lines_left - partial;
-  copy([&](int line) { return line < lines ? bytes : 0; });
-  if (partial && lines >= 0 && lines < LINES && lines % LINES_AT_ONCE == first_line)
-    copy_last_bytes(place<LINE_BYTES>(target, lines, byte), source + lines * pitch + byte, bytes);
+  copy([&](int line) { return line < lines_left ? bytes : 0; });
 }
 
 // Copies EXTENT rows of A or columns of B, of which `extent_left` exist.
@@ -343,6 +337,7 @@ const bsk_kernel bsk_matmul_sm80_64x256 = SM80_KERNEL(64, 256, 1, 4, 64, 4, 2);
 const bsk_kernel bsk_matmul_sm80_64x64 = SM80_KERNEL(64, 64, 2, 2, 128, 3, 4);
 const bsk_kernel bsk_matmul_sm80_32x128 = SM80_KERNEL(32, 128, 1, 4, 64, 4, 4);
 const bsk_kernel bsk_matmul_sm80_32x32 = SM80_KERNEL(32, 32, 2, 1, 64, 8, 7);
+const bsk_kernel bsk_matmul_sm80_32x16 = SM80_KERNEL(32, 16, 2, 1, 64, 8, 8);
 const bsk_kernel bsk_matmul_sm80_16x128 = SM80_KERNEL(16, 128, 1, 2, 32, 6, 8);
 const bsk_kernel bsk_matmul_sm80_16x16 = SM80_KERNEL(16, 16, 1, 1, 32, 8, 20);
 const bsk_kernel bsk_matmul_sm80_s24_128x128 = SM80_KERNEL(128, 128, 2, 4, 128, 3, 1, true);

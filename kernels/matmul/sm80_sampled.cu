@@ -29,14 +29,10 @@ BSK_DEVICE void copy_b(const bsk_product &product, const bsk_tile &tile) {
   const int bytes = 2 * max(0, min(k - chunk * CHUNK, CHUNK));
   const auto *first = static_cast<const uint16_t *>(product.b_data) +
                       bsk_view_matrix(&b, tile.batch, tile.head) + chunk * CHUNK;
-  if (chunk * CHUNK >= HALF_DEPTH && k <= HALF_DEPTH) return;
-  for (int col = threadIdx.x / (LINE_BYTES / 16); col < COLS; col += THREADS / (LINE_BYTES / 16)) {
-    const uint32_t target = shared_address(chunk_of_b(col, chunk));
-    const uint16_t *source = first + (tile.col + col) * b.row_stride;
-    const bool is_last = bytes % 16 && tile.col + col == b.rows - 1;
-    copy_async(target, source, tile.col + col < b.rows && !is_last ? bytes : 0);
-    if (is_last) copy_last_bytes(target, source, bytes);
-  }
+  if (chunk * CHUNK < HALF_DEPTH || k > HALF_DEPTH)
+    for (int col = threadIdx.x / (LINE_BYTES / 16); col < COLS; col += THREADS / (LINE_BYTES / 16))
+      copy_async(shared_address(chunk_of_b(col, chunk)), first + (tile.col + col) * b.row_stride,
+                 tile.col + col < b.rows ? bytes : 0);
   copy_commit();
 }
 

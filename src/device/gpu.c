@@ -100,7 +100,9 @@ void bsk_gpu_close(bsk_gpu *gpu) {
 bsk_status bsk_gpu_alloc(const bsk_gpu *gpu, size_t bytes, void **memory) {
   char what[64];
   snprintf(what, sizeof what, "allocating %zu bytes on the GPU", bytes);
-  return ON_GPU(gpu, what, cudaMalloc(memory, bytes));
+  // memcheck counts a cp.async of a matrix's last few bytes as a whole chunk.
+  const size_t padding = bytes > PTRDIFF_MAX ? 0 : -bytes % BSK_CHUNK_BYTES;
+  return ON_GPU(gpu, what, cudaMalloc(memory, bytes + padding));
 }
 
 void bsk_gpu_free(const bsk_gpu *gpu, void *memory) {

@@ -145,7 +145,7 @@ static const char *tile_drawback(const bsk_variant *variant, const void *describ
   const bsk_matmul_problem *problem = described;
   const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
-  if (tile.rows > 2 * tile.cols && problem->n > 2 * tile.cols) return "it is for few columns";
+  if (tile.rows > tile.cols && problem->n > tile.rows / 2) return "it is for few columns";
   if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
     return "some multiprocessors would have no tile";
   return NULL;
@@ -202,6 +202,7 @@ static const bsk_variant *const variants[] = {
     SM80("sm80-64x256", bsk_matmul_sm80_64x256, 64, 256, 1),
     SM80("sm80-64x64", bsk_matmul_sm80_64x64, 64, 64, 2),
     SM80("sm80-32x128", bsk_matmul_sm80_32x128, 32, 128, 2),
+    SM80("sm80-32x16", bsk_matmul_sm80_32x16, 32, 16, 4),
     SM80("sm80-32x32", bsk_matmul_sm80_32x32, 32, 32, 4),
     SM80("sm80-16x128", bsk_matmul_sm80_16x128, 16, 128, 4),
     SM80("sm80-16x16", bsk_matmul_sm80_16x16, 16, 16, 8),

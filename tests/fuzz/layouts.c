@@ -26,7 +26,7 @@ static int64_t next_number(input *in) {
 // Allocated to the byte, so that ASan sees any step past it.
 static void *next_array(input *in, bsk_type type, int64_t count) {
   const size_t size = type == BSK_I64 ? 8 : 4;
-  char *array = malloc(count * size);
+  char *array = malloc(count ? count * size : 1);
   for (int64_t i = 0; i < count; i++) memcpy(array + i * size, &(int64_t){next_number(in)}, size);
   return array;
 }
@@ -43,13 +43,14 @@ static bool accepted(bsk_status status, const bsk_layout *layout) {
 
 static bsk_layout *import_mask(input *in, bsk_block_grid grid, double blocks) {
   if (blocks > MAX_BLOCK_ROWS) return NULL;
-  uint8_t *mask = malloc((size_t)blocks), *exported = malloc((size_t)blocks);
-  for (int i = 0; i < (int)blocks; i++) mask[i] = next_byte(in);
+  const size_t count = (size_t)blocks;
+  uint8_t *mask = calloc(count ? count : 1, 1), *exported = calloc(count ? count : 1, 1);
+  for (size_t i = 0; i < count; i++) mask[i] = next_byte(in);
   bsk_layout *layout = NULL;
   const bsk_status status = bsk_layout_from_mask(grid, mask, &layout);
   if (accepted(status, layout)) {
     EXPECT(bsk_layout_to_mask(layout, exported) == BSK_OK);
-    for (int i = 0; i < (int)blocks; i++) EXPECT(exported[i] == (mask[i] != 0));
+    for (size_t i = 0; i < count; i++) EXPECT(exported[i] == (mask[i] != 0));
   }
   free(mask), free(exported);
   return layout;
@@ -83,7 +84,7 @@ static bsk_layout *import_list(input *in, bsk_block_grid grid, bool elements, bs
   const int64_t count = next_byte(in) % MAX_ITEMS;
   void *patterns = next_byte(in) % 2 ? next_array(in, type, count) : NULL;
   void *rows = next_array(in, type, count), *cols = next_array(in, type, count);
-  int64_t *places = calloc(count, sizeof *places);
+  int64_t *places = calloc(count ? count : 1, sizeof *places);
   bsk_layout *layout = NULL;
   const bsk_status status = (elements ? bsk_layout_from_elements : bsk_layout_from_blocks)(
       grid,
