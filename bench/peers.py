@@ -131,8 +131,8 @@ def main() -> int:
                 if not options.no_python and not options.load:
                     time_peers(result, Path(folder))
                 reached &= report(result, targets.get(result["case"], {}), results)
-        if options.save:
-            options.save.write_text("".join(json.dumps(result) + "\n" for result in results))
+                if options.save:  # After each case, since peers take minutes and may crash.
+                    options.save.write_text("".join(json.dumps(each) + "\n" for each in results))
         if options.chart and results:
             draw_chart(results, targets, options.chart)
     except (OSError, ImportError, ValueError) as error:

@@ -2,9 +2,9 @@
 // output then takes longer than multiplying, so the kernel computes stored blocks alone and keeps
 // many warps' stores in flight.
 //
-// A thread block takes a piece: a band of rows within 512 columns, whose part of B it
-// copies to shared memory once. After that barrier the warps are independent. Each claims a strip
-// of rows, takes it from global memory into registers, and makes its stored squares one by one.
+// A thread block takes a piece: a band of rows within 512 columns, whose part of B it copies to
+// shared memory once. After that barrier the warps are independent. Each claims a strip of rows,
+// takes it from global memory into registers, and makes its stored squares one by one.
 //
 // A lane holds eight adjacent k where mma.sync expects others. Both inputs agree, so the sums do.
 #include "common/ampere.cuh"
