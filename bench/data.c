@@ -50,32 +50,11 @@ static bool tiled_matrix(bench *on, const void *period, size_t period_bytes, ben
   return true;
 }
 
-static void clear_block_padding(char *block, int64_t side, size_t size, int64_t rows,
-                                int64_t cols) {
-  for (int64_t row = 0; row < side; row++) {
-    const int64_t kept = row >= rows ? 0 : cols < side ? cols : side;
-    memset(block + (row * side + kept) * size, 0, (side - kept) * size);
-  }
-}
-
 static bool clear_padding(bench *on, const bench_matrix *matrix) {
-  bsk_operand stored = matrix->operand;
-  stored.orientation = BSK_AS_STORED;
-  const int64_t side = bsk_layout_grid(stored.layout).block;
-  if (!side || (stored.rows % side == 0 && stored.cols % side == 0)) return true;
-
-  const size_t bytes = bsk_operand_bytes(stored), size = bsk_type_size(stored.type);
-  char *image = bench_host_array(on, bytes, 1);
-  BENCH_TRY(bsk_copy(on->context, image, matrix->data, bytes, NULL));
-  const int64_t last_col = (stored.cols - 1) / side * side;
-  for (int64_t which = 0; which < stored.batch * stored.heads; which++)
-    for (int64_t row = 0; row < stored.rows; row += side)
-      for (int64_t col = row + side > stored.rows ? 0 : last_col; col < stored.cols; col += side) {
-        const int64_t at = element_offset(&stored, which, row, col);
-        if (at >= 0)
-          clear_block_padding(image + at * size, side, size, stored.rows - row, stored.cols - col);
-      }
-  BENCH_TRY(bsk_copy(on->context, matrix->data, image, bytes, NULL));
+  bsk_plan *plan;
+  BENCH_TRY(bsk_clear_padding_plan(on->context, matrix->operand, &plan));
+  bench_own_plan(on, plan);
+  BENCH_TRY(bsk_clear_padding(plan, matrix->data, NULL));
   return true;
 }
 

@@ -137,6 +137,6 @@ enum {
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_matmul_generic_kernel, bsk_matmul_sm80_sampled;
 extern const bsk_kernel bsk_matmul_sm80_128x128, bsk_matmul_sm80_64x256, bsk_matmul_sm80_64x64,
-    bsk_matmul_sm80_32x128, bsk_matmul_sm80_32x32, bsk_matmul_sm80_32x16, bsk_matmul_sm80_16x128,
-    bsk_matmul_sm80_16x16;
+    bsk_matmul_sm80_32x128, bsk_matmul_sm80_32x32, bsk_matmul_sm80_32x16,
+    bsk_matmul_sm80_32x16_deep, bsk_matmul_sm80_16x128, bsk_matmul_sm80_16x16;
 BSK_END_DECLS

@@ -338,6 +338,7 @@ const bsk_kernel bsk_matmul_sm80_64x64 = SM80_KERNEL(64, 64, 2, 2, 128, 3, 4);
 const bsk_kernel bsk_matmul_sm80_32x128 = SM80_KERNEL(32, 128, 1, 4, 64, 4, 4);
 const bsk_kernel bsk_matmul_sm80_32x32 = SM80_KERNEL(32, 32, 2, 1, 64, 8, 7);
 const bsk_kernel bsk_matmul_sm80_32x16 = SM80_KERNEL(32, 16, 2, 1, 64, 8, 8);
+const bsk_kernel bsk_matmul_sm80_32x16_deep = SM80_KERNEL(32, 16, 2, 1, 256, 4, 4);
 const bsk_kernel bsk_matmul_sm80_16x128 = SM80_KERNEL(16, 128, 1, 2, 32, 6, 8);
 const bsk_kernel bsk_matmul_sm80_16x16 = SM80_KERNEL(16, 16, 1, 1, 32, 8, 20);
 const bsk_kernel bsk_matmul_sm80_s24_128x128 = SM80_KERNEL(128, 128, 2, 4, 128, 3, 1, true);

@@ -151,6 +151,14 @@ static const char *tile_drawback(const bsk_variant *variant, const void *describ
   return NULL;
 }
 
+static const char *deep_drawback(const bsk_variant *variant, const void *described,
+                                 const bsk_device_facts *facts) {
+  const bsk_matmul_problem *problem = described;
+  if (problem->block * bsk_type_size(problem->a.type) < 128)
+    return "it is for blocks whose rows have 128 bytes or more";
+  return tile_drawback(variant, problem, facts);
+}
+
 // ---- The table ----
 
 static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
@@ -197,6 +205,8 @@ static const bsk_variant *const variants[] = {
     PANEL("sm90-panel16", bsk_matmul_sm90_panel16, 16),
     SM90("sm90-128x128", bsk_matmul_sm90_128x128, 128, 128, 1),
     SM90("sm90-64x64", bsk_matmul_sm90_64x64, 64, 64, 2),
+    ROW({"sm80-32x16-deep", BSK_PATH_SM80, tile_refusal, deep_drawback},
+        BSK_PORTABLE_KERNEL(bsk_matmul_sm80_32x16_deep), {32, 16, 4}, bsk_list_tiles, 0, false),
     SM90("sm90-64x16", bsk_matmul_sm90_64x16, 64, 16, 2),
     SM80("sm80-128x128", bsk_matmul_sm80_128x128, 128, 128, 1),
     SM80("sm80-64x256", bsk_matmul_sm80_64x256, 64, 256, 1),

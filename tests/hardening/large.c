@@ -1,13 +1,20 @@
-// Every operation on more than 2^31 elements. That takes up to 60 GB on a GPU. The CPU path would
-// take hours, so it gets short batches.
+// Every operation on more than 2^31 elements. The CPU path would take hours, so it gets short
+// batches.
 #include "hardening/stage.h"
 #include "support/tensor.h"
 
 // Of 2^15 elements each.
 static int64_t matrices_for(const target *on) { return on_gpu(on) ? 65538 : 2 * PERIOD; }
 
+static void skip_on_a_small_gpu(const target *on) {
+  void *memory = NULL;
+  if (on_gpu(on) && bsk_alloc(on->context, UINT64_C(64) << 30, &memory) != BSK_OK) skip();
+  bsk_free(on->context, memory);
+}
+
 static void long_batches_repeat_short_ones(void **state) {
   const target *on = *state;
+  skip_on_a_small_gpu(on);
   scale large_scale = usual_scale;
   large_scale.batch = matrices_for(on);
   for (int index = 0; index < call_count(); index++) {

@@ -41,10 +41,11 @@ static void choice_follows_shape_and_device(void **state) {
     bsk_type type;
     const char *variant;
   } cases[] = {
-      {&h100, 256, 4096, BSK_BF16, "sm90-direct"}, {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
-      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},  {&h100, 128, 16, BSK_BF16, "sm90-64x16"},
-      {&a100, 128, 16, BSK_BF16, "sm80-32x16"},    {&a100, 128, 4096, BSK_BF16, "sm80-128x128"},
-      {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},  {&h100, 64, 4096, BSK_F32, "generic"},
+      {&h100, 256, 4096, BSK_BF16, "sm90-direct"},   {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
+      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},    {&h100, 128, 32, BSK_BF16, "sm90-64x16"},
+      {&h100, 128, 16, BSK_BF16, "sm80-32x16-deep"}, {&a100, 32, 16, BSK_BF16, "sm80-32x16"},
+      {&a100, 128, 4096, BSK_BF16, "sm80-128x128"},  {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},
+      {&h100, 64, 4096, BSK_F32, "generic"},
   };
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     bsk_layout *layout;
