@@ -29,7 +29,7 @@ def draw(gains: list[Gain], device: str, path: Path) -> None:
     ratios = [gain.ratio for gain in gains]
     axes.set_xscale("log")
     axes.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5", "1", "2", "4", "8", "16"])
-    axes.set_xlim(0.9 * min(1, *ratios), 2 * max(1, *ratios))
+    axes.set_xlim(0.9 * min(1, *ratios), 2.5 * max(1, *ratios))
     axes.set_ylim(len(gains), -1)
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)

@@ -65,10 +65,10 @@ def yardstick(result: Result, target: Target, results: list[Result]) -> tuple[st
     if kind != "peer":
         return next(((kind, other["ms"]) for other in results if other["case"] == kind), None)
     times: dict[str, float] = dict(result["peers"])
-    # The listed time stays in the running, so that a missing or untuned peer flatters nobody.
+    # The recorded time stays in the running, so that a missing or untuned peer flatters nobody.
     if target.get("peer_ms", "-") != "-":
-        listed = float(target["peer_ms"]) * card_slowness(results)
-        times[f"{target['fastest_peer']} (listed)"] = listed
+        recorded = float(target["peer_ms"]) * card_slowness(results)
+        times[f"{target['fastest_peer']} (recorded)"] = recorded
     return min(times.items(), key=lambda item: item[1], default=None)
 
 
