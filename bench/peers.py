@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import csv
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,9 @@ from typing import Any
 Result = dict[str, Any]
 Target = dict[str, str]
 
-# cuBLAS, called from C, on the card on which a targets file's times were taken.
+# cuBLAS, called from C, and a copy, on the card on which a targets file's times were taken.
 REFERENCE_DENSE_TFLOPS = 797.0
+REFERENCE_COPY_GBPS = 2993.0
 
 
 def parse_results(lines: str) -> list[Result]:
@@ -49,12 +51,19 @@ def time_peers(result: Result, pattern_dir: Path) -> None:
                 print(f"{case.name}: {name} did not run ({cause})", file=sys.stderr)
 
 
-def card_slowness(results: list[Result]) -> float:
-    """Dense cuBLAS's time on this card over the reference card's, from the 8192-cubed cases."""
-    cubes = [r for r in results if r["dense_ms"] and r["rows"] == r["cols"] == r["n"] == 8192]
-    times = sorted(r["dense_ms"] for r in cubes if r["type"] == "bf16" and r["batch"] == 1)
-    reference_ms = 2 * 8192**3 / REFERENCE_DENSE_TFLOPS / 1e9
-    return float(times[len(times) // 2]) / reference_ms if times else 1.0
+def card_slowness(result: Result, results: list[Result]) -> float:
+    """This card's time over the reference card's, for the kind of work that bounds a case."""
+    if (result["copy_ms"] or 0) > result["ms"] / 2:
+        # Shorter copies do not reach the memory's full rate.
+        copies = [r for r in results if r["gbps"] * r["ms"] >= 1000]
+        ratios = [REFERENCE_COPY_GBPS * r["copy_ms"] / (r["gbps"] * r["ms"]) for r in copies]
+    else:
+        cubes = [r for r in results if r["dense_ms"] and r["rows"] == r["cols"] == r["n"] == 8192]
+        reference_ms = 2 * 8192**3 / REFERENCE_DENSE_TFLOPS / 1e9
+        ratios = [
+            r["dense_ms"] / reference_ms for r in cubes if r["type"] == "bf16" and r["batch"] == 1
+        ]
+    return float(statistics.median(ratios or [1]))
 
 
 def yardstick(result: Result, target: Target, results: list[Result]) -> tuple[str, float] | None:
@@ -67,7 +76,7 @@ def yardstick(result: Result, target: Target, results: list[Result]) -> tuple[st
     times: dict[str, float] = dict(result["peers"])
     # The recorded time stays in the running, so that a missing or untuned peer flatters nobody.
     if target.get("peer_ms", "-") != "-":
-        recorded = float(target["peer_ms"]) * card_slowness(results)
+        recorded = float(target["peer_ms"]) * card_slowness(result, results)
         times[f"{target['fastest_peer']} (recorded)"] = recorded
     return min(times.items(), key=lambda item: item[1], default=None)
 
