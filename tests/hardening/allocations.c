@@ -47,7 +47,8 @@ static void run_without_allocating(stage *set, bsk_context *plain_context) {
   stage plain = stage_new(plain_context, set->it);
   bsk_plan *plan;
   for (int next = 0; plan_next_variant(set->context, &set->it, &next, &plan);) {
-    assert_true(stage_fit(set, plan) && stage_fit(&plain, plan));
+    stage_fit(set, plan);
+    stage_fit(&plain, plan);
     stage_run(&plain, plan);
     ledger_open(NONE_FAILS);
     const bsk_status status = set->it.run(plan, &set->it.args, NULL);

@@ -1,5 +1,7 @@
 #include "hardening/catalogue.h"
 
+#include "support/tensor.h"
+
 #define ADAPT(operation, planner)                                                                  \
   static bsk_status plan_##operation(bsk_context *context, const void *params, bsk_plan **plan) {  \
     return (planner)(context, params, plan);                                                       \
@@ -94,10 +96,6 @@ static bsk_operand sparse(call *it, int32_t block, bsk_type type) {
 
 static bsk_operand mirrored(call *it, int32_t block, bsk_type type) {
   return bsk_transposed(on_layout(it, 1, bsk_grid(it->size.cols, it->size.rows, block), type));
-}
-
-static bsk_operand compressed(bsk_operand operand) {
-  return bsk_compressed(operand, BSK_FORMAT_2_4_V1);
 }
 
 // ---- Matmul ----

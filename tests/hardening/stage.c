@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/tensor.h"
-
 static bytes download(bsk_context *context, const void *from, size_t count) {
   const bytes copy = {zeroed(count, 1), count};
   assert_ok(bsk_copy(context, copy.data, from, count, NULL));
@@ -54,17 +52,16 @@ void stage_free(stage *set) {
   bsk_free(set->context, set->workspace.data);
 }
 
-bool stage_fit(stage *set, const bsk_plan *plan) {
+void stage_fit(stage *set, const bsk_plan *plan) {
   const size_t count = bsk_plan_workspace_bytes(plan);
   void *data = NULL;
   bsk_free(set->context, set->workspace.data);
-  const bool fits = bsk_alloc(set->context, count, &data) == BSK_OK;
-  set->workspace = (bytes){data, fits ? count : 0};
+  assert_ok(bsk_alloc(set->context, count, &data));
+  set->workspace = (bytes){data, count};
   if (set->it.workspace) {
     FIELD(void *, &set->it, set->it.workspace) = data;
     FIELD(size_t, &set->it, set->it.workspace_bytes) = set->workspace.count;
   }
-  return fits;
 }
 
 void stage_reset(const stage *set, uint8_t value) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "hardening/catalogue.h"
+#include "support/tensor.h"
 
 typedef struct bytes {
   uint8_t *data;
@@ -18,14 +19,14 @@ typedef struct stage {
   bytes workspace;
 } stage;
 
-enum { PERIOD = 3, POISON = 0xff };
+enum { PERIOD = 3 };
 
 // Fills the inputs, and leaves the outputs as they were allocated. It borrows the call's layouts.
 stage stage_new(bsk_context *context, call it);
 void stage_free(stage *set);
 
-// Replaces the workspace by a fresh one. False if the device has no room.
-bool stage_fit(stage *set, const bsk_plan *plan);
+// Replaces the workspace by a fresh one.
+void stage_fit(stage *set, const bsk_plan *plan);
 
 // Restores the inputs that a run changes, and sets every byte of the outputs and the workspace.
 void stage_reset(const stage *set, uint8_t value);

@@ -31,11 +31,11 @@ static void share(bsk_context *context, call it) {
   bsk_plan *plan;
   assert_ok(it.plan(context, &it.params, &plan));
   stage alone = stage_new(context, it);
-  assert_true(stage_fit(&alone, plan));
+  stage_fit(&alone, plan);
   stage_run(&alone, plan);
   for (worker *each = workers; each < workers + THREADS; each++) {
     *each = (worker){.plan = plan, .set = stage_new(context, it)};
-    assert_true(stage_fit(&each->set, plan));
+    stage_fit(&each->set, plan);
     stage_reset(&each->set, POISON);
   }
   for (worker *each = workers; each < workers + THREADS; each++)

@@ -5,7 +5,7 @@
 
 #include "support/bricks.h"
 
-enum { GUARD_BYTES = 1024, POISON = 0xff };
+enum { GUARD_BYTES = 1024 };
 
 static size_t guard_bytes(void) {
   const char *wanted = getenv("BSK_TEST_GUARDS");

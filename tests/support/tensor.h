@@ -4,7 +4,9 @@
 #include "support/harness.h"
 #include "support/numbers.h"
 
-// Device memory between guard bytes. All of it starts as 0xff, which is NaN in every float type.
+enum { POISON = 0xff }; // NaN in every float type
+
+// Device memory between guard bytes. All of it starts as POISON.
 // BSK_TEST_GUARDS=0 leaves the guards out, so that a sanitizer sees reads past the end too.
 typedef struct buffer {
   bsk_context *context;
@@ -21,6 +23,10 @@ void buffer_free(buffer *memory);
 // Fills device memory with copies of a pattern, doubling them on the device.
 void repeat_bytes(bsk_context *context, void *memory, size_t bytes, const void *pattern,
                   size_t pattern_bytes);
+
+static inline bsk_operand compressed(bsk_operand operand) {
+  return bsk_compressed(operand, BSK_FORMAT_2_4_V1);
+}
 
 typedef struct tensor {
   bsk_operand operand;

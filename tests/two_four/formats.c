@@ -7,10 +7,6 @@
 
 static const bsk_type types[] = {BSK_F16, BSK_BF16, BSK_F32, BSK_F8_E4M3, BSK_F8_E5M2, BSK_I8};
 
-static bsk_operand compressed(bsk_operand operand) {
-  return bsk_compressed(operand, BSK_FORMAT_2_4_V1);
-}
-
 static void prune(const tensor *in, tensor *out, bsk_pruning pruning) {
   bsk_plan *plan;
   assert_ok(bsk_prune_plan(in->memory.context,

@@ -5,10 +5,6 @@
 #include "support/devices.h"
 #include "support/tensor.h"
 
-static bsk_operand compressed(bsk_operand operand) {
-  return bsk_compressed(operand, BSK_FORMAT_2_4_V1);
-}
-
 static bsk_status try_compress(void **state, bsk_operand in, bsk_operand out) {
   bsk_plan *plan = NULL;
   const bsk_status status =
