@@ -89,6 +89,20 @@ static void bad_bsr_is_refused_with_its_position(void **state) {
   }
 }
 
+static void untyped_i64_arrays_get_a_hint(void **state) {
+  (void)state;
+  const int64_t offsets[] = {0, 2, 3}, columns[] = {0, 1, 1};
+  bsk_layout *layout;
+  assert_refused(bsk_layout_from_bsr(
+                     bsk_grid(32, 32, 16),
+                     BSK_BSR(.row_offsets = offsets, .columns = columns, .blocks = 3), &layout),
+                 BSK_ERROR_INVALID, "set index_type to BSK_I64");
+  assert_refused(bsk_layout_from_blocks(
+                     bsk_grid(48, 48, 16),
+                     BSK_COORDINATES(.count = 3, .rows = offsets, .cols = columns), NULL, &layout),
+                 BSK_ERROR_INVALID, "set index_type to BSK_I64");
+}
+
 static void block_coordinates_give_their_permutation(void **state) {
   (void)state;
   const int64_t patterns[] = {2, 1, 1, 1}, rows[] = {1, 2, 1, 1}, cols[] = {1, 1, 2, 1};
@@ -206,6 +220,7 @@ int main(void) {
       cmocka_unit_test(every_small_layout_survives_bsr),
       cmocka_unit_test(bsr_export_is_literal),
       cmocka_unit_test(bad_bsr_is_refused_with_its_position),
+      cmocka_unit_test(untyped_i64_arrays_get_a_hint),
       cmocka_unit_test(block_coordinates_give_their_permutation),
       cmocka_unit_test(element_coordinates_give_their_offsets),
       cmocka_unit_test(bad_coordinates_are_refused_and_write_nothing),

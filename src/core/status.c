@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static _Thread_local char message[512];
+static _Thread_local char message[BSK_MESSAGE_BYTES];
 
 void bsk_set_error(const char *format, ...) {
   va_list arguments;

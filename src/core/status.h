@@ -4,6 +4,8 @@
 #include <bsk/base.h>
 #include <inttypes.h>
 
+enum { BSK_MESSAGE_BYTES = 512 };
+
 // Sets this thread's error message.
 void bsk_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -70,6 +70,52 @@ static bsk_entry_range matching_row(const bsk_layout *layout, const bsk_layout *
                         block_row);
 }
 
+// A union, intersection or product in the making.
+typedef struct combination {
+  const bsk_layout *a, *b;
+  // Counts the blocks of a stacked row of the result, and notes them unless `found` is NULL.
+  int32_t (*find_row)(struct combination *of, int32_t row, bsk_list *found);
+  int quorum;        // of the two layouts that must store a block; not for a product
+  uint32_t *seen_in; // a product's: for each block column, the last visit that reached it
+  uint32_t visit;
+  bsk_layout_builder builder;
+} combination;
+
+// Counting first takes no memory for the result, so one that is too large is refused cheaply.
+static bsk_status build_combination(combination *of, int64_t least_blocks, bsk_layout **result) {
+  bsk_layout_builder *builder = &of->builder;
+  int64_t blocks = least_blocks < INT32_MAX ? 0 : least_blocks;
+  for (int32_t row = 0; bsk_builder_needs_row(builder, row) && blocks < INT32_MAX; row++)
+    blocks += of->find_row(of, row, NULL);
+  if (blocks >= INT32_MAX) builder->columns.status = bsk_check_block_count(blocks);
+
+  bsk_list found = BSK_LIST(int64_t);
+  for (int32_t row = 0; bsk_builder_needs_row(builder, row); row++) {
+    of->find_row(of, row, &found);
+    bsk_builder_add_noted(builder, &found);
+  }
+  free(found.items);
+  return bsk_builder_finish(builder, result);
+}
+
+static int32_t find_merged_row(combination *of, int32_t row, bsk_list *found) {
+  const bsk_layout *a = of->a, *b = of->b;
+  bsk_entry_range left = matching_row(a, of->builder.layout, row, row % a->block_rows);
+  bsk_entry_range right = matching_row(b, of->builder.layout, row, row % a->block_rows);
+  int32_t count = 0;
+  while (left.first < left.end || right.first < right.end) {
+    const int32_t next_left = left.first < left.end ? a->columns[left.first] : INT32_MAX;
+    const int32_t next_right = right.first < right.end ? b->columns[right.first] : INT32_MAX;
+    const bool in_left = next_left <= next_right, in_right = next_right <= next_left;
+    left.first += in_left;
+    right.first += in_right;
+    if (in_left + in_right < of->quorum) continue;
+    if (found) bsk_note_block(found, row, in_left ? next_left : next_right);
+    count++;
+  }
+  return count;
+}
+
 // Keeps the blocks that at least `quorum` of the two layouts store.
 static bsk_status combine(const bsk_layout *a, const bsk_layout *b, int quorum,
                           bsk_layout **result) {
@@ -80,25 +126,11 @@ static bsk_status combine(const bsk_layout *a, const bsk_layout *b, int quorum,
     return refuse_shapes(a, b, "they must be the same");
   bsk_block_grid grid;
   BSK_TRY(result_grid(a, b, &grid));
-  if (quorum == 1)
-    BSK_TRY(bsk_check_block_count(bsk_max(bsk_blocks_over(a, grid.batch * grid.heads),
-                                          bsk_blocks_over(b, grid.batch * grid.heads))));
-  bsk_layout_builder builder;
-  BSK_TRY(bsk_builder_start(&builder, grid));
-  for (int32_t row = 0; bsk_builder_needs_row(&builder, row); row++) {
-    bsk_entry_range left = matching_row(a, builder.layout, row, row % a->block_rows);
-    bsk_entry_range right = matching_row(b, builder.layout, row, row % a->block_rows);
-    while (left.first < left.end || right.first < right.end) {
-      const int32_t next_left = left.first < left.end ? a->columns[left.first] : INT32_MAX;
-      const int32_t next_right = right.first < right.end ? b->columns[right.first] : INT32_MAX;
-      const bool in_left = next_left <= next_right, in_right = next_right <= next_left;
-      if (in_left + in_right >= quorum)
-        bsk_builder_add(&builder, row, in_left ? next_left : next_right);
-      left.first += in_left;
-      right.first += in_right;
-    }
-  }
-  return bsk_builder_finish(&builder, result);
+  const int64_t patterns = grid.batch * grid.heads;
+  const int64_t larger = bsk_max(bsk_blocks_over(a, patterns), bsk_blocks_over(b, patterns));
+  combination merge = {.a = a, .b = b, .find_row = find_merged_row, .quorum = quorum};
+  BSK_TRY(bsk_builder_start(&merge.builder, grid));
+  return build_combination(&merge, quorum == 1 ? larger : 0, result);
 }
 
 bsk_status bsk_layout_union(const bsk_layout *a, const bsk_layout *b, bsk_layout **result) {
@@ -125,22 +157,21 @@ static int64_t least_product_blocks(const bsk_layout *a, const bsk_layout *b,
   return blocks;
 }
 
-// `seen_by` holds for each block column one more than the last stacked row that reached it.
-static void add_product_rows(const bsk_layout *a, const bsk_layout *b, int32_t *seen_by,
-                             bsk_layout_builder *builder) {
-  bsk_list reached = BSK_LIST(int64_t);
-  for (int32_t row = 0; bsk_builder_needs_row(builder, row); row++) {
-    const bsk_entry_range left = matching_row(a, builder->layout, row, row % a->block_rows);
-    for (int32_t i = left.first; i < left.end && reached.count < b->block_cols; i++) {
-      const bsk_entry_range right = matching_row(b, builder->layout, row, a->columns[i]);
-      for (int32_t j = right.first; j < right.end; j++) {
-        if (seen_by[b->columns[j]] != row + 1) bsk_note_block(&reached, row, b->columns[j]);
-        seen_by[b->columns[j]] = row + 1;
-      }
+static int32_t find_product_row(combination *of, int32_t row, bsk_list *found) {
+  const bsk_layout *a = of->a, *b = of->b;
+  const bsk_entry_range left = matching_row(a, of->builder.layout, row, row % a->block_rows);
+  const uint32_t visit = ++of->visit;
+  int32_t count = 0;
+  for (int32_t i = left.first; i < left.end && count < b->block_cols; i++) {
+    const bsk_entry_range right = matching_row(b, of->builder.layout, row, a->columns[i]);
+    for (int32_t j = right.first; j < right.end; j++) {
+      if (of->seen_in[b->columns[j]] == visit) continue;
+      of->seen_in[b->columns[j]] = visit;
+      if (found) bsk_note_block(found, row, b->columns[j]);
+      count++;
     }
-    bsk_builder_add_noted(builder, &reached);
   }
-  free(reached.items);
+  return count;
 }
 
 bsk_status bsk_layout_product(const bsk_layout *a, const bsk_layout *b, bsk_layout **result) {
@@ -150,13 +181,12 @@ bsk_status bsk_layout_product(const bsk_layout *a, const bsk_layout *b, bsk_layo
   if (a->grid.cols != b->grid.rows) return refuse_shapes(a, b, "they must be m x k and k x n");
   bsk_block_grid grid;
   BSK_TRY(result_grid(a, b, &grid));
-  bsk_layout_builder builder;
-  BSK_TRY(bsk_builder_start(&builder, grid));
-  int32_t *seen_by = BSK_NEW(int32_t, b->block_cols);
-  builder.columns.status = seen_by
-                               ? bsk_check_block_count(least_product_blocks(a, b, builder.layout))
-                               : BSK_ERROR_OUT_OF_MEMORY;
-  if (seen_by) add_product_rows(a, b, seen_by, &builder);
-  free(seen_by);
-  return bsk_builder_finish(&builder, result);
+  combination product = {.a = a, .b = b, .find_row = find_product_row};
+  BSK_TRY(bsk_builder_start(&product.builder, grid));
+  product.seen_in = BSK_NEW(uint32_t, b->block_cols);
+  if (!product.seen_in) product.builder.columns.status = BSK_ERROR_OUT_OF_MEMORY;
+  const bsk_status status =
+      build_combination(&product, least_product_blocks(a, b, product.builder.layout), result);
+  free(product.seen_in);
+  return status;
 }

@@ -105,7 +105,7 @@ static bsk_status from_list(bsk_block_grid grid, const bsk_coordinates *coordina
   if (places && status == BSK_OK && positions)
     report_positions(places, list.count, listed == BLOCKS ? 1 : grid.block * grid.block, positions);
   free(places);
-  return status;
+  return bsk_suggest_index_type(status, list.index_type);
 }
 
 bsk_status bsk_layout_from_blocks(bsk_block_grid grid, const bsk_coordinates *blocks,

@@ -80,5 +80,5 @@ bsk_status bsk_layout_from_bsr(bsk_block_grid grid, const bsk_bsr *bsr, bsk_layo
     status = add_row(&builder, &arrays, row);
   if (status == BSK_OK) return bsk_builder_finish(&builder, layout);
   bsk_builder_abandon(&builder);
-  return status;
+  return bsk_suggest_index_type(status, arrays.index_type);
 }

@@ -1,6 +1,8 @@
 // Grids, and a layout's lifetime, queries and export.
 #include "layout/layout.h"
 
+#include <stdio.h>
+
 #include <string.h>
 
 #include "abi/view.h"
@@ -91,12 +93,20 @@ bsk_status bsk_check_indexing(bsk_type index_type, int32_t base) {
   return BSK_OK;
 }
 
+bsk_status bsk_suggest_index_type(bsk_status status, bsk_type index_type) {
+  if (status != BSK_ERROR_INVALID || index_type != BSK_NO_TYPE) return status;
+  char cause[BSK_MESSAGE_BYTES];
+  snprintf(cause, sizeof cause, "%s", bsk_error_message());
+  return BSK_INVALID("%s. The arrays were read as i32; if they are i64, set index_type to BSK_I64",
+                     cause);
+}
+
 bsk_status bsk_layout_to_bsr(const bsk_layout *layout, bsk_type index_type, int32_t base,
                              void *row_offsets, void *columns) {
   BSK_REQUIRE(layout);
   BSK_TRY(bsk_check_indexing(index_type, base));
   const bsk_type type = index_type ? index_type : BSK_I32;
-  const size_t size = bsk_type_size(type), offsets = bsk_stacked_rows(layout) + 1;
+  const size_t size = bsk_index_size(type), offsets = bsk_stacked_rows(layout) + 1;
   BSK_TRY(bsk_check_array("row_offsets", row_offsets, offsets, size));
   BSK_TRY(bsk_check_array("columns", columns, layout->blocks, size));
   BSK_TRY(bsk_check_ranges_apart("columns", columns, layout->blocks * size, "row_offsets",

@@ -32,6 +32,9 @@ bsk_status bsk_grid_check(bsk_block_grid grid);
 // Checks how the caller's index arrays are written. BSK_NO_TYPE stands for BSK_I32.
 bsk_status bsk_check_indexing(bsk_type index_type, int32_t base);
 
+// Adds a hint to the refusal of arrays whose type was left out. Returns `status`.
+bsk_status bsk_suggest_index_type(bsk_status status, bsk_type index_type);
+
 // Adds a reference, which bsk_layout_destroy gives up.
 bsk_layout *bsk_layout_retain(const bsk_layout *layout);
 

@@ -1,5 +1,6 @@
 // Bad input to the functions that have no plan, and problems past the limits.
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "hardening/builders.h"
@@ -217,6 +218,23 @@ static void layouts_past_the_limits_are_refused_at_once(void **state) {
   for (size_t i = 0; i < COUNT_OF(all); i++) bsk_layout_destroy(all[i]);
 }
 
+// Each row of the product adds up four short rows, so that no bound shows its size.
+static void product_past_the_limit_is_counted(void **state) {
+  if (on_gpu(*state)) skip();
+  const int64_t quarter = 1 << 13, ones[] = {1, 1, 1, 1},
+                widths[] = {quarter, quarter, quarter, quarter};
+  bsk_layout *tall = full(1, 1 << 17, 4, 16), *wide, *made = NULL;
+  assert_ok(bsk_layout_block_diagonal(bsk_grid(64, 64 * quarter, 16), 4, ones, widths, &wide));
+  struct rusage before, after;
+  getrusage(RUSAGE_SELF, &before);
+  assert_refused(bsk_layout_product(tall, wide, &made), BSK_ERROR_UNSUPPORTED,
+                 "2147483648 blocks or more");
+  getrusage(RUSAGE_SELF, &after);
+  assert_true(after.ru_maxrss - before.ru_maxrss < 64 << 10); // in KiB
+  bsk_layout_destroy(tall);
+  bsk_layout_destroy(wide);
+}
+
 static void tables_past_the_limits_are_refused_at_once(void **state) {
   (void)state;
   bsk_context *context;
@@ -255,6 +273,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(contexts_refuse_bad_parameters),
       cmocka_unit_test(queries_and_constructors_take_anything),
       cmocka_unit_test(layouts_past_the_limits_are_refused_at_once),
+      cmocka_unit_test(product_past_the_limit_is_counted),
       cmocka_unit_test(tables_past_the_limits_are_refused_at_once),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
