@@ -20,6 +20,7 @@ add_project_arguments(
   '-D_POSIX_C_SOURCE=200809L',
   '-DBSK_WITH_CUDA=@0@'.format(with_cuda.to_int()),
   '-DBSK_WITH_SM90=@0@'.format(with_sm90.to_int()),
+  '-DBSK_ARCHITECTURES=' + ','.join(get_option('architectures') + ['0']),
   '-Wshadow',
   '-Wmissing-prototypes',
   language: 'c',

@@ -11,22 +11,23 @@ bench_sources = files(
   'resources.c',
   'timing.c',
   'two_four.c',
-  with_cuda ? 'vendor.c' : 'no_vendor.c',
 )
 
+# A toolkit may come without these. The benchmark then runs on the CPU alone.
 vendor_libraries = []
-if with_cuda
-  vendor_libraries = [
-    cuda_runtime,
-    cc.find_library('cublas', dirs: cuda_library_dirs),
-    cc.find_library('cusparse', dirs: cuda_library_dirs),
-  ]
-endif
+with_vendor = with_cuda
+foreach name, header : with_cuda ? {'cublas': 'cublas_v2.h', 'cusparse': 'cusparse.h'} : {}
+  vendor_libraries += cc.find_library(name, dirs: cuda_library_dirs, required: false)
+  with_vendor = (
+    with_vendor and vendor_libraries[-1].found() and cc.has_header(header, dependencies: cuda_runtime)
+  )
+endforeach
+bench_sources += files(with_vendor ? 'vendor.c' : 'no_vendor.c')
 
 bsk_bench = executable(
   'bsk-bench',
   bench_sources,
-  dependencies: [bsk_dep, libm, vendor_libraries],
+  dependencies: [bsk_dep, libm, with_vendor ? [cuda_runtime, vendor_libraries] : []],
   install: true,
   install_rpath: '$ORIGIN' / import('fs').relative_to(
     get_option('prefix') / get_option('libdir'),

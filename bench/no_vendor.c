@@ -3,7 +3,9 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
 
-static bool no_cuda(void) { return bench_fail("this build has no CUDA"); }
+static bool no_cuda(void) {
+  return bench_fail("timing on a GPU needs a build with CUDA, cuBLAS and cuSPARSE");
+}
 
 bool gpu_timer_start(void) { return no_cuda(); }
 bool gpu_timer_stop(double *ms) { return no_cuda(); }

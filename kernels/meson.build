@@ -33,12 +33,27 @@ sm90_sources = files(
   'matmul/sm90_tile.cu',
 )
 
-# dependency('cuda') may find another toolkit than the one that nvcc belongs to.
+cuda_version = meson.get_compiler('cuda').version()
+if cuda_version.version_compare('< 12.8')
+  error('bsk needs CUDA 12.8 or later, but nvcc is @0@; -Dcuda=disabled builds the CPU path alone'.format(cuda_version))
+endif
 nvcc = find_program(meson.get_compiler('cuda').cmd_array()[-1])
+
+known_architectures = []
+foreach code : run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+  if code.substring(3).version_compare('>= 80')
+    known_architectures += code.substring(3)
+  endif
+endforeach
+
+# dependency('cuda') may find another toolkit than the one that nvcc belongs to.
 nvcc_path = run_command('realpath', nvcc.full_path(), check: true).stdout().strip()
 fs = import('fs')
 cuda_root = fs.parent(fs.parent(nvcc_path))
 cuda_target = cuda_root / 'targets' / host_machine.cpu_family() + '-linux'
+if not fs.is_dir(cuda_target)
+  cuda_target = cuda_root / 'targets' / 'sbsa-linux' # Arm servers
+endif
 cuda_library_dirs = [cuda_target / 'lib', cuda_root / 'lib64', cuda_root / 'lib']
 cuda_runtime = declare_dependency(
   compile_args: ['-isystem' + cuda_target / 'include', '-isystem' + cuda_root / 'include'],
@@ -63,6 +78,9 @@ endif
 
 portable_targets = ['-gencode=arch=compute_80,code=compute_80']
 foreach architecture : get_option('architectures')
+  if architecture not in known_architectures
+    error('architectures has "@0@", but this nvcc builds bsk for @1@'.format(architecture, ', '.join(known_architectures)))
+  endif
   portable_targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
 

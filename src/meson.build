@@ -94,4 +94,10 @@ if get_option('default_library') != 'static'
     },
     install_dir: get_option('libdir') / 'cmake/bsk',
   )
+  configure_file(
+    input: 'bsk-config-version.cmake.in',
+    output: 'bsk-config-version.cmake',
+    configuration: {'version': meson.project_version()},
+    install_dir: get_option('libdir') / 'cmake/bsk',
+  )
 endif

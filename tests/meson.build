@@ -30,6 +30,7 @@ programs = {
   'attention_refusals': ['attention/refusals.c', 'attention/job.c'],
   'attention_results': ['attention/results.c', 'attention/job.c', 'attention/oracle.c'],
   'attention_tables': ['attention/tables.c', 'attention/job.c'],
+  'build_warnings': ['build_warnings.c'],
   'context': ['context.c'],
   'elements': ['elements.c'],
   'layout': ['layout.c'],
@@ -48,6 +49,7 @@ programs = {
   'memory_softmax': ['memory/softmax.c', 'memory/variety.c'],
   'memory_survey': ['memory/survey.c', 'memory/variety.c'],
   'operand': ['operand.c'],
+  'releases': ['releases/releases.c'],
   'two_four': ['two_four/formats.c'],
   'two_four_planning': ['two_four/planning.c'],
   'two_four_products': ['two_four/products.c', 'matmul/trial.c'],
@@ -59,10 +61,14 @@ foreach name, program_sources : programs
     executable('test_' + name, program_sources, dependencies: support),
     suite: name.endswith('_large') ? 'large' : [],
     timeout: 900,
+    workdir: meson.current_source_dir(),
   )
 endforeach
 
 subdir('hardening')
+if with_cuda
+  subdir('device')
+endif
 if 'fuzzer-no-link' in get_option('b_sanitize').split(',')
   subdir('fuzz')
 endif

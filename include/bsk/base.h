@@ -41,7 +41,8 @@ typedef enum bsk_status {
   BSK_ERROR_CUDA = 5           /* a CUDA call failed */
 } bsk_status;
 
-/* A cudaStream_t. NULL is the default stream. The CPU backend ignores it. */
+/* A cudaStream_t. NULL is the legacy default stream, however your own code was compiled; pass
+ * cudaStreamPerThread for the other. The CPU backend ignores it. */
 typedef struct CUstream_st *bsk_stream;
 
 /* A few words for a status, such as "invalid input". */

@@ -45,7 +45,8 @@ typedef struct bsk_context_params {
 #define BSK_CONTEXT(...) BSK_PARAMS(bsk_context_params, __VA_ARGS__)
 
 /* `params` may be NULL. A CUDA context uses the device's primary context, so memory from
- * cudaMalloc and your own streams work as they are. No call changes your current device. */
+ * cudaMalloc and your own streams work as they are. No call changes your current device.
+ * A driver that is too old for this build is an error, not a reason to take the CPU. */
 BSK_API bsk_status bsk_context_create(const bsk_context_params *params, bsk_context **context);
 
 /* Gives up your reference; plans keep their own. NULL is ignored. */
@@ -64,7 +65,9 @@ BSK_API int bsk_context_compute_capability(const bsk_context *context);
  */
 BSK_API bsk_status bsk_alloc(bsk_context *context, size_t bytes, void **memory);
 
-/* Frees what bsk_alloc gave. NULL is ignored. */
+/* Frees what bsk_alloc gave. NULL is ignored. Like cudaFree, it waits for the work on all of the
+ * device's streams. To avoid that, give the context an allocator that does not wait, such as
+ * cudaMallocAsync or a framework's pool. */
 BSK_API void bsk_free(bsk_context *context, void *memory);
 
 /* Copies between host and device memory in any direction, after the work queued on `stream`, and

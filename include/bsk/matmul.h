@@ -2,7 +2,8 @@
  *
  * A is m x k, B is k x n and out is m x n, after transposition. Each may be dense or sparse. An
  * absent block of an input is never multiplied, and an absent block of the output is not written.
- * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run.
+ * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run, as
+ * long as its runs all pass the workspace or all leave it out.
  *
  * One input may be compressed 2:4, with its groups along k: A as stored, or B transposed. The
  * elements that it dropped are never multiplied, and it fixes its two extents as a layout does.
@@ -113,7 +114,8 @@ BSK_API bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args,
 BSK_API bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params *params,
                                     const char **variant);
 
-/* The names of all variants, from index 0 until NULL. Later releases may add and drop variants. */
+/* The names of all variants, from index 0 until NULL. Later releases may add and drop variants; a
+ * plan that forces a dropped one chooses for itself, and logs a warning. */
 BSK_API const char *bsk_matmul_variant(int index);
 
 #define BSK_TUNING_BYTES 128

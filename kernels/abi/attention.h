@@ -4,6 +4,8 @@
 // by keys it is the reverse. Rows are a worker's own, and columns stream past them.
 #pragma once
 
+#include <math.h>
+
 #include "abi/view.h"
 
 typedef enum bsk_side { BSK_BY_QUERIES, BSK_BY_KEYS } bsk_side;
@@ -12,8 +14,9 @@ enum {
   BSK_MAX_HEAD_SIZE = 256,
   BSK_MAX_TOKENS = 1 << 28, // so that positions, and their sums with a reach, fit 32 bits
   BSK_ENDLESS_REACH = 1 << 29,
-  BSK_STRIP = 16, // the rows of one warp; a square of that side never straddles blocks
-  BSK_STEP = 64   // the columns of one step, in most kernels
+  BSK_LARGE_SCORE = 1024, // from here on, rounding a score to f32 changes its weight by 2^-14
+  BSK_STRIP = 16,         // the rows of one warp; a square of that side never straddles blocks
+  BSK_STEP = 64           // the columns of one step, in most kernels
 };
 
 // What causality, the window and the lengths leave: lowest <= col - row <= highest.
@@ -94,11 +97,12 @@ typedef struct bsk_attention_call {
   void *d_bias;
   int32_t bias_batch, bias_heads;
 
-  // In the workspace. The last three are indexed by bsk_padded_query.
-  int32_t *claimed; // by side: items taken by persistent kernels; zero at the start
-  float *lse2;      // to base 2; plus infinity for a query that sees nothing
-  float *deltas;    // the dot product of out and d_out
-  float *d_q_sums;  // `d_q_width` for each query, in the order of the registers that add to them
+  // In the workspace. All but the first are indexed by bsk_padded_query.
+  int32_t *claimed;     // by side: items taken by persistent kernels; zero at the start
+  float *lse2;          // to base 2; plus infinity for a query without a gradient
+  float *lse_residuals; // the CPU and generic paths keep bsk_lse_residual in place of lse2
+  float *deltas;        // the dot product of out and d_out
+  float *d_q_sums; // `d_q_width` for each query, in the order of the registers that add to them
   int32_t d_q_width;
   int32_t padded_queries; // a multiple of BSK_STEP
 } bsk_attention_call;
@@ -111,6 +115,16 @@ BSK_INLINE int64_t bsk_query_index(const bsk_attention_call *call, int64_t batch
 BSK_INLINE int64_t bsk_padded_query(const bsk_attention_call *call, int64_t batch, int32_t head,
                                     int32_t query) {
   return (batch * call->heads + head) * call->padded_queries + query;
+}
+
+// What storing a large log-sum-exp as a float lost, given its excess when it is summed again. An
+// excess beyond rounding means that the caller merged it with other keys', and then it stands.
+BSK_INLINE float bsk_lse_residual(float lse, float excess) {
+  return fabsf(excess) <= fabsf(lse) * 0x1p-20f ? excess : 0;
+}
+
+BSK_INLINE bool bsk_is_large_lse(float lse) {
+  return fabsf(lse) >= BSK_LARGE_SCORE && isfinite(lse);
 }
 
 BSK_INLINE bool bsk_has_lengths(const bsk_attention_call *call) {

@@ -59,7 +59,8 @@ __global__ void __launch_bounds__(THREADS)
     for (int lanes = 1; lanes < ROW_LANES; lanes *= 2)
       delta += __shfl_xor_sync(ALL_LANES, delta, lanes);
     if (threadIdx.x % ROW_LANES != 0) continue;
-    call.lse2[first + row] = lse == -INFINITY ? INFINITY : lse * LOG2_E;
+    // From 2^24 on, a float has lost the weights' sum, and their powers could overflow.
+    call.lse2[first + row] = fabsf(lse) >= 0x1p24f ? INFINITY : lse * LOG2_E;
     call.deltas[first + row] = delta;
   }
 }

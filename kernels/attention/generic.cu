@@ -82,6 +82,10 @@ struct Patch {
     return fmaf(call.scale, dot(shared().q[y], shared().k[x], call.q.view.cols), bias);
   }
 
+  BSK_DEVICE float lse(int y) const {
+    return query + y < band.rows ? call.lse[bsk_query_index(&call, batch, head, query + y)] : 0;
+  }
+
   struct Gradient {
     float weight, slope; // the probability, and the gradient of the score
   };
@@ -89,8 +93,9 @@ struct Patch {
   BSK_DEVICE Gradient gradient(int y, int x) const {
     const float exponent = score(y, x);
     if (exponent == -INFINITY) return {0, 0};
-    const float weight = expf(exponent - call.lse[bsk_query_index(&call, batch, head, query + y)]);
-    const float delta = call.deltas[bsk_padded_query(&call, batch, head, query + y)];
+    const int64_t padded = bsk_padded_query(&call, batch, head, query + y);
+    const float weight = expf(exponent - lse(y) - call.lse_residuals[padded]);
+    const float delta = call.deltas[padded];
     return {weight, weight * (dot(shared().d_out[y], shared().v[x], call.v.view.cols) - delta)};
   }
 };
@@ -145,41 +150,71 @@ template <class Combine> BSK_DEVICE float across_row(float value, Combine combin
   return value;
 }
 
+// The online softmax of a thread's row.
+struct Softmax {
+  float peak = -INFINITY, total = 0, decay = 1;
+
+  // Each thread of the row gives one score, and gets its weight.
+  BSK_DEVICE float absorb(float score) {
+    const float top = fmaxf(peak, across_row(score, [](float a, float b) { return fmaxf(a, b); }));
+    const float base = top == -INFINITY ? 0 : top, weight = expf(score - base);
+    decay = expf(peak - base);
+    total = total * decay + across_row(weight, [](float a, float b) { return a + b; });
+    peak = top;
+    return weight;
+  }
+};
+
+// Calls visit() with each of the patch's keys in shared memory in turn.
+template <class Visit> BSK_DEVICE void for_each_key_patch(Patch &patch, Visit visit) {
+  for_each_patch(patch.call, BSK_BY_QUERIES, patch.batch, patch.head, patch.query, [&](int key) {
+    patch.key = key;
+    patch.load_keys(patch.head / patch.call.group);
+    visit();
+  });
+}
+
 __global__ void __launch_bounds__(THREADS, 2)
     forward(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows(call.heads, call.queries);
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
   RowSums out{call.out};
-  float peak = -INFINITY, total = 0;
-  for_each_patch(call, BSK_BY_QUERIES, own.batch, own.head, own.row, [&](int key) {
-    patch.key = key;
-    patch.load_keys(own.head / call.group);
-    const float score = patch.score(thread_row(), thread_col());
-    const float top = fmaxf(peak, across_row(score, [](float a, float b) { return fmaxf(a, b); }));
-    const float base = top == -INFINITY ? 0 : top;
-    const float weight = expf(score - base), decay = expf(peak - base);
-    total = total * decay + across_row(weight, [](float a, float b) { return a + b; });
-    out.add(weight, shared().v, decay);
-    peak = top;
+  Softmax softmax;
+  for_each_key_patch(patch, [&] {
+    const float weight = softmax.absorb(patch.score(thread_row(), thread_col()));
+    out.add(weight, shared().v, softmax.decay);
   });
-  out.store(own, total == 0 ? 0 : 1 / total);
+  out.store(own, softmax.total == 0 ? 0 : 1 / softmax.total);
   const int query = own.row + thread_row();
   if (call.lse && query < call.queries && thread_col() == 0)
-    call.lse[bsk_query_index(&call, own.batch, own.head, query)] = peak + logf(total);
+    call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
+        softmax.peak + logf(softmax.total);
 }
 
+BSK_DEVICE void store_lse_residuals(Patch &patch) {
+  const float lse = patch.lse(thread_row());
+  float residual = 0;
+  if (__syncthreads_or(bsk_is_large_lse(lse))) {
+    Softmax softmax;
+    for_each_key_patch(patch, [&] { softmax.absorb(patch.score(thread_row(), thread_col())); });
+    if (bsk_is_large_lse(lse))
+      residual = bsk_lse_residual(lse, softmax.peak - lse + logf(softmax.total));
+  }
+  const int64_t first = bsk_padded_query(&patch.call, patch.batch, patch.head, patch.query);
+  if (thread_col() == 0) patch.call.lse_residuals[first + thread_row()] = residual;
+}
+
+// Also leaves the residuals for the other gradients.
 __global__ void __launch_bounds__(THREADS, 2)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows(call.heads, call.queries);
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
+  store_lse_residuals(patch);
   RowSums d_q{call.d_q};
-  for_each_patch(call, BSK_BY_QUERIES, own.batch, own.head, own.row, [&](int key) {
-    patch.key = key;
-    patch.load_keys(own.head / call.group);
-    d_q.add(patch.gradient(thread_row(), thread_col()).slope, shared().k);
-  });
+  for_each_key_patch(
+      patch, [&] { d_q.add(patch.gradient(thread_row(), thread_col()).slope, shared().k); });
   d_q.store(own, call.scale);
 }
 

@@ -88,10 +88,10 @@ BSK_DEVICE void apply_extras(float (&scores)[COUNT], const bsk_attention_call &c
                              Step step) {
   if (call.bias.view.type == BSK_F32)
     visit_stored<SIDE, COUNT, float>(call.bias, strip, step,
-                                     [&](int i, float bias) { scores[i] += LOG2_E * bias; });
+                                     [&](int i, float bias) { scores[i] += bias; });
   if (call.bias.view.type == TYPE)
     visit_stored<SIDE, COUNT, uint16_t>(call.bias, strip, step, [&](int i, uint16_t bias) {
-      scores[i] += LOG2_E * unpack_pair<TYPE>(bias).x;
+      scores[i] += unpack_pair<TYPE>(bias).x;
     });
   if (call.mask.data)
     visit_stored<SIDE, COUNT, uint8_t>(call.mask, strip, step, [&](int i, uint8_t hides) {
@@ -100,13 +100,13 @@ BSK_DEVICE void apply_extras(float (&scores)[COUNT], const bsk_attention_call &c
 }
 
 // Applies the band, the mask and the bias to the products Q K^T. Returns the positive factor that
-// then turns them into exponents of 2, which for a full step is all there is to do.
+// they still lack, which for a full step is all there is to do. It leaves out log2(e), because the
+// lowest float is a common bias, and that product would overflow.
 template <bsk_type TYPE, bsk_side SIDE, int COUNT>
 BSK_DEVICE float mask_scores(float (&scores)[COUNT], const bsk_attention_call &call, Strip strip,
                              Step step) {
-  const float factor = call.scale * LOG2_E;
-  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return factor;
-  scale_rows(scores, factor, factor);
+  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return call.scale;
+  scale_rows(scores, call.scale, call.scale);
   if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(scores, call, strip, step);
 
   const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
@@ -134,13 +134,13 @@ template <int COUNT> BSK_DEVICE void hide_quarters(float (&scores)[COUNT], unsig
 
 // The softmax of a thread's two rows, a step at a time.
 struct Softmax {
-  float peaks[2] = {-INFINITY, -INFINITY}; // the largest exponents so far
+  float peaks[2] = {-INFINITY, -INFINITY}; // the largest scores so far
   float totals[2] = {0, 0};                // of this thread's columns alone
   float decays[2] = {1, 1};                // by how much the last step shrank earlier weights
 
-  // Moves the peaks, and gives each score's exponent relative to them. The arrays may be one.
+  // Moves the peaks, and gives each score's exponent of 2 relative to them. The arrays may be one.
   template <int COUNT>
-  BSK_DEVICE void absorb(float (&exponents)[COUNT], const float (&scores)[COUNT], float factor) {
+  BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&scores)[COUNT], float factor) {
     float tops[2] = {scores[0], scores[2]}, bases[2];
 #pragma unroll
     for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], scores[i]);
@@ -149,12 +149,21 @@ struct Softmax {
       float top = fmaxf(tops[half], __shfl_xor_sync(ALL_LANES, tops[half], 1));
       top = fmaxf(peaks[half], factor * fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2)));
       bases[half] = top == -INFINITY ? 0 : top;
-      decays[half] = power_of_two(peaks[half] - bases[half]);
+      decays[half] = power_of_two((peaks[half] - bases[half]) * LOG2_E);
       totals[half] *= decays[half];
       peaks[half] = top;
     }
+    // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
+    // rounding alone would overflow the power, so large scores are rounded like their peak first.
+    const bool large = fmaxf(fabsf(bases[0]), fabsf(bases[1])) >= BSK_LARGE_SCORE;
+    if (__builtin_expect(__any_sync(ALL_LANES, large), false)) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(scores[i], factor, -bases[half_of(i)]);
+      for (int i = 0; i < COUNT; i++) scores[i] = __fmul_rn(scores[i], factor) - bases[half_of(i)];
+      factor = 1, bases[0] = bases[1] = 0;
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+      exponents[i] = fmaf(scores[i], factor * LOG2_E, -bases[half_of(i)] * LOG2_E);
   }
 
   // Turns those exponents into weights.
@@ -182,7 +191,7 @@ struct Softmax {
       const int query = strip.row + row_of(2 * half);
       if (call.lse && query < call.queries && lane_index() % 4 == 0)
         call.lse[bsk_query_index(&call, strip.batch, strip.head, query)] =
-            fmaf(peaks[half], LN_2, logf(total));
+            peaks[half] + logf(total);
     }
     scale_rows(sums, inverses[0], inverses[1]);
   }
@@ -211,8 +220,8 @@ BSK_DEVICE void recall_weights(float (&scores)[COUNT], float factor, PerQuery ls
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2) {
     const float2 base = lse2.pair(i);
-    scores[i] = power_of_two(fmaf(scores[i], factor, -base.x));
-    scores[i + 1] = power_of_two(fmaf(scores[i + 1], factor, -base.y));
+    scores[i] = power_of_two(fmaf(scores[i], factor * LOG2_E, -base.x));
+    scores[i + 1] = power_of_two(fmaf(scores[i + 1], factor * LOG2_E, -base.y));
   }
 }
 

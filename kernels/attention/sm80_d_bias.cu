@@ -55,7 +55,7 @@ BSK_DEVICE void add_patch(float (&sums)[8], const float (&bias)[8], const bsk_at
                      {call.v, batch, head / call.group, key});
 #pragma unroll
   for (int i = 0; i < 8; i++) scores[i] = fmaf(scores[i], call.scale, bias[i]);
-  recall_weights(scores, LOG2_E, PerRow(call.lse2, call, strip));
+  recall_weights(scores, 1, PerRow(call.lse2, call, strip));
   through_softmax(slopes, scores, PerRow(call.deltas, call, strip));
 
   const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);

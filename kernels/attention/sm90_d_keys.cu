@@ -68,13 +68,15 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<BSK_STEP>(0));
       const Slot queries = stream.acquire();
       queries.write(step);
-      loader.template fill<BSK_STEP>(queries, {maps.cols[0], item.batch, head, route.band.cols},
+      loader.template fill<BSK_STEP>(queries,
+                                     {maps.cols[0], call.q, item.batch, head, route.band.cols},
                                      step, BSK_STEP, call.lse2 + query);
       const Slot d_out = stream.acquire();
       if (lane_index() == 0)
         store_shared(d_out.note(D_Q_TILE), query / BSK_STEP), store_shared(d_out.note(HEAD), head);
-      loader.template fill<BSK_STEP>(d_out, {maps.cols[1], item.batch, head, route.band.cols}, step,
-                                     BSK_STEP, call.deltas + query);
+      loader.template fill<BSK_STEP>(d_out,
+                                     {maps.cols[1], call.d_out, item.batch, head, route.band.cols},
+                                     step, BSK_STEP, call.deltas + query);
     }
   }
 
@@ -87,10 +89,11 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       for (int head = first_head; head < end_head; head++)
         steps += Way(call, item.batch, head, item.row).steps();
       const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
-      for (const bsk_tensor_map &map : maps.rows) {
+      for (int i = 0; i < 2; i++) {
         const Slot slot = resident.acquire();
         slot.write(Assignment{item.batch, item.head, item.row, steps});
-        loader.template fill<ROWS>(slot, {map, item.batch, item.head, keys},
+        loader.template fill<ROWS>(slot,
+                                   {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
                                    Step::adjacent<ROWS>(item.row), ROWS);
       }
 #pragma unroll 1

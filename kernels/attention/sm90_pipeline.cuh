@@ -132,6 +132,12 @@ BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, V
 struct Source {
   const bsk_tensor_map &map;
   int batch, head, length;
+
+  // The map has one matrix at a level that broadcasts.
+  BSK_DEVICE Source(const bsk_tensor_map &map, const bsk_attention_tensor &tensor, int batch,
+                    int head, int length)
+      : map(map), batch(tensor.view.batch_stride ? batch : 0),
+        head(tensor.view.head_stride ? head : 0), length(length) {}
 };
 
 // The producer warp's way of filling a slot, after it has written the note.
@@ -149,6 +155,7 @@ template <int SIZE> struct Loader {
         __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
     const Barrier arrival = ragged ? landed : slot.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
+    if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
     if (row_values && elected()) bulk_load(slot.row_values(), row_values, ROWS * 4, arrival);
 #pragma unroll 1
     for (int row = 0; row < ROWS; row += box) {
@@ -183,6 +190,7 @@ BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Slot slot, int row) 
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
     load_matrices<false>(operand[i], patch_address<ROWS>(slot.tile, row, 16 * i));
+  fence_async_proxy();
   slot.release_by_all();
 }
 

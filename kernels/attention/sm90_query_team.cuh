@@ -45,14 +45,17 @@ template <int SIZE, int ROWS> struct QueryTeam {
       for (int i = 0; i < row_tiles; i++) {
         const Slot slot = ring.acquire();
         slot.write(Assignment{item.batch, item.head, item.row, route.steps()});
-        loader.template fill<ROWS>(slot, {maps.rows[i], item.batch, item.head, route.band.rows},
-                                   Step::adjacent<ROWS>(item.row), ROWS);
+        loader.template fill<ROWS>(
+            slot, {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head, route.band.rows},
+            Step::adjacent<ROWS>(item.row), ROWS);
       }
       const int key_head = item.head / call.group;
       follow(route, [&](int which, Step step) {
         const Slot slot = ring.acquire();
         slot.write(step);
-        loader.template fill<ROWS>(slot, {maps.cols[which], item.batch, key_head, route.band.cols},
+        loader.template fill<ROWS>(slot,
+                                   {maps.cols[which], which == KEYS ? call.k : call.v, item.batch,
+                                    key_head, route.band.cols},
                                    step, route.span_cols());
       });
     });

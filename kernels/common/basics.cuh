@@ -23,7 +23,7 @@ BSK_DEVICE int lane_index() { return threadIdx.x % WARP; }
 // Lane 0's value. It also tells ptxas that the result may live in a uniform register.
 BSK_DEVICE uint32_t uniform(uint32_t value) { return __shfl_sync(ALL_LANES, value, 0); }
 
-constexpr float LOG2_E = 1.44269504088896341f, LN_2 = 0.693147180559945309f;
+constexpr float LOG2_E = 1.44269504088896341f;
 
 BSK_DEVICE float power_of_two(float exponent) {
   float power;

@@ -60,7 +60,8 @@ BSK_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-// Makes this thread's writes to shared memory visible to TMA and wgmma.
+// Orders plain accesses to shared memory before those of TMA and wgmma: writes that they will read,
+// and reads of what they will overwrite. It may stand on either side of the barrier between them.
 BSK_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // A producer warpgroup gives up registers so that the consumers can take them.

@@ -306,8 +306,16 @@ BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile, 
   }
 }
 
+// Asking for more thread blocks than a multiprocessor holds is an error. All hold 16.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int MOST_RESIDENTS = 32;
+#else
+constexpr int MOST_RESIDENTS = 16;
+#endif
+
 template <class S>
-__global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
+__global__ void __launch_bounds__(S::THREADS,
+                                  S::RESIDENTS < MOST_RESIDENTS ? S::RESIDENTS : MOST_RESIDENTS)
     multiply(const __grid_constant__ bsk_product product) {
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
   const int row = static_cast<int>(tile.row) * S::ROWS, col = static_cast<int>(tile.col) * S::COLS;

@@ -84,6 +84,7 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
       const uint32_t target = ring.stage(cursor.stage) + place;
       const Barrier full = ring.full(cursor.stage);
       ring.empty(cursor.stage).wait(cursor.parity);
+      fence_async_proxy(); // consumers read the last codes with plain loads
       if (lane == 0) full.arrive_expecting(bytes);
       if (loads && loads_a) {
         const char *source = row_of_bricks + slot * slot_bytes;
@@ -154,16 +155,13 @@ template <class S> struct Consumer {
   }
 
   // The instructions read their codes as they run, so a step must end before the next one starts.
-  // The next codes are fetched meanwhile, and the other consumer fills the gap that is left.
+  // Nor may the next codes be fetched meanwhile: ptxas would load them into the same registers.
   template <class In> BSK_DEVICE void multiply(float (&result)[S::SUMS], int steps, int strip) {
     typename In::Sum sums[S::SUMS] = {};
     pin(sums);
-    Codes next = {};
-    if (steps > 0) next = await_stage<In>();
 #pragma unroll 1
-    for (; steps > 0; steps--) {
-      const Codes codes = next;
-      const int stage = cursor.stage;
+    for (; steps > 0; steps--, cursor.advance()) {
+      const Codes codes = await_stage<In>();
       wgmma_fence();
 #pragma unroll
       for (int y = 0; y < S::OWN_SLOTS; y++)
@@ -172,12 +170,8 @@ template <class S> struct Consumer {
       for (int y = 0; y < S::OWN_SLOTS; y++)
         issue<In, S::COLS, 1>(sums + y * S::COLS / 2, codes, y, 0, strip);
       wgmma_commit();
-      cursor.advance();
-      if (steps > 1) next = await_stage<In>();
       wgmma_wait<0>();
-      release(stage);
-      // Or the compiler loads the next codes over those that are still being read.
-      for (const auto &pair : codes.words) asm volatile("" ::"r"(pair[0]), "r"(pair[1]) : "memory");
+      release(cursor.stage);
     }
     pin(sums);
 #pragma unroll

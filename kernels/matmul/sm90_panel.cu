@@ -75,6 +75,7 @@ template <int BLOCK> struct Panels {
 
         ring.empty(warp).wait(parity);
         if (lane == 0) {
+          fence_async_proxy(); // consumers read the last front with plain loads
           ring.full(warp).arrive_expecting(FRONT_BYTES + panels * strips * STRIP_BYTES +
                                            units * UNIT_BYTES);
           bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));

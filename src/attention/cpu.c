@@ -80,21 +80,34 @@ static double score_of(const pair *at) {
   return at->call->scale * dot(&at->q, &at->k) + extra_of(at, &at->call->bias);
 }
 
-static void attend(pair *at) {
-  const bsk_attention_call *call = at->call;
-  token out = {0};
-  double peak = -INFINITY, total = 0;
+typedef struct softmax {
+  double peak, total;
+  token out; // not yet divided by the total
+} softmax;
+
+static softmax softmax_of(pair *at) {
+  softmax row = {.peak = -INFINITY};
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++) {
     const double score = score_of(at);
     if (score == -INFINITY) continue;
-    const double top = fmax(peak, score), decay = exp(peak - top), weight = exp(score - top);
-    accumulate(&out, decay, weight, &at->v);
-    total = decay * total + weight;
-    peak = top;
+    const double top = fmax(row.peak, score);
+    const double decay = exp(row.peak - top), weight = exp(score - top);
+    accumulate(&row.out, decay, weight, &at->v);
+    row.total = decay * row.total + weight;
+    row.peak = top;
   }
-  store(&out, total == 0 ? 0 : 1 / total, &call->out, at->batch, at->head, at->query);
-  if (call->lse)
-    call->lse[bsk_query_index(call, at->batch, at->head, at->query)] = (float)(peak + log(total));
+  return row;
+}
+
+static float *lse_of(const pair *at) {
+  return at->call->lse + bsk_query_index(at->call, at->batch, at->head, at->query);
+}
+
+static void attend(pair *at) {
+  const softmax row = softmax_of(at);
+  store(&row.out, row.total == 0 ? 0 : 1 / row.total, &at->call->out, at->batch, at->head,
+        at->query);
+  if (at->call->lse) *lse_of(at) = (float)(row.peak + log(row.total));
 }
 
 static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)) {
@@ -113,23 +126,31 @@ typedef struct gradient {
   double weight, slope; // the probability, and the gradient of the score
 } gradient;
 
-static float *delta_of(const pair *at) {
-  return at->call->deltas + bsk_padded_query(at->call, at->batch, at->head, at->query);
+static int64_t in_workspace(const pair *at) {
+  return bsk_padded_query(at->call, at->batch, at->head, at->query);
 }
 
 static gradient gradient_of(const pair *at) {
+  const bsk_attention_call *call = at->call;
   const double score = score_of(at);
   if (score == -INFINITY) return (gradient){0, 0};
-  const double weight =
-      exp(score - at->call->lse[bsk_query_index(at->call, at->batch, at->head, at->query)]);
-  return (gradient){weight, weight * (dot(&at->d_out, &at->v) - *delta_of(at))};
+  const double weight = exp(score - *lse_of(at) - call->lse_residuals[in_workspace(at)]);
+  return (gradient){weight, weight * (dot(&at->d_out, &at->v) - call->deltas[in_workspace(at)])};
 }
 
-// Also leaves the query's delta for the other gradients.
+static float lse_residual(pair *at) {
+  const float lse = *lse_of(at);
+  if (!bsk_is_large_lse(lse)) return 0;
+  const softmax row = softmax_of(at);
+  return bsk_lse_residual(lse, (float)(row.peak - lse + log(row.total)));
+}
+
+// Also leaves the query's delta and residual for the other gradients.
 static void query_gradient(pair *at) {
   token out, d_q = {0};
   load(&out, &at->call->out, at->batch, at->head, at->query);
-  *delta_of(at) = (float)dot(&out, &at->d_out);
+  at->call->deltas[in_workspace(at)] = (float)dot(&out, &at->d_out);
+  at->call->lse_residuals[in_workspace(at)] = lse_residual(at);
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++)
     accumulate(&d_q, 1, gradient_of(at).slope, &at->k);
   store(&d_q, at->call->scale, &at->call->d_q, at->batch, at->head, at->query);

@@ -34,6 +34,8 @@ static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
 }
 
 static bsk_status add_stage(bsk_planned_attention *plan, bsk_attention_stage stage) {
+  if (plan->stage_count == BSK_COUNT_OF(plan->stages))
+    return BSK_UNSUPPORTED("%s is one launch more than a plan holds", stage.name);
   plan->stages[plan->stage_count++] = stage;
   return bsk_plan_prepare(&plan->base, stage.kernel);
 }
@@ -95,9 +97,10 @@ static bsk_status plan_backward(bsk_planned_attention *plan) {
                                      .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
                                      .blocks = queries / BSK_STEP};
   if (on_gpu) BSK_TRY(add_stage(plan, prepare));
+  // d_q comes first, because its generic kernel leaves lse_residuals for the others.
+  if (!sums_d_q) BSK_TRY(plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
-  BSK_TRY(sums_d_q ? add_stage(plan, round)
-                   : plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
+  if (sums_d_q) BSK_TRY(add_stage(plan, round));
   return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
 }
 

@@ -40,6 +40,7 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
   return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
 }
 
+// TMA takes no stride of 0, so a level that broadcasts has one matrix.
 static bsk_status map_tensor(const bsk_planned_attention *plan, const bsk_attention_tensor *tensor,
                              int32_t heads, int32_t box_rows, bsk_tensor_map *map) {
   const bsk_view *view = &tensor->view;
@@ -47,7 +48,8 @@ static bsk_status map_tensor(const bsk_planned_attention *plan, const bsk_attent
       .base = tensor->data,
       .element_bytes = 2,
       .rank = 4,
-      .extents = {view->cols, view->rows, heads, plan->problem.call.batch},
+      .extents = {view->cols, view->rows, view->head_stride ? heads : 1,
+                  view->batch_stride ? plan->problem.call.batch : 1},
       .strides = {1, view->row_stride, view->head_stride, view->batch_stride},
       .box = {64, box_rows},
       .swizzle_bytes = 128};
@@ -84,7 +86,7 @@ static bsk_status launch_stages(const bsk_planned_attention *plan, const bsk_att
     BSK_TRY(map_tensors(plan, plan->stages[i].task, &mapped[i]));
   }
   if (plan->problem.pass == BSK_FORWARD && call->claimed)
-    BSK_TRY(bsk_gpu_clear(gpu, call->claimed, BSK_COUNTER_BYTES, stream));
+    BSK_TRY(bsk_gpu_fill(gpu, call->claimed, 0, BSK_COUNTER_BYTES, stream));
   for (int i = 0; i < plan->stage_count; i++) {
     const bsk_attention_stage *stage = &plan->stages[i];
     if (stage->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
@@ -111,7 +113,7 @@ static void divide_workspace(const bsk_planned_attention *plan, void *workspace,
   if (plan->base.workspace_bytes) call->claimed = workspace;
   if (plan->problem.pass == BSK_FORWARD) return;
   const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
-  call->lse2 = (float *)((char *)workspace + BSK_COUNTER_BYTES);
+  call->lse2 = call->lse_residuals = (float *)((char *)workspace + BSK_COUNTER_BYTES);
   call->deltas = call->lse2 + queries;
   call->d_q_sums = call->deltas + queries;
 }

@@ -19,7 +19,7 @@ static bool has_aligned_tokens(const bsk_operand *operand) {
 
 static bool fits_tensor_map(const bsk_operand *operand) {
   const size_t bytes = bsk_operand_bytes(*operand);
-  return bytes > 0 && bytes < UINT64_C(1) << 40;
+  return bytes > 0 && bytes < UINT64_C(1) << 40 && (operand->row_stride || operand->rows == 1);
 }
 
 static const char *tensor_core_refusal(const bsk_attention_problem *problem) {
@@ -46,7 +46,7 @@ static const char *sm90_refusal(const bsk_variant *variant, const void *asked,
   const bsk_attention_problem *problem = asked;
   if (problem->widest > 128) return "it takes heads of up to 128";
   if (!all_dense_operands(problem, fits_tensor_map))
-    return "TMA takes no empty operand, and none of 2^40 bytes";
+    return "TMA takes no operand that is empty, has 2^40 bytes or has a row stride of 0";
   if (problem->pass == BSK_BACKWARD && problem->block < 64)
     return "its backward pass needs blocks of 64 or more";
   return tensor_core_refusal(problem);
@@ -102,7 +102,8 @@ static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL
 static const bsk_variant *const rows[] = {&sm90_128.base, &sm90_64.base, &sm80.base, &generic.base,
                                           &cpu.base};
 
-const bsk_variant_table bsk_attention_variants = {"attention", rows, BSK_COUNT_OF(rows)};
+const bsk_variant_table bsk_attention_variants = {
+    .operation = "attention", .variants = rows, .count = BSK_COUNT_OF(rows)};
 
 const char *bsk_attention_variant(int index) {
   return bsk_variant_name(&bsk_attention_variants, index);

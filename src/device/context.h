@@ -3,6 +3,7 @@
 
 #include <bsk/context.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "core/log.h"
 
@@ -21,6 +22,7 @@ typedef struct bsk_device_facts {
   int multiprocessors;
   int shared_bytes; // the most that one thread block may have
   int l2_bytes;
+  bool compiles_ptx; // this build has no machine code for it
 } bsk_device_facts;
 
 struct bsk_context {

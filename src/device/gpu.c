@@ -27,23 +27,38 @@ static bsk_status check(const char *what, cudaError_t error) {
                   "%s: %s", what, cudaGetErrorString(error));
 }
 
+// The capture mode that this thread had before it entered.
+static _Thread_local enum cudaStreamCaptureMode callers_mode;
+
+// Pushing the GPU's context, unlike cudaSetDevice and back, never initialises a device that the
+// caller does not use. In any but the relaxed mode, allocating, freeing or waiting would fail
+// during a capture, even another thread's, and end it.
+static bool enter(const bsk_gpu *gpu) {
+  if (gpu->push(gpu->primary) != CUDA_SUCCESS) return false;
+  callers_mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&callers_mode);
+  return true;
+}
+
 static bsk_status leave(const bsk_gpu *gpu, const char *what, cudaError_t error) {
   const bsk_status status = check(what, error);
+  cudaThreadExchangeStreamCaptureMode(&callers_mode);
   CUcontext popped;
   gpu->pop(&popped);
   return status;
 }
 
-// Makes one call with the GPU current. Pushing its context, unlike cudaSetDevice and back, never
-// initialises a device that the caller does not use. Driver and runtime share their error numbers.
+// Makes one call with the GPU current. Driver and runtime share their error numbers.
 #define ON_GPU(gpu, what, call)                                                                    \
-  ((gpu)->push((gpu)->primary) == CUDA_SUCCESS                                                     \
-       ? leave((gpu), (what), (cudaError_t)(call))                                                 \
-       : BSK_FAIL(BSK_ERROR_CUDA, "%s: the device's context is gone", (what)))
+  (enter(gpu) ? leave((gpu), (what), (cudaError_t)(call))                                          \
+              : BSK_FAIL(BSK_ERROR_CUDA, "%s: the device's context is gone", (what)))
 
 static bsk_status find_driver_function(const char *name, void *function) {
-  return check(name,
-               cudaGetDriverEntryPointByVersion(name, function, 12000, cudaEnableDefault, NULL));
+  enum cudaDriverEntryPointQueryResult found;
+  BSK_TRY(check(
+      name, cudaGetDriverEntryPointByVersion(name, function, 12000, cudaEnableDefault, &found)));
+  if (found == cudaDriverEntryPointSuccess) return BSK_OK;
+  return BSK_FAIL(BSK_ERROR_CUDA, "the CUDA driver lacks %s", name);
 }
 
 static bsk_status connect_to_device(bsk_gpu *gpu) {
@@ -57,11 +72,32 @@ static bsk_status connect_to_device(bsk_gpu *gpu) {
                 cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking));
 }
 
+// The runtime calls a missing driver insufficient too, so its version tells the two apart.
+static bsk_status count_devices(int *count) {
+  const cudaError_t error = cudaGetDeviceCount(count);
+  if (error == cudaSuccess) return BSK_OK;
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0 || error == cudaErrorStubLibrary)
+    return BSK_FAIL(BSK_ERROR_NO_DEVICE, "there is no CUDA driver");
+  if (error == cudaErrorNoDevice) return BSK_FAIL(BSK_ERROR_NO_DEVICE, "there is no GPU");
+  return BSK_FAIL(BSK_ERROR_CUDA,
+                  "the driver is for CUDA %d.%d, and bsk was built with CUDA %d.%d: %s",
+                  driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+                  CUDART_VERSION % 1000 / 10, cudaGetErrorString(error));
+}
+
+// Machine code also runs on the later minor versions of its architecture.
+static bool has_machine_code(int capability) {
+  static const int built[] = {BSK_ARCHITECTURES};
+  for (size_t i = 0; i < BSK_COUNT_OF(built); i++)
+    if (built[i] / 10 == capability / 10 && built[i] <= capability) return true;
+  return false;
+}
+
 static bsk_status describe_device(bsk_context *context, int ordinal) {
   int count = 0;
-  const cudaError_t error = cudaGetDeviceCount(&count);
-  if (error != cudaSuccess)
-    return BSK_FAIL(BSK_ERROR_NO_DEVICE, "there is no usable GPU: %s", cudaGetErrorString(error));
+  BSK_TRY(count_devices(&count));
   if (ordinal >= count)
     return BSK_FAIL(BSK_ERROR_NO_DEVICE, "device is %d, but there are %d GPUs", ordinal, count);
 
@@ -79,6 +115,7 @@ static bsk_status describe_device(bsk_context *context, int ordinal) {
       .multiprocessors = device.multiProcessorCount,
       .shared_bytes = (int)device.sharedMemPerBlockOptin,
       .l2_bytes = device.l2CacheSize,
+      .compiles_ptx = !has_machine_code(capability),
   };
   return BSK_OK;
 }
@@ -116,8 +153,9 @@ bsk_status bsk_gpu_copy(const bsk_gpu *gpu, void *to, const void *from, size_t b
   return ON_GPU(gpu, "copying", cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
 }
 
-bsk_status bsk_gpu_clear(const bsk_gpu *gpu, void *memory, size_t bytes, bsk_stream stream) {
-  return ON_GPU(gpu, "clearing device memory", cudaMemsetAsync(memory, 0, bytes, stream));
+bsk_status bsk_gpu_fill(const bsk_gpu *gpu, void *memory, uint8_t byte, size_t bytes,
+                        bsk_stream stream) {
+  return ON_GPU(gpu, "filling device memory", cudaMemsetAsync(memory, byte, bytes, stream));
 }
 
 bsk_status bsk_gpu_wait(const bsk_gpu *gpu, bsk_stream stream) {

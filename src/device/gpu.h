@@ -1,5 +1,6 @@
 // The library's only calls into CUDA. gpu.c has them; no_gpu.c stands in for a build without it.
-// Each call works on the given GPU and leaves the thread's current device as it was.
+// Each call works on the given GPU and leaves the thread's current device as it was. None of them
+// breaks a graph capture on another stream.
 #pragma once
 
 #include "abi/kernel.h"
@@ -7,7 +8,8 @@
 
 typedef struct bsk_gpu bsk_gpu;
 
-// Fills in the context's gpu, facts and name.
+// Fills in the context's gpu, facts and name. BSK_ERROR_NO_DEVICE means that there is no driver, or
+// no such GPU that bsk supports.
 bsk_status bsk_gpu_open(bsk_context *context, int ordinal);
 void bsk_gpu_close(bsk_gpu *gpu);
 
@@ -20,7 +22,8 @@ bsk_stream bsk_gpu_private_stream(const bsk_gpu *gpu);
 // These two are queued, not awaited.
 bsk_status bsk_gpu_copy(const bsk_gpu *gpu, void *to, const void *from, size_t bytes,
                         bsk_stream stream);
-bsk_status bsk_gpu_clear(const bsk_gpu *gpu, void *memory, size_t bytes, bsk_stream stream);
+bsk_status bsk_gpu_fill(const bsk_gpu *gpu, void *memory, uint8_t byte, size_t bytes,
+                        bsk_stream stream);
 
 bsk_status bsk_gpu_wait(const bsk_gpu *gpu, bsk_stream stream);
 
@@ -45,7 +48,7 @@ typedef struct bsk_tensor_shape {
   int element_bytes;
   int rank;           // 2 to 5
   int64_t extents[5]; // 1 to 2^32
-  int64_t strides[5]; // in elements: multiples of 16 bytes, below 2^40; strides[0] is unused
+  int64_t strides[5]; // in elements: positive multiples of 16 bytes, below 2^40, but for [0]
   int32_t box[5];     // at most 256; 0 means 1
   int swizzle_bytes;  // 0, 32, 64 or 128
 } bsk_tensor_shape;

@@ -18,7 +18,8 @@ bsk_status bsk_gpu_copy(const bsk_gpu *gpu, void *to, const void *from, size_t b
                         bsk_stream stream) {
   return no_cuda();
 }
-bsk_status bsk_gpu_clear(const bsk_gpu *gpu, void *memory, size_t bytes, bsk_stream stream) {
+bsk_status bsk_gpu_fill(const bsk_gpu *gpu, void *memory, uint8_t byte, size_t bytes,
+                        bsk_stream stream) {
   return no_cuda();
 }
 bsk_status bsk_gpu_wait(const bsk_gpu *gpu, bsk_stream stream) { return no_cuda(); }

@@ -20,7 +20,7 @@ static bsk_status reach_on_gpu(const bsk_plan *plan, bsk_reach_job job, size_t b
   void *on_device;
   BSK_TRY(bsk_alloc(plan->context, bytes, &on_device));
   job.bits = on_device;
-  bsk_status status = bsk_gpu_clear(plan->context->gpu, on_device, bytes, stream);
+  bsk_status status = bsk_gpu_fill(plan->context->gpu, on_device, 0, bytes, stream);
   if (status == BSK_OK)
     status = bsk_plan_launch(plan, BSK_PORTABLE_KERNEL(bsk_reach_kernel), job.tiling.squares, &job,
                              stream);

@@ -150,7 +150,7 @@ static bsk_status launch_split(const bsk_planned_matmul *plan, bsk_product *prod
     BSK_TRY(launch(plan, product, stream));
     product->split.phase = BSK_SPLIT_ADD;
   } else {
-    BSK_TRY(bsk_gpu_clear(plan->base.context->gpu, workspace, plan->arrival_bytes, stream));
+    BSK_TRY(bsk_gpu_fill(plan->base.context->gpu, workspace, 0, plan->arrival_bytes, stream));
     product->split.phase = BSK_SPLIT_LAST_ADDS;
   }
   return launch(plan, product, stream);

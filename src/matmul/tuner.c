@@ -30,16 +30,20 @@ typedef struct tuner {
   double best_seconds;
 } tuner;
 
+// PTX leaves a 2:4 code of 0 undefined. 0x4 is valid in every type.
+static uint8_t filling_of(const bsk_operand *input) { return bsk_is_compressed(input) ? 0x44 : 0; }
+
 static bsk_status make_scratch(tuner *with, const bsk_matmul_problem *problem) {
   const bsk_matmul_params *asked = &problem->asked;
   const size_t out_bytes = bsk_operand_bytes(asked->out);
   const size_t bytes[] = {bsk_operand_bytes(asked->a), bsk_operand_bytes(asked->b), out_bytes,
                           asked->second_output ? out_bytes : 0,
                           bsk_max(problem->m, problem->n) * sizeof(float)};
+  const uint8_t fills[SCRATCH_COUNT] = {filling_of(&asked->a), filling_of(&asked->b)};
   for (int i = 0; i < SCRATCH_COUNT; i++) {
     BSK_TRY(bsk_alloc(with->context, bytes[i], &with->scratch[i]));
     if (bytes[i])
-      BSK_TRY(bsk_gpu_clear(with->context->gpu, with->scratch[i], bytes[i], with->stream));
+      BSK_TRY(bsk_gpu_fill(with->context->gpu, with->scratch[i], fills[i], bytes[i], with->stream));
   }
   void *const *scratch = with->scratch;
   with->args = *BSK_MATMUL_ARGS(.a = scratch[A], .b = scratch[B], .out = scratch[OUT],
@@ -131,6 +135,8 @@ bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params
   problem.asked.size = sizeof problem.asked;
   problem.asked.tuning = NULL;
   BSK_TRY(bsk_matmul_check(context, &problem.asked, &untuned));
+  if (problem.asked.variant && strcmp(problem.asked.variant, untuned) != 0)
+    problem.asked.variant = NULL; // it is retired
 
   // The untuned choice stands where there is nothing to time: on the CPU, and on the generic
   // kernel.

@@ -92,7 +92,8 @@ static const char *objection(const bsk_context *context, const bsk_matmul_proble
   const bsk_logger quiet = {.level = BSK_LOG_OFF};
   const bsk_status status = bsk_choose_variant(&bsk_matmul_variants, problem, &context->facts,
                                                tuning->variant, &quiet, variant);
-  return status == BSK_OK ? NULL : bsk_error_message();
+  if (status != BSK_OK) return bsk_error_message();
+  return strcmp((*variant)->name, tuning->variant) == 0 ? NULL : "its variant is retired";
 }
 
 bsk_status bsk_apply_tuning(const bsk_context *context, bsk_matmul_problem *problem) {

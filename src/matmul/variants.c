@@ -220,7 +220,8 @@ static const bsk_variant *const variants[] = {
     PLAIN("cpu", BSK_PATH_CPU, NULL),
 };
 
-const bsk_variant_table bsk_matmul_variants = {"matmul", variants, BSK_COUNT_OF(variants)};
+const bsk_variant_table bsk_matmul_variants = {
+    .operation = "matmul", .variants = variants, .count = BSK_COUNT_OF(variants)};
 
 const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_variants, index); }
 

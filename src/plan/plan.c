@@ -6,6 +6,10 @@
 
 bsk_status bsk_plan_new(bsk_context *context, const bsk_operation *operation, bsk_plan **plan) {
   BSK_REQUIRE(context);
+  if (context->facts.compiles_ptx)
+    bsk_log(&context->logger, BSK_LOG_WARNING,
+            "%s may wait while the driver compiles PTX: build bsk with -Darchitectures=%d",
+            operation->name, context->facts.compute_capability);
   *plan = bsk_host_array(1, operation->plan_bytes);
   if (!*plan) return BSK_ERROR_OUT_OF_MEMORY;
   **plan = (bsk_plan){.operation = operation,

@@ -53,7 +53,7 @@ bsk_operand bsk_array_operand(bool planned, int64_t count, bsk_type type) {
 }
 
 bsk_status bsk_check_regions(const bsk_region *regions, int count) {
-  memory_span spans[BSK_MAX_REGIONS];
+  memory_span spans[count];
   for (int i = 0; i < count; i++) {
     const bsk_region *one = &regions[i];
     spans[i] = span_of(one->name, one->operand, one->pointer);

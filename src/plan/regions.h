@@ -24,7 +24,5 @@ typedef struct bsk_region {
   bsk_access access;
 } bsk_region;
 
-enum { BSK_MAX_REGIONS = 16 };
-
 // Checks each pointer, and that what is written is disjoint from all else.
 bsk_status bsk_check_regions(const bsk_region *regions, int count);

@@ -51,9 +51,30 @@ static bsk_status find_fastest(const bsk_variant_table *table, const void *probl
   return BSK_UNSUPPORTED("no variant can run this %s: %s", table->operation, last_reason);
 }
 
+static bool is_retired(const bsk_variant_table *table, const char *name) {
+  for (int i = 0; i < table->retired_count; i++)
+    if (strcmp(table->retired[i], name) == 0) return true;
+  return false;
+}
+
+static bool misses_hopper_kernels(const bsk_variant_table *table, const bsk_device_facts *facts) {
+  unsigned paths = 0;
+  for (int i = 0; i < table->count; i++) paths |= table->variants[i]->path;
+  return facts->compute_capability == 90 && (paths & ~facts->paths & BSK_PATH_SM90);
+}
+
 bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *problem,
                               const bsk_device_facts *facts, const char *forced,
                               const bsk_logger *logger, const bsk_variant **chosen) {
+  if (forced && is_retired(table, forced)) {
+    bsk_log(logger, BSK_LOG_WARNING, "%s no longer has the variant %s, and chooses for itself",
+            table->operation, forced);
+    forced = NULL;
+  }
+  if (!forced && misses_hopper_kernels(table, facts))
+    bsk_log(logger, BSK_LOG_WARNING,
+            "%s gets no Hopper kernel on this Hopper card: build bsk with -Darchitectures=90",
+            table->operation);
   BSK_TRY(forced ? find_forced(table, problem, facts, forced, chosen)
                  : find_fastest(table, problem, facts, logger, chosen));
   bsk_log(logger, BSK_LOG_INFO, "%s runs on %s, %s", table->operation, (*chosen)->name,

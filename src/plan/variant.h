@@ -23,12 +23,15 @@ typedef struct bsk_variant_table {
   const char *operation;
   const bsk_variant *const *variants;
   int count;
+  const char *const *retired; // names of earlier releases, which programs may still force
+  int retired_count;
 } bsk_variant_table;
 
 // NULL past the end.
 const char *bsk_variant_name(const bsk_variant_table *table, int index);
 
-// The variant named `forced`, or if that is NULL the first without a refusal or a drawback.
+// The variant named `forced`, or if that is NULL or retired the first without a refusal or a
+// drawback.
 bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *problem,
                               const bsk_device_facts *facts, const char *forced,
                               const bsk_logger *logger, const bsk_variant **chosen);

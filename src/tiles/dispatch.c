@@ -5,7 +5,8 @@ const bsk_variant bsk_plain_cpu = {.name = "cpu", .path = BSK_PATH_CPU};
 
 bsk_status bsk_plan_choose(bsk_plan *plan, const bsk_variant *const *variants, int count,
                            const void *problem, const bsk_variant **chosen) {
-  const bsk_variant_table table = {plan->operation->name, variants, count};
+  const bsk_variant_table table = {
+      .operation = plan->operation->name, .variants = variants, .count = count};
   const bsk_context *context = plan->context;
   BSK_TRY(bsk_choose_variant(&table, problem, &context->facts, NULL, &context->logger, chosen));
   plan->variant = (*chosen)->name;

@@ -1,5 +1,7 @@
 // Inputs on which block-sparse attention is known to go wrong, with results that need no oracle.
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "job.h"
 
@@ -122,6 +124,107 @@ static void nan_follows_stored_blocks_only(void **state) {
     }
     job_free(&work);
   }
+}
+
+// numerics.md has the limit of the tensor cores' backward pass.
+static bool resums_large_rows(const job *work) {
+  return strncmp(bsk_plan_variant(work->backward), "sm", 2) != 0;
+}
+
+// All scores are equal, so each query takes the mean. They range from ordinary to near overflow.
+static void huge_scores(void **state) {
+  const double elements[] = {11, 12, 300, 30080, 133120, 0x1p60};
+  for (size_t i = 0; i < 2 * COUNT_OF(elements); i++) {
+    const double element = elements[i / 2];
+    job work = uniform_job(*state, pictured(128, 256, 128, "xx"));
+    tensor_fill(&work.q, element);
+    tensor_fill(&work.k, i % 2 ? -element : element);
+    tensor_fill(&work.v, element);
+    if (job_forward(&work)) expect_rows(&work.out, 0, 128, element, 0);
+    if (job_backward(&work)) {
+      // The CPU path's residual, a float, resolves the sum up to scores of about 2^40.
+      const bool exact = element < 1000 || (resums_large_rows(&work) && element < 1e6);
+      if (exact)
+        expect_rows(&work.d_v, 0, 256, 0.5,
+                    element > 100 && !resums_large_rows(&work) ? 0.05 : 0x1p-8);
+      expect_finite_rows(&work.d_v, 0, 256);
+    }
+    job_free(&work);
+  }
+}
+
+// Keys 0 to 127 have a value of 1, and the others of 3.
+static job job_with_bias(target *on, bsk_type type, double bias) {
+  bsk_attention_params params = pictured(256, 256, 128, "xx/xx");
+  params.bias = bsk_dense(256, 256, type);
+  job work = uniform_job(on, params);
+  set_rows(&work.v, 128, 256, 3);
+  tensor_fill(&work.bias, bias);
+  return work;
+}
+
+static void rows_hidden_by_a_large_bias(void **state) {
+  const struct {
+    bsk_type type;
+    double bias;
+  } cases[] = {{BSK_F32, -FLT_MAX}, {BSK_BF16, -0x1.fep127}, {BSK_F32, -1e9}, {BSK_F32, FLT_MAX}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    job work = job_with_bias(*state, cases[i].type, cases[i].bias);
+    if (job_forward(&work)) {
+      expect_rows(&work.out, 0, 256, 2, 0);
+      expect_rows(&work.lse, 0, 256, cases[i].bias, fabs(cases[i].bias) * 0x1p-23);
+    }
+    if (job_backward(&work)) expect_rows(&work.d_v, 0, 256, resums_large_rows(&work), 0);
+    job_free(&work);
+  }
+}
+
+static void lowest_bias_yields_to_any_other(void **state) {
+  for (int hidden = 0; hidden < 2; hidden++) {
+    job work = job_with_bias(*state, BSK_F32, 0);
+    for (int64_t i = 0; i < work.bias.count; i++)
+      if (i / 128 % 2 == hidden) work.bias.values[i] = -FLT_MAX;
+    tensor_upload(&work.bias, 0);
+    if (job_forward(&work)) expect_rows(&work.out, 0, 256, hidden ? 1 : 3, 0);
+    if (job_backward(&work)) {
+      expect_rows(&work.d_v, 0, 128, hidden ? 2 : 0, 0);
+      expect_rows(&work.d_v, 128, 256, hidden ? 0 : 2, 0);
+    }
+    job_free(&work);
+  }
+}
+
+// As when the keys are spread over several calls: each then gets its share of the weight.
+static void merged_lse_stands(void **state) {
+  job work = job_with_bias(*state, BSK_F32, 2000);
+  if (job_forward(&work)) tensor_fill(&work.lse, 2000 + log(1024));
+  if (job_backward(&work)) expect_rows(&work.d_v, 0, 256, 0.25, 0);
+  job_free(&work);
+}
+
+// Tensors of two heads and two batch entries, of which the inputs' memory holds one.
+static void strides_of_zero(void **state) {
+  rng random = {6};
+  job one = job_new(*state, pictured(128, 128, 128, "x"));
+  bsk_attention_params params = pictured(128, 128, 128, "x");
+  params.out = params.d_q = params.d_k = params.d_v = bsk_batched(params.q, 2, 2);
+  params.q.batch = params.q.heads = 2;
+  params.q.batch_stride = params.q.head_stride = 0;
+  params.k = params.v = params.d_out = params.q;
+  job many = job_new(*state, params);
+  job_fill(&one, &random);
+  const tensor *from[] = {&one.q, &one.k, &one.v, &one.d_out};
+  const tensor *to[] = {&many.q, &many.k, &many.v, &many.d_out};
+  for (int i = 0; i < 4; i++)
+    assert_ok(bsk_copy(one.on->context, to[i]->data, from[i]->data, from[i]->memory.bytes, NULL));
+  assert_true(job_forward(&one) && job_backward(&one) && job_forward(&many) && job_backward(&many));
+  for (int64_t i = 0; i < many.out.count; i++) {
+    assert_true(many.out.values[i] == one.out.values[i % one.out.count]);
+    assert_true(many.d_q.values[i] == one.d_q.values[i % one.out.count]);
+    assert_true(many.d_k.values[i] == one.d_k.values[i % one.out.count]);
+  }
+  job_free(&one);
+  job_free(&many);
 }
 
 static void batch_past_the_grid_limit(void **state) {
@@ -272,6 +375,11 @@ int main(int argc, char **argv) {
       cmocka_unit_test(query_block_without_keys),
       cmocka_unit_test(mask_beats_bias_and_dead_rows_are_zero),
       cmocka_unit_test(nan_follows_stored_blocks_only),
+      cmocka_unit_test(huge_scores),
+      cmocka_unit_test(rows_hidden_by_a_large_bias),
+      cmocka_unit_test(lowest_bias_yields_to_any_other),
+      cmocka_unit_test(merged_lse_stands),
+      cmocka_unit_test(strides_of_zero),
       cmocka_unit_test(batch_past_the_grid_limit),
       cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(long_sequence),

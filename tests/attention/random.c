@@ -68,7 +68,7 @@ static bsk_attention_params any_params(draw *from) {
   return params;
 }
 
-static bool run_seed(target *on, int seed) {
+static bool run_seed(target *on, uint64_t seed) {
   static const float scales[] = {-0.3f, 0.05f, 1};
   draw from = {.random = {seed * UINT64_C(0x9e3779b97f4a7c15)}};
   job work = job_new(on, any_params(&from));
@@ -85,10 +85,7 @@ static bool run_seed(target *on, int seed) {
   return ran;
 }
 
-static void random_problems(void **state) {
-  for (int done = 0, seed = 1; done < random_case_count(100); seed++)
-    done += run_seed(*state, seed);
-}
+static void random_problems(void **state) { run_random_cases(*state, 100, run_seed); }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(random_problems)};

@@ -42,6 +42,7 @@ static size_t offset_in(const call *it, const void *member) {
 
 static void note(const call *it, fields *list, const char *name, const void *member, int traits,
                  bsk_operand operand) {
+  if (list->count == MAX_FIELDS) fail_test("%s has more than %d fields", it->name, MAX_FIELDS);
   list->of[list->count++] = (field){name, offset_in(it, member), traits, operand};
 }
 

@@ -91,6 +91,20 @@ static void every_type(void **state) {
                   (trial){.data = NORMAL_VALUES, .seed = 8 * t + b});
 }
 
+// Between them these products reach every variant. Whole blocks keep a sparse output free of the
+// padding that would take it off the plain store by itself.
+static void each_epilogue_alone(void **state) {
+  const shape shapes[] = {plain(64, 136, 64, 16, A, 0, 0), plain(136, 64, 64, 32, B, B, 1),
+                          plain(128, 72, 128, 64, A, 0, 0), plain(72, 128, 128, 128, B, B, 2),
+                          plain(128, 128, 64, 64, OUT, B, 0)};
+  for (size_t e = 0; e < lone_epilogue_count; e++)
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+      shape full = shapes[i];
+      full.percent = 100;
+      run_shape(*state, full, lone_epilogues[e]);
+    }
+}
+
 static void every_split_mode(void **state) {
   const int products[] = {A, OUT, A | B};
   for (int mode = BSK_SPLIT_K_NONE; mode <= BSK_SPLIT_K_STREAM; mode++)
@@ -169,15 +183,13 @@ static bool run_seed(target *on, uint64_t seed) {
   return run_drawn(on, &draw);
 }
 
-static void random_problems(void **state) {
-  uint64_t seed = 1;
-  for (int done = 0; done < random_case_count(100); seed++) done += run_seed(*state, seed);
-}
+static void random_problems(void **state) { run_random_cases(*state, 100, run_seed); }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_product_in_every_transposition),
       cmocka_unit_test(every_type),
+      cmocka_unit_test(each_epilogue_alone),
       cmocka_unit_test(every_split_mode),
       cmocka_unit_test(sampled_with_a_short_k),
       cmocka_unit_test(automatic_split_needs_no_workspace),

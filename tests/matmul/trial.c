@@ -27,6 +27,26 @@ const type_set type_sets[] = {
 
 const size_t type_set_count = COUNT_OF(type_sets);
 
+const trial lone_epilogues[] = {
+    {.args.alpha = &(const float){-2}},
+    {.args.beta = -1},
+    {.params.a_scale = BSK_PER_TENSOR},
+    {.params.a_scale = BSK_PER_ROW},
+    {.params.b_scale = BSK_PER_TENSOR},
+    {.params.b_scale = BSK_PER_COL},
+    {.params.bias = BSK_PER_TENSOR},
+    {.params = {.bias = BSK_PER_ROW, .bias_type = BSK_BF16}},
+    {.params = {.bias = BSK_PER_COL, .bias_type = BSK_F16}},
+    {.params.bias = BSK_PER_COL},
+    {.params.activation = BSK_ACTIVATION_RELU},
+    {.params.activation = BSK_ACTIVATION_RELU, .args.relu_limit = 6},
+    {.params.activation = BSK_ACTIVATION_GELU},
+    {.params.activation = BSK_ACTIVATION_SILU},
+    {.params.second_output = BSK_SECOND_OUTPUT_PRE_ACTIVATION},
+};
+
+const size_t lone_epilogue_count = COUNT_OF(lone_epilogues);
+
 void draw_epilogue(trial *attempt, rng *random) {
   static const float alphas[] = {1, -2, 0.25f};
   bsk_matmul_params *params = &attempt->params;

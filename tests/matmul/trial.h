@@ -33,5 +33,9 @@ typedef struct type_set {
 extern const type_set type_sets[];
 extern const size_t type_set_count;
 
+// Each part of the epilogue in each of its forms, with all else left out.
+extern const trial lone_epilogues[];
+extern const size_t lone_epilogue_count;
+
 // Sets scales, a bias, an activation and so on at random, as far as the output's type allows.
 void draw_epilogue(trial *attempt, rng *random);

@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TARGETS = 32, NAME_BYTES = 128 };
+// One test on one target.
+typedef struct test_case {
+  CMUnitTestFunction function;
+  target *on;
+  char name[128];
+} test_case;
 
 void fail_at(const char *file, int line, const char *format, ...) {
   va_list arguments;
@@ -30,14 +35,17 @@ void *zeroed(size_t count, size_t item_bytes) {
 }
 
 bool planned(target *on, bsk_status status) {
-  if (status == BSK_ERROR_UNSUPPORTED && on->variant) return false;
+  if (status == BSK_ERROR_UNSUPPORTED && on->variant) {
+    on->refusals++;
+    on->lacks_resources |= strstr(bsk_error_message(), "shared memory") != NULL;
+    return false;
+  }
   assert_ok(status);
   on->plans++;
   return true;
 }
 
-static void skip_for_want_of_a_gpu(void **state) {
-  (void)state;
+static void skip_for_want_of_a_gpu(void) {
   const char *required = getenv("BSK_REQUIRE_GPU");
   if (required && strcmp(required, "1") == 0) fail_test("BSK_REQUIRE_GPU=1, but there is no GPU");
   skip();
@@ -45,7 +53,16 @@ static void skip_for_want_of_a_gpu(void **state) {
 
 static void variant_has_run(void **state) {
   const target *on = *state;
+  if (!on->plans && on->lacks_resources) skip();
   assert_true(on->plans > 0);
+}
+
+static void run_case(void **state) {
+  const test_case *it = *state;
+  if (!it->on->context) skip_for_want_of_a_gpu();
+  const target before = *it->on;
+  it->function(&(void *){it->on});
+  if (it->on->plans == before.plans && it->on->refusals > before.refusals) skip();
 }
 
 static bool is_gpu_variant_for(const char *variant, const bsk_context *gpu) {
@@ -63,31 +80,37 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
     fprintf(stderr, "%s\n", bsk_error_message());
     return 1;
   }
-  target targets[MAX_TARGETS] = {{.context = cpu}, {.context = gpu}};
+  int variant_count = 0;
+  while (variants && variants(variant_count)) variant_count++;
+  target *targets = zeroed(2 + variant_count, sizeof *targets);
+  targets[0].context = cpu;
+  targets[1].context = gpu;
   size_t target_count = 2;
-  for (int i = 0; variants && variants(i) && target_count < MAX_TARGETS; i++)
+  for (int i = 0; i < variant_count; i++)
     if (is_gpu_variant_for(variants(i), gpu))
       targets[target_count++] = (target){.context = gpu, .variant = variants(i)};
 
   struct CMUnitTest *all = zeroed(target_count * (count + 1), sizeof *all);
-  char (*names)[NAME_BYTES] = zeroed(target_count * (count + 1), NAME_BYTES);
+  test_case *cases = zeroed(target_count * (count + 1), sizeof *cases);
   size_t total = 0;
   for (target *on = targets; on < targets + target_count; on++)
     for (size_t i = 0; i < count + (on->variant != NULL); i++, total++) {
-      all[total] = i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
+      const struct CMUnitTest test =
+          i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
       const char *backend = on == targets ? "cpu" : "cuda";
-      snprintf(names[total], NAME_BYTES, "%s/%s", all[total].name,
-               on->variant ? on->variant : backend);
-      all[total].name = names[total];
-      all[total].initial_state = on;
-      if (!on->context) all[total].test_func = skip_for_want_of_a_gpu;
+      test_case *it = &cases[total];
+      *it = (test_case){.function = test.test_func, .on = on};
+      snprintf(it->name, sizeof it->name, "%s/%s", test.name, on->variant ? on->variant : backend);
+      all[total] =
+          (struct CMUnitTest){.name = it->name, .test_func = run_case, .initial_state = it};
     }
 
   setvbuf(stdout, NULL, _IOLBF, 0);
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   const int failures = _cmocka_run_group_tests(argv[0], all, total, NULL, NULL);
   free(all);
-  free(names);
+  free(cases);
+  free(targets);
   bsk_context_destroy(cpu);
   bsk_context_destroy(gpu);
   return failures != 0;
@@ -96,6 +119,14 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
 int random_case_count(int usual) {
   const char *count = getenv("BSK_TEST_CASES");
   return count ? (int)strtol(count, NULL, 10) : usual;
+}
+
+void run_random_cases(target *on, int usual, bool (*run_seed)(target *on, uint64_t seed)) {
+  enum { PATIENCE = 20000 }; // refusals in a row, after which the variant is taken to refuse all
+  uint64_t last_run = 0;
+  for (uint64_t seed = 1, left = random_case_count(usual); left && seed < last_run + PATIENCE;
+       seed++)
+    if (run_seed(on, seed)) left--, last_run = seed;
 }
 
 void keep_log_line(void *user, bsk_log_level level, const char *line) {

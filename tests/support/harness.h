@@ -18,14 +18,16 @@
 // What a test finds in *state.
 typedef struct target {
   bsk_context *context;
-  const char *variant; // to force; NULL lets the library choose
-  int plans;           // made on it, as counted by planned()
+  const char *variant;  // to force; NULL lets the library choose
+  int plans, refusals;  // as counted by planned()
+  bool lacks_resources; // a refusal blamed the device's shared memory
 } target;
 
 typedef const char *variant_lister(int index);
 
 // The targets are "cpu", "cuda" with the library's own choice, and each GPU variant that `variants`
-// lists (it may be NULL). A variant that the GPU supports must get a plan from some test.
+// lists (it may be NULL). A variant that the GPU supports must get a plan from some test, and a
+// test whose every case it refuses is skipped.
 int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t count,
                    variant_lister *variants);
 
@@ -56,6 +58,9 @@ void *zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
 // How many random cases a property test runs on each target: BSK_TEST_CASES, or else `usual`.
 int random_case_count(int usual);
+
+// Tries seeds until that many cases have run. `run_seed` returns false if its case was refused.
+void run_random_cases(target *on, int usual, bool (*run_seed)(target *on, uint64_t seed));
 
 // A log callback that keeps the last line in `user`, an array of LOG_LINE_BYTES.
 enum { LOG_LINE_BYTES = 512 };

@@ -72,6 +72,14 @@ static void tiles_are_filled_to_their_edges(void **state) {
             (trial){.params.split_k = BSK_SPLIT_K_ONE_KERNEL});
 }
 
+static void each_epilogue_alone(void **state) {
+  for (size_t e = 0; e < lone_epilogue_count; e++) {
+    run_shape(*state, (shape){72, 136, 64, 0, 0, 0}, lone_epilogues[e]);
+    run_shape(*state, (shape){72, 40, 64, 0, DENSE_INPUT | OUT | WEIGHTS_LAST, 2},
+              lone_epilogues[e]);
+  }
+}
+
 static void every_split_mode(void **state) {
   for (int mode = BSK_SPLIT_K_AUTO; mode <= BSK_SPLIT_K_STREAM; mode++)
     for (int b = 0; b < 4; b++)
@@ -235,15 +243,13 @@ static bool run_seed(target *on, uint64_t seed) {
   return ran;
 }
 
-static void random_problems(void **state) {
-  uint64_t seed = 1;
-  for (int done = 0; done < random_case_count(80); seed++) done += run_seed(*state, seed);
-}
+static void random_problems(void **state) { run_random_cases(*state, 80, run_seed); }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_form),
       cmocka_unit_test(every_type),
+      cmocka_unit_test(each_epilogue_alone),
       cmocka_unit_test(every_split_mode),
       cmocka_unit_test(any_number_of_columns),
       cmocka_unit_test(no_block_is_lost_in_the_pipeline),
