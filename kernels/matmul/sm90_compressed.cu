@@ -84,7 +84,6 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
       const uint32_t target = ring.stage(cursor.stage) + place;
       const Barrier full = ring.full(cursor.stage);
       ring.empty(cursor.stage).wait(cursor.parity);
-      fence_async_proxy(); // consumers read the last codes with plain loads
       if (lane == 0) full.arrive_expecting(bytes);
       if (loads && loads_a) {
         const char *source = row_of_bricks + slot * slot_bytes;
@@ -170,6 +169,7 @@ template <class S> struct Consumer {
       for (int y = 0; y < S::OWN_SLOTS; y++)
         issue<In, S::COLS, 1>(sums + y * S::COLS / 2, codes, y, 0, strip);
       wgmma_commit();
+      fence_async_proxy(); // TMA will overwrite the codes; here the wait hides the fence
       wgmma_wait<0>();
       release(cursor.stage);
     }
@@ -194,6 +194,7 @@ template <class S> struct Consumer {
         issue<In, N, 0>(sums, codes, slot, col, BSK_TMA_STRIP, false);
         issue<In, N, 1>(sums, codes, slot, col, BSK_TMA_STRIP);
         wgmma_commit();
+        if (first == 0) fence_async_proxy();
         wgmma_wait<0>();
         pin(sums);
         if (first + N / 2 == S::SUMS) release(cursor.stage);

@@ -75,7 +75,6 @@ template <int BLOCK> struct Panels {
 
         ring.empty(warp).wait(parity);
         if (lane == 0) {
-          fence_async_proxy(); // consumers read the last front with plain loads
           ring.full(warp).arrive_expecting(FRONT_BYTES + panels * strips * STRIP_BYTES +
                                            units * UNIT_BYTES);
           bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));
@@ -130,6 +129,7 @@ template <int BLOCK> struct Panels {
         unit.first = unit.first + UNIT_BYTES;
       }
     }
+    fence_async_proxy(); // TMA will overwrite the head; here the wait hides the fence
     wgmma_wait<0>();
   }
 
