@@ -132,38 +132,59 @@ template <int COUNT> BSK_DEVICE void hide_quarters(float (&scores)[COUNT], unsig
     if (hidden >> (i / (COUNT / 4)) & 1) scores[i] = -INFINITY;
 }
 
-// The softmax of a thread's two rows, a step at a time.
+// The online softmax of a thread's two rows.
+//
+// Weights are relative to a peak that trails the row's maximum: it moves only when a weight would
+// pass 2^HEADROOM. Most steps then need no shuffle, and leave the earlier sums as they are.
 struct Softmax {
-  float peaks[2] = {-INFINITY, -INFINITY}; // the largest scores so far
-  float totals[2] = {0, 0};                // of this thread's columns alone
-  float decays[2] = {1, 1};                // by how much the last step shrank earlier weights
+  static constexpr float HEADROOM = 8; // far below f16's limit
 
-  // Moves the peaks, and gives each score's exponent of 2 relative to them. The arrays may be one.
+  float peaks[2] = {-INFINITY, -INFINITY};
+  float offsets[2] = {INFINITY, INFINITY}; // -peak * log2(e); infinity if the peak is large
+  float totals[2] = {0, 0};                // of this thread's columns alone
+  float decays[2] = {1, 1};                // by how much the last move shrank earlier weights
+  bool moved = false;                      // in the last step, for any row of the warp
+
+  BSK_DEVICE bool has_room(int half, float top, float factor) const {
+    return fmaf(top, factor * LOG2_E, offsets[half]) <= HEADROOM;
+  }
+
+  // Returns the peak, or 0 while the row has seen nothing.
+  BSK_DEVICE float move_peak(int half, float top, float factor) {
+    top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1));
+    top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2));
+    const float peak = has_room(half, top, factor) ? peaks[half] : fmaxf(peaks[half], factor * top);
+    const float base = peak == -INFINITY ? 0 : peak;
+    decays[half] = power_of_two((peaks[half] - base) * LOG2_E);
+    totals[half] *= decays[half];
+    peaks[half] = peak;
+    offsets[half] = fabsf(peak) < BSK_LARGE_SCORE ? -peak * LOG2_E : INFINITY;
+    return base;
+  }
+
+  // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
   template <int COUNT>
   BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&scores)[COUNT], float factor) {
-    float tops[2] = {scores[0], scores[2]}, bases[2];
+    float tops[2] = {scores[0], scores[2]}, shifts[2] = {offsets[0], offsets[1]};
 #pragma unroll
     for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], scores[i]);
+    moved = !__all_sync(ALL_LANES, has_room(0, tops[0], factor) && has_room(1, tops[1], factor));
+    if (moved) {
+      const float bases[2] = {move_peak(0, tops[0], factor), move_peak(1, tops[1], factor)};
+      shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
+      // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
+      // rounding alone would overflow the power, so large scores are rounded like their peak first.
+      const bool large = fmaxf(fabsf(bases[0]), fabsf(bases[1])) >= BSK_LARGE_SCORE;
+      if (__builtin_expect(__any_sync(ALL_LANES, large), false)) {
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-      float top = fmaxf(tops[half], __shfl_xor_sync(ALL_LANES, tops[half], 1));
-      top = fmaxf(peaks[half], factor * fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2)));
-      bases[half] = top == -INFINITY ? 0 : top;
-      decays[half] = power_of_two((peaks[half] - bases[half]) * LOG2_E);
-      totals[half] *= decays[half];
-      peaks[half] = top;
-    }
-    // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
-    // rounding alone would overflow the power, so large scores are rounded like their peak first.
-    const bool large = fmaxf(fabsf(bases[0]), fabsf(bases[1])) >= BSK_LARGE_SCORE;
-    if (__builtin_expect(__any_sync(ALL_LANES, large), false)) {
-#pragma unroll
-      for (int i = 0; i < COUNT; i++) scores[i] = __fmul_rn(scores[i], factor) - bases[half_of(i)];
-      factor = 1, bases[0] = bases[1] = 0;
+        for (int i = 0; i < COUNT; i++)
+          scores[i] = __fmul_rn(scores[i], factor) - bases[half_of(i)];
+        factor = 1, shifts[0] = shifts[1] = 0;
+      }
     }
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-      exponents[i] = fmaf(scores[i], factor * LOG2_E, -bases[half_of(i)] * LOG2_E);
+      exponents[i] = fmaf(scores[i], factor * LOG2_E, shifts[half_of(i)]);
   }
 
   // Turns those exponents into weights.
@@ -176,7 +197,7 @@ struct Softmax {
   }
 
   template <int COUNT> BSK_DEVICE void decay(float (&sums)[COUNT]) const {
-    scale_rows(sums, decays[0], decays[1]);
+    if (moved) scale_rows(sums, decays[0], decays[1]);
   }
 
   // Normalises the weighted sums, and stores the log-sum-exp.
