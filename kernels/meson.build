@@ -5,21 +5,21 @@ if not with_cuda
 endif
 
 portable_sources = files(
-  'attention/bookends.cu',
+  'attention/backward_pre_post.cu',
   'attention/generic.cu',
   'attention/sm80.cu',
   'attention/sm80_d_bias.cu',
-  'elementwise/elementwise.cu',
+  'block_norms/block_norms.cu',
   'gather/generic.cu',
-  'gather/route.cu',
+  'gather/rows.cu',
   'gather/staged.cu',
   'matmul/generic.cu',
   'matmul/sm80.cu',
   'matmul/sm80_sampled.cu',
+  'move/transfer.cu',
+  'pointwise/elementwise.cu',
   'rows/reduce.cu',
   'rows/softmax.cu',
-  'survey/survey.cu',
-  'tiles/transfer.cu',
   'two_four/generic.cu',
 )
 

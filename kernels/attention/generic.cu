@@ -1,17 +1,17 @@
 // The attention that takes every problem: types, strides and block sizes are run-time values.
 //
-// A thread block owns 16 rows, and visits their stored columns 16 at a time. Both are converted to
+// A CTA owns 16 rows, and visits their stored columns 16 at a time. Both are converted to
 // floats in shared memory. Thread (y, x) computes one score, and then sums elements x, x + 16 and
 // so on of row y. Every sum has a fixed order.
 #include <math.h>
 
-#include "attention/route.cuh"
+#include "attention/kv_iterator.cuh"
 #include "common/elements.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int THREADS = BSK_STRIP * BSK_STRIP, SUMS = BSK_MAX_HEAD_SIZE / BSK_STRIP;
+constexpr int THREADS = BSK_STRIP * BSK_STRIP, ACC_REGS = BSK_MAX_HEAD_SIZE / BSK_STRIP;
 
 using Tokens = float[BSK_STRIP][BSK_MAX_HEAD_SIZE + 1];
 
@@ -64,10 +64,10 @@ struct Patch {
   }
 
   static BSK_DEVICE float dot(const float *a, const float *b, int size) {
-    float sums[4] = {};
+    float acc[4] = {};
     for (int i = 0; i < size; i += 4)
-      for (int j = 0; j < 4; j++) sums[j] += a[i + j] * b[i + j];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+      for (int j = 0; j < 4; j++) acc[j] += a[i + j] * b[i + j];
+    return (acc[0] + acc[1]) + (acc[2] + acc[3]);
   }
 
   // Of query y and key x.
@@ -87,37 +87,37 @@ struct Patch {
   }
 
   struct Gradient {
-    float weight, slope; // the probability, and the gradient of the score
+    float P, dS; // the probability, and the gradient of the score
   };
 
   BSK_DEVICE Gradient gradient(int y, int x) const {
     const float exponent = score(y, x);
     if (exponent == -INFINITY) return {0, 0};
     const int64_t padded = bsk_padded_query(&call, batch, head, query + y);
-    const float weight = expf(exponent - lse(y) - call.lse_residuals[padded]);
+    const float P = expf(exponent - lse(y) - call.lse_residuals[padded]);
     const float delta = call.deltas[padded];
-    return {weight, weight * (dot(shared().d_out[y], shared().v[x], call.v.view.cols) - delta)};
+    return {P, P * (dot(shared().d_out[y], shared().v[x], call.v.view.cols) - delta)};
   }
 };
 
 // A thread's share of one row of a result.
-struct RowSums {
+struct RowAcc {
   const bsk_attention_tensor &tensor;
-  float sums[SUMS] = {};
+  float acc[ACC_REGS] = {};
 
   // Each thread of the row gives the weight of one of the tokens.
-  BSK_DEVICE void add(float weight, const Tokens &tokens, float decay = 1) {
-    float weights[BSK_STRIP];
+  BSK_DEVICE void add(float P, const Tokens &tokens, float decay = 1) {
+    float row_P[BSK_STRIP];
 #pragma unroll
-    for (int x = 0; x < BSK_STRIP; x++) weights[x] = __shfl_sync(ALL_LANES, weight, x, BSK_STRIP);
+    for (int x = 0; x < BSK_STRIP; x++) row_P[x] = __shfl_sync(ALL_LANES, P, x, BSK_STRIP);
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) {
+    for (int i = 0; i < ACC_REGS; i++) {
       const int element = i * BSK_STRIP + thread_col();
       if (element >= tensor.view.cols) break;
       float sum = 0;
 #pragma unroll
-      for (int x = 0; x < BSK_STRIP; x++) sum += weights[x] * tokens[x][element];
-      sums[i] = sums[i] * decay + sum;
+      for (int x = 0; x < BSK_STRIP; x++) sum += row_P[x] * tokens[x][element];
+      acc[i] = acc[i] * decay + sum;
     }
   }
 
@@ -125,10 +125,10 @@ struct RowSums {
     const bsk_view &view = tensor.view;
     const int64_t token = token_offset(view, rows.batch, rows.head, rows.row);
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) {
+    for (int i = 0; i < ACC_REGS; i++) {
       const int element = i * BSK_STRIP + thread_col();
       if (element < view.cols && rows.row + thread_row() < view.rows)
-        store_float(view.type, tensor.data, token + element * view.col_stride, sums[i] * factor);
+        store_float(view.type, tensor.data, token + element * view.col_stride, acc[i] * factor);
     }
   }
 };
@@ -152,16 +152,17 @@ template <class Combine> BSK_DEVICE float across_row(float value, Combine combin
 
 // The online softmax of a thread's row.
 struct Softmax {
-  float peak = -INFINITY, total = 0, decay = 1;
+  float row_max = -INFINITY, row_sum = 0, decay = 1;
 
   // Each thread of the row gives one score, and gets its weight.
   BSK_DEVICE float absorb(float score) {
-    const float top = fmaxf(peak, across_row(score, [](float a, float b) { return fmaxf(a, b); }));
-    const float base = top == -INFINITY ? 0 : top, weight = expf(score - base);
-    decay = expf(peak - base);
-    total = total * decay + across_row(weight, [](float a, float b) { return a + b; });
-    peak = top;
-    return weight;
+    const float top =
+        fmaxf(row_max, across_row(score, [](float a, float b) { return fmaxf(a, b); }));
+    const float base = top == -INFINITY ? 0 : top, P = expf(score - base);
+    decay = expf(row_max - base);
+    row_sum = row_sum * decay + across_row(P, [](float a, float b) { return a + b; });
+    row_max = top;
+    return P;
   }
 };
 
@@ -179,17 +180,17 @@ __global__ void __launch_bounds__(THREADS, 2)
   const bsk_walk_item own = own_rows(call.heads, call.queries);
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
-  RowSums out{call.out};
+  RowAcc out{call.out};
   Softmax softmax;
   for_each_key_patch(patch, [&] {
-    const float weight = softmax.absorb(patch.score(thread_row(), thread_col()));
-    out.add(weight, shared().v, softmax.decay);
+    const float P = softmax.absorb(patch.score(thread_row(), thread_col()));
+    out.add(P, shared().v, softmax.decay);
   });
-  out.store(own, softmax.total == 0 ? 0 : 1 / softmax.total);
+  out.store(own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
   const int query = own.row + thread_row();
   if (call.lse && query < call.queries && thread_col() == 0)
     call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
-        softmax.peak + logf(softmax.total);
+        softmax.row_max + logf(softmax.row_sum);
 }
 
 BSK_DEVICE void store_lse_residuals(Patch &patch) {
@@ -199,7 +200,7 @@ BSK_DEVICE void store_lse_residuals(Patch &patch) {
     Softmax softmax;
     for_each_key_patch(patch, [&] { softmax.absorb(patch.score(thread_row(), thread_col())); });
     if (bsk_is_large_lse(lse))
-      residual = bsk_lse_residual(lse, softmax.peak - lse + logf(softmax.total));
+      residual = bsk_lse_residual(lse, softmax.row_max - lse + logf(softmax.row_sum));
   }
   const int64_t first = bsk_padded_query(&patch.call, patch.batch, patch.head, patch.query);
   if (thread_col() == 0) patch.call.lse_residuals[first + thread_row()] = residual;
@@ -212,9 +213,9 @@ __global__ void __launch_bounds__(THREADS, 2)
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
   store_lse_residuals(patch);
-  RowSums d_q{call.d_q};
-  for_each_key_patch(
-      patch, [&] { d_q.add(patch.gradient(thread_row(), thread_col()).slope, shared().k); });
+  RowAcc d_q{call.d_q};
+  for_each_key_patch(patch,
+                     [&] { d_q.add(patch.gradient(thread_row(), thread_col()).dS, shared().k); });
   d_q.store(own, call.scale);
 }
 
@@ -223,14 +224,14 @@ __global__ void __launch_bounds__(THREADS, 1)
   const bsk_walk_item own = own_rows(call.key_heads, call.keys);
   Patch patch{call, own.batch, own.head * call.group, 0, own.row};
   patch.load_keys(own.head);
-  RowSums d_k{call.d_k}, d_v{call.d_v};
+  RowAcc d_k{call.d_k}, d_v{call.d_v};
   for (; patch.head < (own.head + 1) * call.group; patch.head++)
     for_each_patch(call, BSK_BY_KEYS, own.batch, patch.head, own.row, [&](int query) {
       patch.query = query;
       patch.load_queries();
       const Patch::Gradient gradient = patch.gradient(thread_col(), thread_row());
-      d_k.add(gradient.slope, shared().q);
-      d_v.add(gradient.weight, shared().d_out);
+      d_k.add(gradient.dS, shared().q);
+      d_v.add(gradient.P, shared().d_out);
     });
   d_k.store(own, call.scale);
   d_v.store(own, 1);
@@ -252,7 +253,7 @@ __global__ void __launch_bounds__(THREADS, 2)
         const Patch patch{call, batch, head, own.row, key};
         patch.load_queries();
         patch.load_keys(head / call.group);
-        sum += patch.gradient(thread_row(), thread_col()).slope;
+        sum += patch.gradient(thread_row(), thread_col()).dS;
       }
     const int y = own.row + thread_row(), x = key + thread_col();
     if (y < rows && x < cols)

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "attention/route.cuh"
+#include "attention/kv_iterator.cuh"
 #include "common/elements.cuh"
 
 namespace bsk {
@@ -15,31 +15,31 @@ BSK_DEVICE constexpr int half_of(int sum) { return sum / 2 % 2; }
 BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }
 BSK_DEVICE int col_of(int sum) { return sum / 4 * 8 + lane_index() % 4 * 2 + sum % 2; }
 
-// Tiles in shared memory are panels of 64 elements, each with swizzled rows of 128 bytes.
-constexpr int PANEL = 64, PANEL_ROW_BYTES = 128;
+// Tiles in shared memory are boxes of 64 elements, each with swizzled rows of 128 bytes.
+constexpr int BOX = 64, BOX_ROW_BYTES = 128;
 
 template <int ROWS> BSK_DEVICE uint32_t element_address(uint32_t tile, int row, int col) {
-  return tile + col / PANEL * ROWS * PANEL_ROW_BYTES +
-         swizzle(row * PANEL_ROW_BYTES + col % PANEL * 2, PANEL_ROW_BYTES);
+  return tile + col / BOX * ROWS * BOX_ROW_BYTES +
+         swizzle(row * BOX_ROW_BYTES + col % BOX * 2, BOX_ROW_BYTES);
 }
 
 // This lane's address for loading or storing the 16 x 16 elements at (row, col) as four matrices.
 template <int ROWS> BSK_DEVICE uint32_t patch_address(uint32_t tile, int row, int col) {
   const uint32_t first = element_address<ROWS>(0, lane_index() % 16, lane_index() / 16 * 8);
-  return tile + (first ^ col % PANEL * 2) + (col / PANEL * ROWS + row) * PANEL_ROW_BYTES;
+  return tile + (first ^ col % BOX * 2) + (col / BOX * ROWS + row) * BOX_ROW_BYTES;
 }
 
 // Rounds sums to the left operand of the next product.
 template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&sums)[COUNT]) {
+BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&acc)[COUNT]) {
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2)
-    operand[i / 8][i / 2 % 4] = pack_pair<TYPE>(sums[i], sums[i + 1]);
+    operand[i / 8][i / 2 % 4] = pack_pair<TYPE>(acc[i], acc[i + 1]);
 }
 
-template <int COUNT> BSK_DEVICE void scale_rows(float (&sums)[COUNT], float upper, float lower) {
+template <int COUNT> BSK_DEVICE void scale_rows(float (&acc)[COUNT], float upper, float lower) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) sums[i] *= half_of(i) ? lower : upper;
+  for (int i = 0; i < COUNT; i++) acc[i] *= half_of(i) ? lower : upper;
 }
 
 // Where a warp's scores lie: `row` is its first, and `head` is the queries'.
@@ -84,18 +84,17 @@ BSK_DEVICE void visit_stored(const bsk_attention_tensor &extra, Strip strip, Ste
 }
 
 template <bsk_type TYPE, bsk_side SIDE, int COUNT>
-BSK_DEVICE void apply_extras(float (&scores)[COUNT], const bsk_attention_call &call, Strip strip,
+BSK_DEVICE void apply_extras(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
                              Step step) {
   if (call.bias.view.type == BSK_F32)
     visit_stored<SIDE, COUNT, float>(call.bias, strip, step,
-                                     [&](int i, float bias) { scores[i] += bias; });
+                                     [&](int i, float bias) { S[i] += bias; });
   if (call.bias.view.type == TYPE)
-    visit_stored<SIDE, COUNT, uint16_t>(call.bias, strip, step, [&](int i, uint16_t bias) {
-      scores[i] += unpack_pair<TYPE>(bias).x;
-    });
+    visit_stored<SIDE, COUNT, uint16_t>(
+        call.bias, strip, step, [&](int i, uint16_t bias) { S[i] += unpack_pair<TYPE>(bias).x; });
   if (call.mask.data)
     visit_stored<SIDE, COUNT, uint8_t>(call.mask, strip, step, [&](int i, uint8_t hides) {
-      if (hides) scores[i] = -INFINITY;
+      if (hides) S[i] = -INFINITY;
     });
 }
 
@@ -103,11 +102,11 @@ BSK_DEVICE void apply_extras(float (&scores)[COUNT], const bsk_attention_call &c
 // they still lack, which for a full step is all there is to do. It leaves out log2(e), because the
 // lowest float is a common bias, and that product would overflow.
 template <bsk_type TYPE, bsk_side SIDE, int COUNT>
-BSK_DEVICE float mask_scores(float (&scores)[COUNT], const bsk_attention_call &call, Strip strip,
+BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
                              Step step) {
   if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return call.scale;
-  scale_rows(scores, call.scale, call.scale);
-  if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(scores, call, strip, step);
+  scale_rows(S, call.scale, call.scale);
+  if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(S, call, strip, step);
 
   const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
   const bsk_range reach[2] = {bsk_band_reach(band, strip.row + row_of(0), 1),
@@ -119,17 +118,17 @@ BSK_DEVICE float mask_scores(float (&scores)[COUNT], const bsk_attention_call &c
     for (int i = 0; i < 8; i++) {
       const bsk_range seen = reach[half_of(i)];
       const int ahead = i / 4 * 8 + i % 2;
-      if (ahead < seen.first - col || ahead >= seen.end - col) scores[8 * patch + i] = -INFINITY;
+      if (ahead < seen.first - col || ahead >= seen.end - col) S[8 * patch + i] = -INFINITY;
     }
   }
   return 1;
 }
 
-template <int COUNT> BSK_DEVICE void hide_quarters(float (&scores)[COUNT], unsigned hidden) {
+template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned hidden) {
   if (!hidden) return;
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
-    if (hidden >> (i / (COUNT / 4)) & 1) scores[i] = -INFINITY;
+    if (hidden >> (i / (COUNT / 4)) & 1) S[i] = -INFINITY;
 }
 
 // The online softmax of a thread's two rows.
@@ -139,9 +138,9 @@ template <int COUNT> BSK_DEVICE void hide_quarters(float (&scores)[COUNT], unsig
 struct Softmax {
   static constexpr float HEADROOM = 8; // far below f16's limit
 
-  float peaks[2] = {-INFINITY, -INFINITY};
+  float row_max[2] = {-INFINITY, -INFINITY};
   float offsets[2] = {INFINITY, INFINITY}; // -peak * log2(e); infinity if the peak is large
-  float totals[2] = {0, 0};                // of this thread's columns alone
+  float row_sum[2] = {0, 0};               // of this thread's columns alone
   float decays[2] = {1, 1};                // by how much the last move shrank earlier weights
   bool moved = false;                      // in the last step, for any row of the warp
 
@@ -150,41 +149,40 @@ struct Softmax {
   }
 
   // Returns the peak, or 0 while the row has seen nothing.
-  BSK_DEVICE float move_peak(int half, float top, float factor) {
+  BSK_DEVICE float move_max(int half, float top, float factor) {
     top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1));
     top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2));
-    const float peak = has_room(half, top, factor) ? peaks[half] : fmaxf(peaks[half], factor * top);
+    const float peak =
+        has_room(half, top, factor) ? row_max[half] : fmaxf(row_max[half], factor * top);
     const float base = peak == -INFINITY ? 0 : peak;
-    decays[half] = power_of_two((peaks[half] - base) * LOG2_E);
-    totals[half] *= decays[half];
-    peaks[half] = peak;
+    decays[half] = power_of_two((row_max[half] - base) * LOG2_E);
+    row_sum[half] *= decays[half];
+    row_max[half] = peak;
     offsets[half] = fabsf(peak) < BSK_LARGE_SCORE ? -peak * LOG2_E : INFINITY;
     return base;
   }
 
   // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
   template <int COUNT>
-  BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&scores)[COUNT], float factor) {
-    float tops[2] = {scores[0], scores[2]}, shifts[2] = {offsets[0], offsets[1]};
+  BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor) {
+    float tops[2] = {S[0], S[2]}, shifts[2] = {offsets[0], offsets[1]};
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], scores[i]);
+    for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], S[i]);
     moved = !__all_sync(ALL_LANES, has_room(0, tops[0], factor) && has_room(1, tops[1], factor));
     if (moved) {
-      const float bases[2] = {move_peak(0, tops[0], factor), move_peak(1, tops[1], factor)};
+      const float bases[2] = {move_max(0, tops[0], factor), move_max(1, tops[1], factor)};
       shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
       // rounding alone would overflow the power, so large scores are rounded like their peak first.
       const bool large = fmaxf(fabsf(bases[0]), fabsf(bases[1])) >= BSK_LARGE_SCORE;
       if (__builtin_expect(__any_sync(ALL_LANES, large), false)) {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-          scores[i] = __fmul_rn(scores[i], factor) - bases[half_of(i)];
+        for (int i = 0; i < COUNT; i++) S[i] = __fmul_rn(S[i], factor) - bases[half_of(i)];
         factor = 1, shifts[0] = shifts[1] = 0;
       }
     }
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-      exponents[i] = fmaf(scores[i], factor * LOG2_E, shifts[half_of(i)]);
+    for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(S[i], factor * LOG2_E, shifts[half_of(i)]);
   }
 
   // Turns those exponents into weights.
@@ -192,29 +190,29 @@ struct Softmax {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
       exponents[i] = power_of_two(exponents[i]);
-      totals[half_of(i)] += exponents[i];
+      row_sum[half_of(i)] += exponents[i];
     }
   }
 
-  template <int COUNT> BSK_DEVICE void decay(float (&sums)[COUNT]) const {
-    if (moved) scale_rows(sums, decays[0], decays[1]);
+  template <int COUNT> BSK_DEVICE void decay(float (&acc)[COUNT]) const {
+    if (moved) scale_rows(acc, decays[0], decays[1]);
   }
 
   // Normalises the weighted sums, and stores the log-sum-exp.
   template <int COUNT>
-  BSK_DEVICE void finish(float (&sums)[COUNT], const bsk_attention_call &call, Strip strip) const {
+  BSK_DEVICE void finish(float (&acc)[COUNT], const bsk_attention_call &call, Strip strip) const {
     float inverses[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      float total = totals[half] + __shfl_xor_sync(ALL_LANES, totals[half], 1);
+      float total = row_sum[half] + __shfl_xor_sync(ALL_LANES, row_sum[half], 1);
       total += __shfl_xor_sync(ALL_LANES, total, 2);
       inverses[half] = total == 0 ? 0 : __fdividef(1, total);
       const int query = strip.row + row_of(2 * half);
       if (call.lse && query < call.queries && lane_index() % 4 == 0)
         call.lse[bsk_query_index(&call, strip.batch, strip.head, query)] =
-            peaks[half] + logf(total);
+            row_max[half] + logf(total);
     }
-    scale_rows(sums, inverses[0], inverses[1]);
+    scale_rows(acc, inverses[0], inverses[1]);
   }
 };
 
@@ -237,24 +235,23 @@ struct PerColumn {
 
 // Turns scores into the probabilities of the forward pass.
 template <int COUNT, class PerQuery>
-BSK_DEVICE void recall_weights(float (&scores)[COUNT], float factor, PerQuery lse2) {
+BSK_DEVICE void recompute_P(float (&S)[COUNT], float factor, PerQuery lse2) {
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2) {
     const float2 base = lse2.pair(i);
-    scores[i] = power_of_two(fmaf(scores[i], factor * LOG2_E, -base.x));
-    scores[i + 1] = power_of_two(fmaf(scores[i + 1], factor * LOG2_E, -base.y));
+    S[i] = power_of_two(fmaf(S[i], factor * LOG2_E, -base.x));
+    S[i + 1] = power_of_two(fmaf(S[i + 1], factor * LOG2_E, -base.y));
   }
 }
 
 // Turns the gradient of the probabilities into that of the scores.
 template <int COUNT, class PerQuery>
-BSK_DEVICE void through_softmax(float (&slopes)[COUNT], const float (&weights)[COUNT],
-                                PerQuery deltas) {
+BSK_DEVICE void through_softmax(float (&dS)[COUNT], const float (&P)[COUNT], PerQuery deltas) {
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2) {
     const float2 delta = deltas.pair(i);
-    slopes[i] = weights[i] * (slopes[i] - delta.x);
-    slopes[i + 1] = weights[i + 1] * (slopes[i + 1] - delta.y);
+    dS[i] = P[i] * (dS[i] - delta.x);
+    dS[i + 1] = P[i + 1] * (dS[i + 1] - delta.y);
   }
 }
 

@@ -1,6 +1,6 @@
 // Attention with mma.sync and cp.async, for heads of up to SIZE elements.
 //
-// A thread block takes one item of a walk: 64 rows, a strip to a warp. The rows stay in shared
+// A CTA takes one item of a walk: 64 rows, a strip to a warp. The rows stay in shared
 // memory, and each step brings 64 columns beside them, a step ahead where there is room. A warp
 // leaves out of its sums the quarters that its block row lacks. Every sum has a fixed order.
 #include "attention/scores.cuh"
@@ -47,8 +47,8 @@ BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int
   for (int row = lane_index() / 8; row < BSK_STRIP; row += 4) {
     const uint16_t *token = matrix + (first + row) * tensor.view.row_stride;
 #pragma unroll
-    for (int panel = 0; panel < SIZE; panel += PANEL) {
-      const int col = panel + lane_index() % 8 * 8;
+    for (int box = 0; box < SIZE; box += BOX) {
+      const int col = box + lane_index() % 8 * 8;
       const bool exists = first + row < length && col < tensor.view.cols;
       copy_async(element_address<ROWS>(tile, strip_row() + row, col), exists ? token + col : matrix,
                  exists ? 16 : 0);
@@ -57,15 +57,15 @@ BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int
 }
 
 // Calls load(number, step), and use(number, step) once those copies and all before have landed.
-template <int STAGES, class Way, class Load, class Use>
-BSK_DEVICE void follow(const Way &route, Load load, Use use) {
-  const int steps = route.steps();
+template <int STAGES, class Iterator, class Load, class Use>
+BSK_DEVICE void follow(const Iterator &iterator, Load load, Use use) {
+  const int steps = iterator.steps();
 #pragma unroll 1
   for (int i = 1 - STAGES; i < steps; i++) {
-    if (i + STAGES - 1 < steps) load(i + STAGES - 1, route.step(i + STAGES - 1));
+    if (i + STAGES - 1 < steps) load(i + STAGES - 1, iterator.step(i + STAGES - 1));
     copy_commit();
     if (i < 0) continue;
-    const Step step = route.step(i);
+    const Step step = iterator.step(i);
     copy_wait<STAGES - 1>();
     __syncthreads();
     use(i, step);
@@ -75,38 +75,38 @@ BSK_DEVICE void follow(const Way &route, Load load, Use use) {
 
 // scores += (this warp's strip of `rows`) * cols^T
 template <bsk_type TYPE, int SIZE>
-BSK_DEVICE void add_scores(float (&scores)[SCORES], uint32_t rows, uint32_t cols) {
+BSK_DEVICE void add_scores(float (&S)[SCORES], uint32_t rows, uint32_t cols) {
 #pragma unroll 1
-  for (int panel = 0; panel < SIZE / PANEL; panel++) {
-    const uint32_t offset = panel * ROWS * PANEL_ROW_BYTES;
+  for (int box = 0; box < SIZE / BOX; box++) {
+    const uint32_t offset = box * ROWS * BOX_ROW_BYTES;
 #pragma unroll
-    for (int k = 0; k < PANEL; k += 16) {
+    for (int k = 0; k < BOX; k += 16) {
       uint32_t a[4], b[4];
       load_matrices<false>(a, patch_address<ROWS>(rows + offset, strip_row(), k));
 #pragma unroll
       for (int quarter = 0; quarter < 4; quarter++) {
         load_matrices<false>(b, patch_address<ROWS>(cols + offset, 16 * quarter, k));
-        mma<TYPE>(scores + 8 * quarter, a, b[0], b[2]);
-        mma<TYPE>(scores + 8 * quarter + 4, a, b[1], b[3]);
+        mma<TYPE>(S + 8 * quarter, a, b[0], b[2]);
+        mma<TYPE>(S + 8 * quarter + 4, a, b[1], b[3]);
       }
     }
   }
 }
 
-// sums += weights * tile
+// acc += weights * tile
 template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void add_weighted(float (&sums)[COUNT], const float (&weights)[SCORES], uint32_t tile,
+BSK_DEVICE void add_weighted(float (&acc)[COUNT], const float (&P)[SCORES], uint32_t tile,
                              unsigned hidden) {
   uint32_t a[4][4], b[4];
-  pack<TYPE>(a, weights);
+  pack<TYPE>(a, P);
 #pragma unroll
   for (int quarter = 0; quarter < 4; quarter++) {
     if (hidden >> quarter & 1) continue;
 #pragma unroll
     for (int i = 0; i < COUNT; i += 8) {
       load_matrices<true>(b, patch_address<ROWS>(tile, 16 * quarter, 2 * i));
-      mma<TYPE>(sums + i, a[quarter], b[0], b[1]);
-      mma<TYPE>(sums + i + 4, a[quarter], b[2], b[3]);
+      mma<TYPE>(acc + i, a[quarter], b[0], b[1]);
+      mma<TYPE>(acc + i + 4, a[quarter], b[2], b[3]);
     }
   }
 }
@@ -121,7 +121,7 @@ template <bsk_type TYPE> BSK_DEVICE void keep_rounding_errors(float (&values)[SC
 }
 
 template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void store_strip(const float (&sums)[COUNT], const bsk_attention_tensor &tensor,
+BSK_DEVICE void store_strip(const float (&acc)[COUNT], const bsk_attention_tensor &tensor,
                             Strip strip, int first_col = 0) {
   const bsk_view &view = tensor.view;
   uint16_t *matrix = matrix_of(tensor, strip.batch, strip.head);
@@ -130,7 +130,7 @@ BSK_DEVICE void store_strip(const float (&sums)[COUNT], const bsk_attention_tens
     const int row = strip.row + row_of(i), col = first_col + col_of(i);
     if (row < static_cast<int>(view.rows) && col < static_cast<int>(view.cols))
       *reinterpret_cast<uint32_t *>(matrix + row * view.row_stride + col) =
-          pack_pair<TYPE>(sums[i], sums[i + 1]);
+          pack_pair<TYPE>(acc[i], acc[i + 1]);
   }
 }
 
@@ -138,17 +138,19 @@ BSK_DEVICE void store_strip(const float (&sums)[COUNT], const bsk_attention_tens
 template <int SIZE, int ROW_TILES, class Use>
 BSK_DEVICE void follow_keys(const bsk_attention_call &call, bsk_walk_item item, Use use) {
   using Memory = Tiles<SIZE, ROW_TILES>;
-  const Route<BSK_BY_QUERIES, ROWS, BSK_STEP> route(call, item.batch, item.head, item.row);
-  if (route.count == 0) return;
+  const KvIterator<BSK_BY_QUERIES, ROWS, BSK_STEP> iterator(call, item.batch, item.head, item.row);
+  if (iterator.count == 0) return;
   for (int i = 0; i < ROW_TILES; i++)
     copy_tile<SIZE>(Memory::rows(i), i ? call.d_out : call.q, item.batch, item.head,
-                    Step::adjacent<ROWS>(item.row), route.band.rows);
+                    Step::adjacent<ROWS>(item.row), iterator.band.rows);
   const int key_head = item.head / call.group;
   const auto load = [&](int number, Step step) {
-    copy_tile<SIZE>(Memory::cols(number, 0), call.k, item.batch, key_head, step, route.band.cols);
-    copy_tile<SIZE>(Memory::cols(number, 1), call.v, item.batch, key_head, step, route.band.cols);
+    copy_tile<SIZE>(Memory::cols(number, 0), call.k, item.batch, key_head, step,
+                    iterator.band.cols);
+    copy_tile<SIZE>(Memory::cols(number, 1), call.v, item.batch, key_head, step,
+                    iterator.band.cols);
   };
-  follow<Memory::STAGES>(route, load, use);
+  follow<Memory::STAGES>(iterator, load, use);
 }
 
 template <bsk_type TYPE, int SIZE>
@@ -157,22 +159,22 @@ __global__ void __launch_bounds__(THREADS, 1)
   using Memory = Tiles<SIZE, 1>;
   const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
-  float sums[SIZE / 2] = {};
+  float acc[SIZE / 2] = {};
   Softmax softmax;
   follow_keys<SIZE, 1>(call, item, [&](int number, Step step) {
     const unsigned hidden = step.hidden_quarters();
     if (hidden == BSK_SPAN_HIDDEN) return;
-    float scores[SCORES] = {};
-    add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
-    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
-    hide_quarters(scores, hidden);
-    softmax.absorb(scores, scores, factor);
-    softmax.weigh(scores);
-    softmax.decay(sums);
-    add_weighted<TYPE>(sums, scores, Memory::cols(number, 1), hidden);
+    float S[SCORES] = {};
+    add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
+    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
+    hide_quarters(S, hidden);
+    softmax.absorb(S, S, factor);
+    softmax.weigh(S);
+    softmax.decay(acc);
+    add_weighted<TYPE>(acc, S, Memory::cols(number, 1), hidden);
   });
-  softmax.finish(sums, call, strip);
-  store_strip<TYPE>(sums, call.out, strip);
+  softmax.finish(acc, call, strip);
+  store_strip<TYPE>(acc, call.out, strip);
 }
 
 template <bsk_type TYPE, int SIZE>
@@ -186,15 +188,15 @@ __global__ void __launch_bounds__(THREADS, 1)
   follow_keys<SIZE, 2>(call, item, [&](int number, Step step) {
     const unsigned hidden = step.hidden_quarters();
     if (hidden == BSK_SPAN_HIDDEN) return;
-    float scores[SCORES] = {}, slopes[SCORES] = {};
-    add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
-    recall_weights(scores, mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step), lse2);
-    add_scores<TYPE, SIZE>(slopes, Memory::rows(1), Memory::cols(number, 1));
-    through_softmax(slopes, scores, deltas);
-    add_weighted<TYPE>(d_q, slopes, Memory::cols(number, 0), hidden);
+    float S[SCORES] = {}, dS[SCORES] = {};
+    add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
+    recompute_P(S, mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step), lse2);
+    add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));
+    through_softmax(dS, S, deltas);
+    add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
     // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
-    keep_rounding_errors<TYPE>(slopes);
-    add_weighted<TYPE>(d_q, slopes, Memory::cols(number, 0), hidden);
+    keep_rounding_errors<TYPE>(dS);
+    add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
   });
   scale_rows(d_q, call.scale, call.scale);
   store_strip<TYPE>(d_q, call.d_q, strip);
@@ -214,33 +216,33 @@ __global__ void __launch_bounds__(THREADS, 1)
 
 #pragma unroll 1
   for (int col = 0; col < SIZE; col += WIDTH) {
-    const uint32_t panels = col / PANEL * ROWS * PANEL_ROW_BYTES;
+    const uint32_t boxes = col / BOX * ROWS * BOX_ROW_BYTES;
     float d_k[WIDTH / 2] = {}, d_v[WIDTH / 2] = {};
 #pragma unroll 1
     for (int head = item.head * call.group; head < (item.head + 1) * call.group; head++) {
-      const Route<BSK_BY_KEYS, ROWS, BSK_STEP> route(call, item.batch, head, item.row);
+      const KvIterator<BSK_BY_KEYS, ROWS, BSK_STEP> iterator(call, item.batch, head, item.row);
       const auto load = [&](int number, Step step) {
         for (int i = 0; i < 2; i++)
           copy_tile<SIZE>(Memory::cols(number, i), i ? call.d_out : call.q, item.batch, head, step,
-                          route.band.cols);
+                          iterator.band.cols);
         const int which = lane_index() / 16, offset = lane_index() % 16 * 4;
         const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<ROWS>(offset));
         if (threadIdx.x < WARP)
           copy_async(Memory::values(number, which) + offset * sizeof(float),
                      (which ? call.deltas : call.lse2) + query);
       };
-      follow<Memory::STAGES>(route, load, [&](int number, Step step) {
+      follow<Memory::STAGES>(iterator, load, [&](int number, Step step) {
         const unsigned hidden = step.hidden_quarters();
         if (hidden == BSK_SPAN_HIDDEN) return;
         const Strip strip = {item.batch, head, item.row + strip_row()};
-        float scores[SCORES] = {}, slopes[SCORES] = {};
-        add_scores<TYPE, SIZE>(scores, Memory::rows(0), Memory::cols(number, 0));
-        recall_weights(scores, mask_scores<TYPE, BSK_BY_KEYS>(scores, call, strip, step),
-                       PerColumn{Memory::values(number, 0)});
-        add_weighted<TYPE>(d_v, scores, Memory::cols(number, 1) + panels, hidden);
-        add_scores<TYPE, SIZE>(slopes, Memory::rows(1), Memory::cols(number, 1));
-        through_softmax(slopes, scores, PerColumn{Memory::values(number, 1)});
-        add_weighted<TYPE>(d_k, slopes, Memory::cols(number, 0) + panels, hidden);
+        float S[SCORES] = {}, dS[SCORES] = {};
+        add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
+        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, strip, step),
+                    PerColumn{Memory::values(number, 0)});
+        add_weighted<TYPE>(d_v, S, Memory::cols(number, 1) + boxes, hidden);
+        add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));
+        through_softmax(dS, S, PerColumn{Memory::values(number, 1)});
+        add_weighted<TYPE>(d_k, dS, Memory::cols(number, 0) + boxes, hidden);
       });
     }
     const Strip strip = {item.batch, item.head, item.row + strip_row()};

@@ -1,6 +1,6 @@
 // The bias's gradient with mma.sync.
 //
-// A thread block takes a strip of one of the bias's matrices, and its warps take turns at the
+// A CTA takes a strip of one of the bias's matrices, and its warps take turns at the
 // stored patches of 16 x 16. A warp recomputes the patch for each head that shares it, straight
 // from global memory, and sums in a fixed order.
 #include "attention/scores.cuh"
@@ -31,32 +31,31 @@ struct Tokens {
   }
 };
 
-// sums += rows * cols^T. Both take their elements in the same order, so any order will do.
-template <bsk_type TYPE> BSK_DEVICE void add_products(float (&sums)[8], Tokens rows, Tokens cols) {
+// acc += rows * cols^T. Both take their elements in the same order, so any order will do.
+template <bsk_type TYPE> BSK_DEVICE void add_products(float (&acc)[8], Tokens rows, Tokens cols) {
   for (int first = 0; first < rows.chunks; first += 4) {
     const int chunk = first + lane_index() % 4;
     const uint4 upper = rows.load(0, chunk), lower = rows.load(1, chunk);
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const uint4 b = cols.load(half, chunk);
-      mma<TYPE>(sums + 4 * half, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-      mma<TYPE>(sums + 4 * half, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
+      mma<TYPE>(acc + 4 * half, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+      mma<TYPE>(acc + 4 * half, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
     }
   }
 }
 
 template <bsk_type TYPE>
-BSK_DEVICE void add_patch(float (&sums)[8], const float (&bias)[8], const bsk_attention_call &call,
+BSK_DEVICE void add_patch(float (&acc)[8], const float (&bias)[8], const bsk_attention_call &call,
                           Strip strip, int key) {
   const auto [batch, head, query] = strip;
-  float scores[8] = {}, slopes[8] = {};
-  add_products<TYPE>(scores, {call.q, batch, head, query}, {call.k, batch, head / call.group, key});
-  add_products<TYPE>(slopes, {call.d_out, batch, head, query},
-                     {call.v, batch, head / call.group, key});
+  float S[8] = {}, dS[8] = {};
+  add_products<TYPE>(S, {call.q, batch, head, query}, {call.k, batch, head / call.group, key});
+  add_products<TYPE>(dS, {call.d_out, batch, head, query}, {call.v, batch, head / call.group, key});
 #pragma unroll
-  for (int i = 0; i < 8; i++) scores[i] = fmaf(scores[i], call.scale, bias[i]);
-  recall_weights(scores, 1, PerRow(call.lse2, call, strip));
-  through_softmax(slopes, scores, PerRow(call.deltas, call, strip));
+  for (int i = 0; i < 8; i++) S[i] = fmaf(S[i], call.scale, bias[i]);
+  recompute_P(S, 1, PerRow(call.lse2, call, strip));
+  through_softmax(dS, S, PerRow(call.deltas, call, strip));
 
   const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
   const bsk_view &mask = call.mask.view;
@@ -66,7 +65,7 @@ BSK_DEVICE void add_patch(float (&sums)[8], const float (&bias)[8], const bsk_at
     const int64_t in_mask = corner + row_of(i) * mask.row_stride + col_of(i) * mask.col_stride;
     if (bsk_band_covers(band, query + row_of(i), 1, key + col_of(i), 1) &&
         !(corner >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]))
-      sums[i] += slopes[i];
+      acc[i] += dS[i];
   }
 }
 
@@ -87,17 +86,17 @@ __global__ void __launch_bounds__(WARPS *WARP, 1)
     const auto offset = [&](int i) {
       return corner + row_of(i) * view.row_stride + col_of(i) * view.col_stride;
     };
-    float bias[8], sums[8] = {};
+    float bias[8], acc[8] = {};
 #pragma unroll
     for (int i = 0; i < 8; i++)
       bias[i] = exists(i) ? load_float(type, call.bias.data, offset(i)) : 0;
     for (int batch = own.batch; batch < call.batch; batch += call.bias_batch)
       for (int head = own.head; head < call.heads; head += call.bias_heads)
         if (bsk_attends(&call, batch, head, own.row, key))
-          add_patch<TYPE>(sums, bias, call, {batch, head, own.row}, key);
+          add_patch<TYPE>(acc, bias, call, {batch, head, own.row}, key);
 #pragma unroll
     for (int i = 0; i < 8; i++)
-      if (exists(i)) store_float(type, call.d_bias, offset(i), sums[i]);
+      if (exists(i)) store_float(type, call.d_bias, offset(i), acc[i]);
   }
 }
 

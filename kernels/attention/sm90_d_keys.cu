@@ -21,10 +21,10 @@ BSK_DEVICE void bulk_add(float *target, uint32_t source, uint32_t bytes) {
 template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
   static constexpr int TEAMS = Role<ROWS>::TEAMS;
   static constexpr bool WITH_D_Q = TEAMS == 1;
-  static constexpr int EXCHANGE_BYTES = ROWS * PANEL_ROW_BYTES;
+  static constexpr int EXCHANGE_BYTES = ROWS * BOX_ROW_BYTES;
   using Resident = Ring<2, ROWS, SIZE>;
   using Stream = Ring<WITH_D_Q ? 6 : 4, BSK_STEP, SIZE, BSK_STEP * sizeof(float)>;
-  using Way = Route<BSK_BY_KEYS, ROWS, BSK_STEP>;
+  using Iterator = KvIterator<BSK_BY_KEYS, ROWS, BSK_STEP>;
 
   struct Shared {
     typename Resident::Tiles resident[TEAMS];
@@ -62,21 +62,21 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
   enum { D_Q_TILE, HEAD };
 
   BSK_DEVICE void stream_head(Loader<SIZE> &loader, bsk_walk_item item, int head) {
-    const Way route(call, item.batch, head, item.row);
-    for (int i = 0; i < route.steps(); i++) {
-      const Step step = route.step(i);
+    const Iterator iterator(call, item.batch, head, item.row);
+    for (int i = 0; i < iterator.steps(); i++) {
+      const Step step = iterator.step(i);
       const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<BSK_STEP>(0));
-      const Slot queries = stream.acquire();
+      const Stage queries = stream.acquire();
       queries.write(step);
       loader.template fill<BSK_STEP>(queries,
-                                     {maps.cols[0], call.q, item.batch, head, route.band.cols},
+                                     {maps.cols[0], call.q, item.batch, head, iterator.band.cols},
                                      step, BSK_STEP, call.lse2 + query);
-      const Slot d_out = stream.acquire();
+      const Stage d_out = stream.acquire();
       if (lane_index() == 0)
         store_shared(d_out.note(D_Q_TILE), query / BSK_STEP), store_shared(d_out.note(HEAD), head);
-      loader.template fill<BSK_STEP>(d_out,
-                                     {maps.cols[1], call.d_out, item.batch, head, route.band.cols},
-                                     step, BSK_STEP, call.deltas + query);
+      loader.template fill<BSK_STEP>(
+          d_out, {maps.cols[1], call.d_out, item.batch, head, iterator.band.cols}, step, BSK_STEP,
+          call.deltas + query);
     }
   }
 
@@ -87,12 +87,12 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       int steps = 0;
 #pragma unroll 1
       for (int head = first_head; head < end_head; head++)
-        steps += Way(call, item.batch, head, item.row).steps();
+        steps += Iterator(call, item.batch, head, item.row).steps();
       const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
       for (int i = 0; i < 2; i++) {
-        const Slot slot = resident.acquire();
-        slot.write(Assignment{item.batch, item.head, item.row, steps});
-        loader.template fill<ROWS>(slot,
+        const Stage stage = resident.acquire();
+        stage.write(Assignment{item.batch, item.head, item.row, steps});
+        loader.template fill<ROWS>(stage,
                                    {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
                                    Step::adjacent<ROWS>(item.row), ROWS);
       }
@@ -103,45 +103,44 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
   }
 
   // Starts scores = (this warpgroup's rows of `own`) * streamed^T.
-  BSK_DEVICE void start_transposed(float (&scores)[BSK_STEP / 2], Slot own, Slot streamed) const {
-    const Descriptor rows = describe_tile(
-        own.tile + role.warpgroup() * WARPGROUP_ROWS * PANEL_ROW_BYTES, PANEL_ROW_BYTES);
-    const Descriptor cols = describe_tile(streamed.tile, PANEL_ROW_BYTES);
+  BSK_DEVICE void start_transposed(float (&S)[BSK_STEP / 2], Stage own, Stage streamed) const {
+    const Descriptor rows =
+        describe_tile(own.tile + role.warpgroup() * WARPGROUP_ROWS * BOX_ROW_BYTES, BOX_ROW_BYTES);
+    const Descriptor cols = describe_tile(streamed.tile, BOX_ROW_BYTES);
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < SIZE / 16; i++)
-      Wgmma<BSK_STEP>::multiply<TYPE, Major::K, Major::K>(scores, rows + slice_offset<ROWS>(i),
+      Wgmma<BSK_STEP>::multiply<TYPE, Major::K, Major::K>(S, rows + slice_offset<ROWS>(i),
                                                           cols + slice_offset<BSK_STEP>(i), i > 0);
     wgmma_commit();
   }
 
-  BSK_DEVICE void share(const uint32_t (&d_scores)[BSK_STEP / 16][4]) const {
+  BSK_DEVICE void share(const uint32_t (&dS_16)[BSK_STEP / 16][4]) const {
 #pragma unroll
     for (int i = 0; i < BSK_STEP / 16; i++)
-      store_matrices<false>(patch_address<ROWS>(exchange(), role.strip_row(), 16 * i), d_scores[i]);
+      store_matrices<false>(patch_address<ROWS>(exchange(), role.strip_row(), 16 * i), dS_16[i]);
     fence_async_proxy();
     exchanged().arrive();
   }
 
-  BSK_DEVICE void start_d_q(float (&d_q)[SIZE / 4], Slot keys) {
+  BSK_DEVICE void start_d_q(float (&d_q)[SIZE / 4], Stage keys) {
     const int col = role.warpgroup() * SIZE / 2;
-    const Descriptor d_scores = describe_tile(exchange(), PANEL_ROW_BYTES);
-    const Descriptor half =
-        describe_tile(element_address<ROWS>(keys.tile, 0, col), PANEL_ROW_BYTES);
+    const Descriptor dS_16 = describe_tile(exchange(), BOX_ROW_BYTES);
+    const Descriptor half = describe_tile(element_address<ROWS>(keys.tile, 0, col), BOX_ROW_BYTES);
     exchanged().wait(exchange_parity);
     exchange_parity ^= 1;
     wgmma_fence();
 #pragma unroll
     for (int key = 0; key < ROWS; key += 16)
       Wgmma<SIZE / 2>::template multiply<TYPE, Major::MN, Major::MN>(
-          d_q, d_scores + key * PANEL_ROW_BYTES, half + key * PANEL_ROW_BYTES, key > 0);
+          d_q, dS_16 + key * BOX_ROW_BYTES, half + key * BOX_ROW_BYTES, key > 0);
     wgmma_commit();
   }
 
   // A tile of d_q_sums is [consumer warp][four sums of a thread][lane][4].
   BSK_DEVICE void add_d_q(const float (&d_q)[SIZE / 4], int64_t tile) const {
-    constexpr int WARP_SUMS = WARP * SIZE / 4;
-    float *target = call.d_q_sums + (tile * CONSUMER_WARPS + role.consumer()) * WARP_SUMS;
+    constexpr int WARP_FLOATS = WARP * SIZE / 4;
+    float *target = call.d_q_sums + (tile * CONSUMER_WARPS + role.consumer()) * WARP_FLOATS;
     auto *staged = reinterpret_cast<float4 *>(shared.outboxes[role.consumer()]) + lane_index();
     outbox().wait_until_empty();
 #pragma unroll
@@ -149,34 +148,34 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       staged[i / 4 * WARP] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
     fence_async_proxy();
     __syncwarp();
-    if (elected()) bulk_add(target, outbox().address, WARP_SUMS * sizeof(float));
+    if (elected()) bulk_add(target, outbox().address, WARP_FLOATS * sizeof(float));
     __syncwarp();
     tma_store_commit();
   }
 
   BSK_DEVICE void take_step(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2], Strip strip) {
-    const Slot keys = resident.at(0), values = resident.at(1);
-    float scores[BSK_STEP / 2], slopes[BSK_STEP / 2];
-    const Slot queries = stream.receive();
-    start_transposed(scores, keys, queries);
+    const Stage keys = resident.at(0), values = resident.at(1);
+    float S[BSK_STEP / 2], dS[BSK_STEP / 2];
+    const Stage queries = stream.receive();
+    start_transposed(S, keys, queries);
     const Step step = queries.step();
-    const Slot d_out = stream.receive();
-    start_transposed(slopes, values, d_out);
+    const Stage d_out = stream.receive();
+    start_transposed(dS, values, d_out);
 
     strip.head = d_out.word(HEAD);
-    await<1>(scores);
-    const float factor = mask_scores<TYPE, BSK_BY_KEYS>(scores, call, strip, step);
-    recall_weights(scores, factor, PerColumn{queries.row_values()});
-    finish_first(scores, d_out);
-    await<0>(slopes);
-    through_softmax(slopes, scores, PerColumn{d_out.row_values()});
-    uint32_t weights[BSK_STEP / 16][4], d_scores[BSK_STEP / 16][4];
-    pack<TYPE>(weights, scores);
-    pack<TYPE>(d_scores, slopes);
+    await<1>(S);
+    const float factor = mask_scores<TYPE, BSK_BY_KEYS>(S, call, strip, step);
+    recompute_P(S, factor, PerColumn{queries.row_values()});
+    finish_first(S, d_out);
+    await<0>(dS);
+    through_softmax(dS, S, PerColumn{d_out.row_values()});
+    uint32_t P[BSK_STEP / 16][4], dS_16[BSK_STEP / 16][4];
+    pack<TYPE>(P, S);
+    pack<TYPE>(dS_16, dS);
 
-    start_weighted_sum<TYPE>(d_v, weights, d_out.tile);
-    if constexpr (WITH_D_Q) share(d_scores);
-    start_weighted_sum<TYPE>(d_k, d_scores, queries.tile);
+    start_weighted_sum<TYPE>(d_v, P, d_out.tile);
+    if constexpr (WITH_D_Q) share(dS_16);
+    start_weighted_sum<TYPE>(d_k, dS_16, queries.tile);
     float d_q[SIZE / 4];
     const int tile = WITH_D_Q ? d_out.word(D_Q_TILE) : 0;
     if constexpr (WITH_D_Q) start_d_q(d_q, keys);

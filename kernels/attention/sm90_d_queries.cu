@@ -14,9 +14,9 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   using Rows = uint32_t[SIZE / 16][4];
 
   BSK_DEVICE void produce() {
-    Team::produce_items(2, [](const auto &route, auto send) {
-      for (int i = 0; i < route.steps(); i++) {
-        const Step step = route.step(i);
+    Team::produce_items(2, [](const auto &iterator, auto send) {
+      for (int i = 0; i < iterator.steps(); i++) {
+        const Step step = iterator.step(i);
         send(Team::KEYS, step);
         send(Team::VALUES, step);
       }
@@ -26,38 +26,38 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   BSK_DEVICE void sum_steps(float (&d_q)[SIZE / 2], const Rows &queries, const Rows &d_out,
                             Strip strip, int steps) {
     const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
-    float scores[BSK_STEP / 2], slopes[BSK_STEP / 2];
-    uint32_t d_scores[BSK_STEP / 16][4];
+    float S[BSK_STEP / 2], dS[BSK_STEP / 2];
+    uint32_t dS_16[BSK_STEP / 16][4];
     // Called with the scores under way, and calls `then` once all earlier products have finished.
-    const auto differentiate = [&](Slot keys, auto then) {
+    const auto differentiate = [&](Stage keys, auto then) {
       const Step step = keys.step();
-      const Slot values = ring.receive();
-      start_scores<TYPE>(slopes, d_out, values.tile);
-      await<1>(scores);
+      const Stage values = ring.receive();
+      start_scores<TYPE>(dS, d_out, values.tile);
+      await<1>(S);
       then();
-      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
-      recall_weights(scores, factor, lse2);
-      finish_first(scores, values);
-      await<0>(slopes);
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
+      recompute_P(S, factor, lse2);
+      finish_first(S, values);
+      await<0>(dS);
       values.release();
-      through_softmax(slopes, scores, deltas);
-      pack<TYPE>(d_scores, slopes);
+      through_softmax(dS, S, deltas);
+      pack<TYPE>(dS_16, dS);
     };
 
-    Slot keys = ring.receive();
-    start_scores<TYPE>(scores, queries, keys.tile);
+    Stage keys = ring.receive();
+    start_scores<TYPE>(S, queries, keys.tile);
     differentiate(keys, [] {});
     for (int i = 1; i < steps; i++) {
-      const Slot earlier_keys = keys;
-      start_weighted_sum<TYPE>(d_q, d_scores, earlier_keys.tile);
+      const Stage earlier_keys = keys;
+      start_weighted_sum<TYPE>(d_q, dS_16, earlier_keys.tile);
       keys = ring.receive();
-      start_scores<TYPE>(scores, queries, keys.tile);
-      // Wide heads need the registers of d_scores back. Narrow ones must not give them back here:
-      // with three products of one shape, ptxas 13.0 then lets d_scores overwrite d_out.
+      start_scores<TYPE>(S, queries, keys.tile);
+      // Wide heads need the registers of dS_16 back. Narrow ones must not give them back here:
+      // with three products of one shape, ptxas 13.0 then lets dS_16 overwrite d_out.
       if (SIZE > 64) await<1>(d_q);
       differentiate(keys, [&] { earlier_keys.release(); });
     }
-    start_weighted_sum<TYPE>(d_q, d_scores, keys.tile);
+    start_weighted_sum<TYPE>(d_q, dS_16, keys.tile);
     await<0>(d_q);
     keys.release();
   }
@@ -65,7 +65,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   BSK_DEVICE void consume() {
     const Outbox<SIZE> outbox = Team::outbox();
     for (;;) {
-      const Slot first = ring.receive();
+      const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
       const Strip strip = {item.batch, item.head, item.row + role.strip_row()};

@@ -18,15 +18,15 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
                         TAKES_TURNS = TEAMS == 1 && SIZE > 64;
 
   BSK_DEVICE void produce() {
-    Team::produce_items(1, [](const auto &route, auto send) {
+    Team::produce_items(1, [](const auto &iterator, auto send) {
       Step previous = {};
-      for (int i = 0; i < route.steps(); i++) {
-        const Step step = route.step(i);
+      for (int i = 0; i < iterator.steps(); i++) {
+        const Step step = iterator.step(i);
         send(Team::KEYS, step);
         if (i > 0) send(Team::VALUES, previous);
         previous = step;
       }
-      if (route.count > 0) send(Team::VALUES, previous);
+      if (iterator.count > 0) send(Team::VALUES, previous);
     });
   }
 
@@ -42,53 +42,53 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     return ROWS == 64 ? step.hidden_quarters() : 0;
   }
 
-  BSK_DEVICE void attend(float (&sums)[SIZE / 2], Softmax &softmax,
+  BSK_DEVICE void attend(float (&acc)[SIZE / 2], Softmax &softmax,
                          const uint32_t (&queries)[SIZE / 16][4], Strip strip, int steps) {
-    float scores[ROWS / 2], powers[ROWS / 2];
-    uint32_t weights[ROWS / 16][4];
-    const auto absorb = [&](Slot keys, Step step, unsigned hidden) {
+    float S[ROWS / 2], powers[ROWS / 2];
+    uint32_t P[ROWS / 16][4];
+    const auto absorb = [&](Stage keys, Step step, unsigned hidden) {
       keys.release();
-      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(scores, call, strip, step);
-      hide_quarters(scores, hidden);
-      softmax.absorb(powers, scores, factor);
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
+      hide_quarters(S, hidden);
+      softmax.absorb(powers, S, factor);
       if (!WEIGHS_LATE) softmax.weigh(powers);
     };
-    const auto round_weights = [&] {
+    const auto round_P = [&] {
       if (WEIGHS_LATE) softmax.weigh(powers);
-      pack<TYPE>(weights, powers);
+      pack<TYPE>(P, powers);
     };
 
-    Slot keys = ring.receive();
-    start_scores<TYPE>(scores, queries, keys.tile);
+    Stage keys = ring.receive();
+    start_scores<TYPE>(S, queries, keys.tile);
     Step step = keys.step();
-    await<0>(scores);
+    await<0>(S);
     absorb(keys, step, hidden_in(step));
-    if (!WEIGHS_LATE) round_weights();
+    if (!WEIGHS_LATE) round_P();
 
     for (int i = 1; i < steps; i++) {
       keys = ring.receive();
       await_turn();
-      start_scores<TYPE>(scores, queries, keys.tile);
+      start_scores<TYPE>(S, queries, keys.tile);
       step = keys.step();
       const unsigned hidden = hidden_in(step);
-      const Slot values = ring.receive();
-      if (WEIGHS_LATE) pin(powers), round_weights();
-      softmax.decay(sums);
-      start_weighted_sum<TYPE>(sums, weights, values.tile);
+      const Stage values = ring.receive();
+      if (WEIGHS_LATE) pin(powers), round_P();
+      softmax.decay(acc);
+      start_weighted_sum<TYPE>(acc, P, values.tile);
       pass_turn();
-      await<1>(scores);
+      await<1>(S);
       absorb(keys, step, hidden);
       finish_first(powers, values);
-      await<0>(sums);
+      await<0>(acc);
       values.release();
-      if (!WEIGHS_LATE) round_weights();
+      if (!WEIGHS_LATE) round_P();
     }
 
-    if (WEIGHS_LATE) round_weights();
-    softmax.decay(sums);
-    const Slot values = ring.receive();
-    start_weighted_sum<TYPE>(sums, weights, values.tile);
-    await<0>(sums);
+    if (WEIGHS_LATE) round_P();
+    softmax.decay(acc);
+    const Stage values = ring.receive();
+    start_weighted_sum<TYPE>(acc, P, values.tile);
+    await<0>(acc);
     values.release();
   }
 
@@ -96,18 +96,18 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     const Outbox<SIZE> outbox = Team::outbox();
     if (role.warpgroup() == 1) pass_turn();
     for (;;) {
-      const Slot first = ring.receive();
+      const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
       const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
       uint32_t queries[SIZE / 16][4];
       take_strip<ROWS>(queries, first, role.strip_row());
 
-      float sums[SIZE / 2] = {};
+      float acc[SIZE / 2] = {};
       Softmax softmax;
-      if (item.steps > 0) attend(sums, softmax, queries, strip, item.steps);
-      softmax.finish(sums, call, strip);
-      outbox.template send<TYPE>(sums, maps.results[0], strip);
+      if (item.steps > 0) attend(acc, softmax, queries, strip, item.steps);
+      softmax.finish(acc, call, strip);
+      outbox.template send<TYPE>(acc, maps.results[0], strip);
     }
     outbox.wait_until_empty();
   }

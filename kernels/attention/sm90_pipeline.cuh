@@ -1,11 +1,11 @@
-// What the sm90 kernels share. A thread block is a producer warpgroup and two consumer warpgroups
+// What the sm90 kernels share. A CTA is a producer warpgroup and two consumer warpgroups
 // of 64 rows each, and stays for the whole launch.
 //
 // A team is the consumers of one tile, with a producer warp and shared memory of its own: one team
 // for tiles of 128 rows, two for tiles of 64. The producer claims items, reads the tables and fills
-// rings of slots. Consumers learn all they need from the note that comes with each slot.
+// rings of stages. Consumers learn all they need from the note that comes with each stage.
 //
-// Each lane that touches a slot arrives at its barriers itself, since racecheck sees no other
+// Each lane that touches a stage arrives at its barriers itself, since racecheck sees no other
 // order.
 #pragma once
 
@@ -26,13 +26,13 @@ BSK_DEVICE bool elected() {
   return chosen;
 }
 
-// The note of an item's first slot. Fewer than 0 steps mean that no item is left.
+// The note of an item's first stage. Fewer than 0 steps mean that no item is left.
 struct Assignment {
   int batch, head, row, steps;
 };
 
 // A tile, and beside it two barriers, a note of four words, and perhaps a float for each row.
-struct Slot {
+struct Stage {
   static constexpr int CONTROL_BYTES = 32;
   uint32_t tile, control, parity;
 
@@ -64,45 +64,45 @@ struct Slot {
   }
 };
 
-template <int SLOTS, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
+template <int STAGES, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
   static constexpr int TILE_BYTES = ROWS * SIZE * 2;
-  static constexpr int CONTROL_BYTES = Slot::CONTROL_BYTES + ROW_VALUE_BYTES;
-  using Tiles = uint8_t[SLOTS][TILE_BYTES];
-  using Controls = uint8_t[SLOTS][CONTROL_BYTES];
+  static constexpr int CONTROL_BYTES = Stage::CONTROL_BYTES + ROW_VALUE_BYTES;
+  using Tiles = uint8_t[STAGES][TILE_BYTES];
+  using Controls = uint8_t[STAGES][CONTROL_BYTES];
 
   uint32_t tiles, controls;
-  Cursor<SLOTS> cursor;
+  Cursor<STAGES> cursor;
 
   BSK_DEVICE Ring(Tiles &tiles, Controls &controls)
       : tiles(shared_address(tiles)), controls(shared_address(controls)) {}
 
-  BSK_DEVICE Slot at(int index) const {
+  BSK_DEVICE Stage at(int index) const {
     return {tiles + index * TILE_BYTES, controls + index * CONTROL_BYTES, cursor.parity};
   }
   BSK_DEVICE void init(int consumer_warps) const {
-    for (int i = 0; i < SLOTS; i++)
+    for (int i = 0; i < STAGES; i++)
       at(i).full().init(WARP), at(i).empty().init(consumer_warps * WARP);
   }
-  BSK_DEVICE Slot acquire() {
-    const Slot slot = at(cursor.stage);
-    slot.empty().wait(slot.parity ^ 1);
+  BSK_DEVICE Stage acquire() {
+    const Stage stage = at(cursor.stage);
+    stage.empty().wait(stage.parity ^ 1);
     cursor.advance();
-    return slot;
+    return stage;
   }
-  BSK_DEVICE Slot receive() {
-    const Slot slot = at(cursor.stage);
-    slot.full().wait(slot.parity);
+  BSK_DEVICE Stage receive() {
+    const Stage stage = at(cursor.stage);
+    stage.full().wait(stage.parity);
     cursor.advance();
-    return slot;
+    return stage;
   }
   BSK_DEVICE void close() {
-    const Slot slot = acquire();
-    slot.write(Assignment{0, 0, 0, -1});
-    slot.full().arrive();
+    const Stage stage = acquire();
+    stage.write(Assignment{0, 0, 0, -1});
+    stage.full().arrive();
   }
 };
 
-// Who a warp is, in a thread block with tiles of ROWS rows.
+// Who a warp is, in a CTA with tiles of ROWS rows.
 template <int ROWS> struct Role {
   static constexpr int TEAMS = 2 * WARPGROUP_ROWS / ROWS, TEAM_WARPS = ROWS / BSK_STRIP;
   int warp = uniform(threadIdx.x / WARP);
@@ -140,101 +140,100 @@ struct Source {
         head(tensor.view.head_stride ? head : 0), length(length) {}
 };
 
-// The producer warp's way of filling a slot, after it has written the note.
+// The producer warp's way of filling a stage, after it has written the note.
 template <int SIZE> struct Loader {
   const bsk_attention_call &call;
   Barrier landed; // for tiles that it must trim before it passes them on
   uint32_t parity = 0;
 
-  // `box` is the number of adjacent tokens that the tensor map moves at once.
+  // `box_rows` is the number of adjacent tokens that the tensor map moves at once.
   template <int ROWS>
-  BSK_DEVICE void fill(Slot slot, Source source, Step step, int box,
+  BSK_DEVICE void fill(Stage stage, Source source, Step step, int box_rows,
                        const float *row_values = nullptr) {
     const bool ragged =
         bsk_has_lengths(&call) &&
         __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
-    const Barrier arrival = ragged ? landed : slot.full();
+    const Barrier arrival = ragged ? landed : stage.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
     if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
-    if (row_values && elected()) bulk_load(slot.row_values(), row_values, ROWS * 4, arrival);
+    if (row_values && elected()) bulk_load(stage.row_values(), row_values, ROWS * 4, arrival);
 #pragma unroll 1
-    for (int row = 0; row < ROWS; row += box) {
+    for (int row = 0; row < ROWS; row += box_rows) {
       const int token = step.token<ROWS>(row);
       if (elected())
 #pragma unroll
-        for (int col = 0; col < SIZE; col += PANEL)
-          tma_load(slot.tile + (col / PANEL * ROWS + row) * PANEL_ROW_BYTES, source.map,
+        for (int col = 0; col < SIZE; col += BOX)
+          tma_load(stage.tile + (col / BOX * ROWS + row) * BOX_ROW_BYTES, source.map,
                    {col, token, source.head, source.batch}, arrival);
     }
-    if (ragged) trim<ROWS>(slot, step, source.length);
+    if (ragged) trim<ROWS>(stage, step, source.length);
   }
 
   // A weight of zero would not silence the NaN that a token past the length may hold.
-  template <int ROWS> BSK_DEVICE void trim(Slot slot, Step step, int length) {
+  template <int ROWS> BSK_DEVICE void trim(Stage stage, Step step, int length) {
     landed.wait(parity);
     parity ^= 1;
 #pragma unroll 1
     for (int row = 0; row < ROWS; row++)
       if (step.token<ROWS>(row) >= length)
 #pragma unroll
-        for (int panel = 0; panel < SIZE / PANEL; panel++)
-          store_shared(slot.tile + (panel * ROWS + row) * PANEL_ROW_BYTES + 4 * lane_index(), 0);
+        for (int box = 0; box < SIZE / BOX; box++)
+          store_shared(stage.tile + (box * ROWS + row) * BOX_ROW_BYTES + 4 * lane_index(), 0);
     fence_async_proxy();
-    slot.full().arrive();
+    stage.full().arrive();
   }
 };
 
-// Takes a warp's strip of a slot into registers, and frees the slot.
+// Takes a warp's strip of a stage into registers, and frees the stage.
 template <int ROWS, int PATCHES>
-BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Slot slot, int row) {
+BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Stage stage, int row) {
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
-    load_matrices<false>(operand[i], patch_address<ROWS>(slot.tile, row, 16 * i));
+    load_matrices<false>(operand[i], patch_address<ROWS>(stage.tile, row, 16 * i));
   fence_async_proxy();
-  slot.release_by_all();
+  stage.release_by_all();
 }
 
 // From a K-major tile's descriptor to its slice number `patch`.
 template <int ROWS> BSK_DEVICE constexpr uint32_t slice_offset(int patch) {
-  return patch / 4 * ROWS * PANEL_ROW_BYTES + patch % 4 * 32;
+  return patch / 4 * ROWS * BOX_ROW_BYTES + patch % 4 * 32;
 }
 
 // Starts scores = rows * tile^T, as one group. The rows are in registers.
 template <bsk_type TYPE, int COUNT, int PATCHES>
-BSK_DEVICE void start_scores(float (&scores)[COUNT], const uint32_t (&rows)[PATCHES][4],
-                             uint32_t tile) {
-  const Descriptor cols = describe_tile(tile, PANEL_ROW_BYTES);
+BSK_DEVICE void start_scores(float (&S)[COUNT], const uint32_t (&rows)[PATCHES][4], uint32_t tile) {
+  const Descriptor cols = describe_tile(tile, BOX_ROW_BYTES);
   wgmma_fence();
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
-    Wgmma<2 * COUNT>::template multiply<TYPE, Major::K>(scores, rows[i],
+    Wgmma<2 * COUNT>::template multiply<TYPE, Major::K>(S, rows[i],
                                                         cols + slice_offset<2 * COUNT>(i), i > 0);
   wgmma_commit();
 }
 
 // Starts sums += weights * tile, as one group.
 template <bsk_type TYPE, int COUNT, int PATCHES>
-BSK_DEVICE void start_weighted_sum(float (&sums)[COUNT], const uint32_t (&weights)[PATCHES][4],
+BSK_DEVICE void start_weighted_sum(float (&acc)[COUNT], const uint32_t (&P)[PATCHES][4],
                                    uint32_t tile) {
-  const Descriptor values = describe_tile(tile, PANEL_ROW_BYTES, 16 * PATCHES * PANEL_ROW_BYTES);
-  pin(sums);
+  const Descriptor values = describe_tile(tile, BOX_ROW_BYTES, 16 * PATCHES * BOX_ROW_BYTES);
+  pin(acc);
   wgmma_fence();
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
-    Wgmma<2 * COUNT>::template multiply<TYPE, Major::MN>(sums, weights[i],
-                                                         values + 16 * i * PANEL_ROW_BYTES);
+    Wgmma<2 * COUNT>::template multiply<TYPE, Major::MN>(acc, P[i],
+                                                         values + 16 * i * BOX_ROW_BYTES);
   wgmma_commit();
 }
 
-// Waits until at most PENDING groups are left, the last one that is not having made `sums`.
-template <int PENDING, int COUNT> BSK_DEVICE void await(float (&sums)[COUNT]) {
+// Waits until at most PENDING groups are left, the last one that is not having made `acc`.
+template <int PENDING, int COUNT> BSK_DEVICE void await(float (&acc)[COUNT]) {
   wgmma_wait<PENDING>();
-  pin(sums);
+  pin(acc);
 }
 
 // ptxas hoists a wait for wgmmas to the top of its basic block, above the arithmetic that was meant
-// to overlap them. Waiting again for a slot that is still held costs little, and ends the block.
-template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Slot held) {
+// to overlap them. Waiting again for a stage that is still held costs little, and ends the block.
+template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Stage held) {
   pin(results);
   held.full().wait(held.parity);
 }
@@ -250,9 +249,9 @@ template <int SIZE> struct Outbox {
   }
 
   template <bsk_type TYPE>
-  BSK_DEVICE void send(const float (&sums)[SIZE / 2], const bsk_tensor_map &map, Strip to) const {
+  BSK_DEVICE void send(const float (&acc)[SIZE / 2], const bsk_tensor_map &map, Strip to) const {
     uint32_t rounded[SIZE / 16][4];
-    pack<TYPE>(rounded, sums);
+    pack<TYPE>(rounded, acc);
     wait_until_empty();
 #pragma unroll
     for (int i = 0; i < SIZE / 16; i++)
@@ -261,7 +260,7 @@ template <int SIZE> struct Outbox {
     __syncwarp();
     if (elected())
 #pragma unroll
-      for (int col = 0; col < SIZE; col += PANEL)
+      for (int col = 0; col < SIZE; col += BOX)
         tma_store(map, {col, to.row, to.head, to.batch},
                   element_address<BSK_STRIP>(address, 0, col));
     __syncwarp();

@@ -37,26 +37,27 @@ template <int SIZE, int ROWS> struct QueryTeam {
   }
 
   // For each item, sends its Q, and its d_out if there are two tiles of rows. Then it calls
-  // follow(route, send), which is to call send(KEYS or VALUES, step) in the order of their use.
+  // follow(iterator, send), which is to call send(KEYS or VALUES, step) in the order of their use.
   template <class Follow> BSK_DEVICE void produce_items(int row_tiles, Follow follow) {
     Loader<SIZE> loader{call, landed()};
     for_each_item<BSK_BY_QUERIES>(call, role, [&](bsk_walk_item item) {
-      const Route<BSK_BY_QUERIES, ROWS, ROWS> route(call, item.batch, item.head, item.row);
+      const KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
       for (int i = 0; i < row_tiles; i++) {
-        const Slot slot = ring.acquire();
-        slot.write(Assignment{item.batch, item.head, item.row, route.steps()});
+        const Stage stage = ring.acquire();
+        stage.write(Assignment{item.batch, item.head, item.row, iterator.steps()});
         loader.template fill<ROWS>(
-            slot, {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head, route.band.rows},
+            stage,
+            {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head, iterator.band.rows},
             Step::adjacent<ROWS>(item.row), ROWS);
       }
       const int key_head = item.head / call.group;
-      follow(route, [&](int which, Step step) {
-        const Slot slot = ring.acquire();
-        slot.write(step);
-        loader.template fill<ROWS>(slot,
+      follow(iterator, [&](int which, Step step) {
+        const Stage stage = ring.acquire();
+        stage.write(step);
+        loader.template fill<ROWS>(stage,
                                    {maps.cols[which], which == KEYS ? call.k : call.v, item.batch,
-                                    key_head, route.band.cols},
-                                   step, route.span_cols());
+                                    key_head, iterator.band.cols},
+                                   step, iterator.span_cols());
       });
     });
     ring.close();

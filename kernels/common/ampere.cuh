@@ -66,13 +66,13 @@ template <bool TRANSPOSE> BSK_DEVICE void load_matrices(uint32_t (&to)[4], uint3
 #define BSK_MMA(shape_and_types, kind)                                                             \
   asm volatile("mma.sync.aligned." shape_and_types                                                 \
                " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
-               : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                        \
+               : kind(acc[0]), kind(acc[1]), kind(acc[2]), kind(acc[3])                            \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-// sums (16 x 8) += a (16 rows) * b (8 columns), over 32 bytes of K. BSK_F32 means TF32, and i8's
+// acc (16 x 8) += a (16 rows) * b (8 columns), over 32 bytes of K. BSK_F32 means TF32, and i8's
 // sums are integers.
-template <bsk_type TYPE, class Sum>
-BSK_DEVICE void mma(Sum *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+template <bsk_type TYPE, class Acc>
+BSK_DEVICE void mma(Acc *acc, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   if constexpr (TYPE == BSK_F16) BSK_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
   if constexpr (TYPE == BSK_BF16) BSK_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   if constexpr (TYPE == BSK_F32) BSK_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
@@ -83,15 +83,15 @@ BSK_DEVICE void mma(Sum *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
   asm volatile(                                                                                    \
       "mma.sp::ordered_metadata.sync.aligned." shape_and_types                                     \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13;"       \
-      : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                                 \
+      : kind(acc[0]), kind(acc[1]), kind(acc[2]), kind(acc[3])                                     \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]),    \
-        "r"(codes), "n"(HALF))
+        "r"(metadata), "n"(HALF))
 
-// The same over 64 bytes of K, of which `a` holds the 32 that 2:4 kept. The warp's `codes` say
+// The same over 64 bytes of K, of which `a` holds the 32 that 2:4 kept. The warp's `metadata` say
 // where those belong. Except in i8 they cover two instructions, and HALF picks one.
-template <bsk_type TYPE, int HALF, class Sum>
-BSK_DEVICE void sparse_mma(Sum *sums, const uint32_t (&a)[4], const uint32_t (&b)[4],
-                           uint32_t codes) {
+template <bsk_type TYPE, int HALF, class Acc>
+BSK_DEVICE void sparse_mma(Acc *acc, const uint32_t (&a)[4], const uint32_t (&b)[4],
+                           uint32_t metadata) {
   if constexpr (TYPE == BSK_F16) BSK_SPARSE_MMA("m16n8k32.row.col.f32.f16.f16.f32", "+f");
   if constexpr (TYPE == BSK_BF16) BSK_SPARSE_MMA("m16n8k32.row.col.f32.bf16.bf16.f32", "+f");
   if constexpr (TYPE == BSK_F32) BSK_SPARSE_MMA("m16n8k16.row.col.f32.tf32.tf32.f32", "+f");

@@ -1,7 +1,7 @@
 // What every kernel uses. Shared memory is addressed by 32-bit offsets, as PTX does it.
 #pragma once
 
-#include "abi/kernel.h"
+#include "host_device/kernel.h"
 
 #define BSK_DEVICE __device__ __forceinline__
 

@@ -23,7 +23,7 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(times)
                  : "memory");
   }
-  // Arrives at the same barrier of another thread block in the cluster.
+  // Arrives at the same barrier of another CTA in the cluster.
   BSK_DEVICE void arrive_at(uint32_t rank) const {
     asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
                  "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
@@ -82,7 +82,7 @@ BSK_DEVICE void prefetch_map(const bsk_tensor_map &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// There is no L2 hint on purpose: even evict_normal stops neighbouring thread blocks from sharing
+// There is no L2 hint on purpose: even evict_normal stops neighbouring CTAs from sharing
 // their reads, which halves the bandwidth from L2.
 BSK_DEVICE void tma_load(uint32_t target, const bsk_tensor_map &map, Corner at, Barrier full) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -100,7 +100,7 @@ BSK_DEVICE void tma_load_once(uint32_t target, const bsk_tensor_map &map, Corner
                : "memory");
 }
 
-// The box lands, and signals, at the same addresses in each thread block of the mask `ranks`.
+// The box lands, and signals, at the same addresses in each CTA of the mask `ranks`.
 BSK_DEVICE void tma_multicast(uint32_t target, const bsk_tensor_map &map, Corner at, Barrier full,
                               uint16_t ranks) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"

@@ -11,12 +11,13 @@ BSK_DEVICE Descriptor describe_chunks(uint32_t address, uint32_t rows) {
   return {(address & 0x3ffff) >> 4 | rows << 16, 8};
 }
 
-// As Wgmma, over 64 bytes of K, of which `a` holds the 32 that were kept. The warpgroup's `codes`
-// say where those belong. Except in 8-bit types they cover two instructions, and HALF picks one.
+// As Wgmma, over 64 bytes of K, of which `a` holds the 32 that were kept. The warpgroup's
+// `metadata` say where those belong. Except in 8-bit types they cover two instructions, and HALF
+// picks one.
 template <int N> struct SparseWgmma;
 
 // clang-format off
-#define BSK_SUMS96(kind, i) BSK_SUMS64(kind, i), BSK_SUMS32(kind, (i) + 64)
+#define BSK_ACC96(kind, i) BSK_ACC64(kind, i), BSK_ACC32(kind, (i) + 64)
 #define BSK_LIST96 BSK_LIST60 BSK_TEN(6) BSK_TEN(7) BSK_TEN(8) ",%90,%91,%92,%93,%94,%95"
 
 #define BSK_SPARSE_IF(type_a, type_b, n, count, kind, k_and_types, flag, operands) \
@@ -24,8 +25,8 @@ template <int N> struct SparseWgmma;
     asm volatile("{ .reg .pred accumulate; setp.ne.b32 accumulate, %" #flag ", 0;" \
                  "  wgmma.mma_async.sp.sync.aligned.m64n" #n k_and_types \
                  "  {" BSK_LIST##count "}, " operands "; }" \
-                 : BSK_SUMS##count(kind, 0) \
-                 : "r"(static_cast<int>(accumulate)), "l"(a.bits()), "l"(b.bits()), "r"(codes), \
+                 : BSK_ACC##count(kind, 0) \
+                 : "r"(static_cast<int>(accumulate)), "l"(a.bits()), "l"(b.bits()), "r"(metadata), \
                    "n"(HALF), "n"(static_cast<int>(B_MAJOR)))
 
 #define BSK_SPARSE_TYPES(n, count, flag, operands, major) \
@@ -41,8 +42,8 @@ template <int N> struct SparseWgmma;
 // i0 to i5 are the operand numbers that follow the sums'.
 #define BSK_DEFINE_SPARSE_WGMMA(n, count, i0, i1, i2, i3, i4, i5) \
   template <> struct SparseWgmma<n> { \
-    template <bsk_type A, bsk_type B, Major B_MAJOR, int HALF, class Sum> \
-    static BSK_DEVICE void multiply(Sum *sums, Descriptor a, Descriptor b, uint32_t codes, bool accumulate) { \
+    template <bsk_type A, bsk_type B, Major B_MAJOR, int HALF, class Acc> \
+    static BSK_DEVICE void multiply(Acc *acc, Descriptor a, Descriptor b, uint32_t metadata, bool accumulate) { \
       BSK_SPARSE_TYPES(n, count, i0, "%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 ", accumulate", "%" #i5); \
     } \
   };

@@ -18,14 +18,13 @@ struct Descriptor {
 };
 
 // Describes a tile as TMA leaves it: rows of `row_bytes` (32, 64 or 128) under the swizzle of that
-// width, from an address aligned to eight rows. A wider tile is several such strips, `strip_bytes`
+// width, from an address aligned to eight rows. A wider tile is several such boxes, `box_bytes`
 // apart, which matters only if it is MN-major.
 //
 // The next instruction's slice of K starts 32 bytes on in a K-major tile, and 16 rows on otherwise.
-BSK_DEVICE Descriptor describe_tile(uint32_t address, uint32_t row_bytes,
-                                    uint32_t strip_bytes = 0) {
+BSK_DEVICE Descriptor describe_tile(uint32_t address, uint32_t row_bytes, uint32_t box_bytes = 0) {
   const uint32_t swizzle_mode = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
-  return {(address & 0x3ffff) >> 4 | (strip_bytes >> 4) << 16,
+  return {(address & 0x3ffff) >> 4 | (box_bytes >> 4) << 16,
           (8 * row_bytes) >> 4 | swizzle_mode << 30};
 }
 
@@ -36,16 +35,16 @@ template <int PENDING> BSK_DEVICE void wgmma_wait() {
 }
 
 // Stops the compiler from moving uses of the accumulators across this point.
-template <int COUNT> BSK_DEVICE void pin(float (&sums)[COUNT]) {
+template <int COUNT> BSK_DEVICE void pin(float (&acc)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
+  for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(acc[i])::"memory");
 }
-template <int COUNT> BSK_DEVICE void pin(int32_t (&sums)[COUNT]) {
+template <int COUNT> BSK_DEVICE void pin(int32_t (&acc)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) asm volatile("" : "+r"(sums[i])::"memory");
+  for (int i = 0; i < COUNT; i++) asm volatile("" : "+r"(acc[i])::"memory");
 }
 
-// sums (64 x N) = a (64 rows) * b (N columns) over 32 bytes of K, plus sums if `accumulate`.
+// acc (64 x N) = a (64 rows) * b (N columns) over 32 bytes of K, plus sums if `accumulate`.
 // multiply takes f16 or bf16, with `a` in shared memory or in registers. multiply_k_major takes the
 // types that cannot be transposed: TF32 (as BSK_F32), fp8, and i8 with integer sums.
 //
@@ -54,12 +53,12 @@ template <int COUNT> BSK_DEVICE void pin(int32_t (&sums)[COUNT]) {
 template <int N> struct Wgmma;
 
 // clang-format off
-#define BSK_SUMS8(kind, i) kind(sums[i]), kind(sums[(i) + 1]), kind(sums[(i) + 2]), \
-  kind(sums[(i) + 3]), kind(sums[(i) + 4]), kind(sums[(i) + 5]), kind(sums[(i) + 6]), kind(sums[(i) + 7])
-#define BSK_SUMS16(kind, i) BSK_SUMS8(kind, i), BSK_SUMS8(kind, (i) + 8)
-#define BSK_SUMS32(kind, i) BSK_SUMS16(kind, i), BSK_SUMS16(kind, (i) + 16)
-#define BSK_SUMS64(kind, i) BSK_SUMS32(kind, i), BSK_SUMS32(kind, (i) + 32)
-#define BSK_SUMS128(kind, i) BSK_SUMS64(kind, i), BSK_SUMS64(kind, (i) + 64)
+#define BSK_ACC8(kind, i) kind(acc[i]), kind(acc[(i) + 1]), kind(acc[(i) + 2]), \
+  kind(acc[(i) + 3]), kind(acc[(i) + 4]), kind(acc[(i) + 5]), kind(acc[(i) + 6]), kind(acc[(i) + 7])
+#define BSK_ACC16(kind, i) BSK_ACC8(kind, i), BSK_ACC8(kind, (i) + 8)
+#define BSK_ACC32(kind, i) BSK_ACC16(kind, i), BSK_ACC16(kind, (i) + 16)
+#define BSK_ACC64(kind, i) BSK_ACC32(kind, i), BSK_ACC32(kind, (i) + 32)
+#define BSK_ACC128(kind, i) BSK_ACC64(kind, i), BSK_ACC64(kind, (i) + 64)
 
 #define BSK_TEN(t) ",%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define BSK_LIST8 "%0,%1,%2,%3,%4,%5,%6,%7"
@@ -76,7 +75,7 @@ template <int N> struct Wgmma;
   asm volatile("{ .reg .pred accumulate; setp.ne.b32 accumulate, %" #flag ", 0;" \
                "  wgmma.mma_async.sync.aligned.m64n" #n k_and_types \
                "  {" BSK_LIST##count "}, " operands "; }" \
-               : BSK_SUMS##count(kind, 0) : "r"(static_cast<int>(accumulate)), __VA_ARGS__)
+               : BSK_ACC##count(kind, 0) : "r"(static_cast<int>(accumulate)), __VA_ARGS__)
 
 #define BSK_WGMMA_16_BIT(n, count, ...) \
   if constexpr (TYPE == BSK_F16) BSK_WGMMA(n, count, "+f", "k16.f32.f16.f16", __VA_ARGS__); \
@@ -98,18 +97,18 @@ template <int N> struct Wgmma;
 #define BSK_DEFINE_WGMMA(n, count, i0, i1, i2, i3, i4, i5, i6) \
   template <> struct Wgmma<n> { \
     template <bsk_type TYPE, Major A, Major B> \
-    static BSK_DEVICE void multiply(float *sums, Descriptor a, Descriptor b, bool accumulate = true) { \
+    static BSK_DEVICE void multiply(float *acc, Descriptor a, Descriptor b, bool accumulate = true) { \
       BSK_WGMMA_16_BIT(n, count, i0, "%" #i1 ", %" #i2 ", accumulate, 1, 1, %" #i3 ", %" #i4, \
                        "l"(a.bits()), "l"(b.bits()), "n"(static_cast<int>(A)), "n"(static_cast<int>(B))); \
     } \
     template <bsk_type TYPE, Major B> \
-    static BSK_DEVICE void multiply(float *sums, const uint32_t *a, Descriptor b, bool accumulate = true) { \
+    static BSK_DEVICE void multiply(float *acc, const uint32_t *a, Descriptor b, bool accumulate = true) { \
       BSK_WGMMA_16_BIT(n, count, i0, \
                        "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", accumulate, 1, 1, %" #i6, \
                        "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()), "n"(static_cast<int>(B))); \
     } \
-    template <bsk_type A, bsk_type B, class Sum> \
-    static BSK_DEVICE void multiply_k_major(Sum *sums, Descriptor a, Descriptor b, bool accumulate = true) { \
+    template <bsk_type A, bsk_type B, class Acc> \
+    static BSK_DEVICE void multiply_k_major(Acc *acc, Descriptor a, Descriptor b, bool accumulate = true) { \
       BSK_WGMMA_K_MAJOR(n, count, i0, "%" #i1 ", %" #i2 ", accumulate"); \
     } \
   };

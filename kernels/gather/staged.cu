@@ -1,12 +1,12 @@
 // Gather and scatter along columns between operands of one block size, in one pass over each.
 //
-// A thread block takes a strip of rows of one block row. Shared memory holds a slot for each block
+// A CTA takes a strip of rows of one block row. Shared memory holds a slot for each block
 // column, which says where in the strip that block lies, and then a cell for each of the strip's
 // addressed elements, as [block][row][column]. All indexing thus stays on the chip. Barriers part
 // filling the cells, following the indices, and a scatter's writing them out.
 #include "common/ampere.cuh"
+#include "common/chunks.cuh"
 #include "gather/bad_indices.cuh"
-#include "tiles/chunks.cuh"
 
 namespace bsk {
 namespace {
@@ -18,7 +18,7 @@ template <class T> struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Quad {
   T at[4];
 };
 
-// The thread block's rows of one operand. Its elements are numbered like the cells.
+// The CTA's rows of one operand. Its elements are numbered like the cells.
 struct Strip {
   int64_t corner;
   int first, end;   // entries
@@ -26,8 +26,8 @@ struct Strip {
   int rows, length; // inside the matrix
   int block_shift, row_shift;
 
-  BSK_DEVICE Strip(const bsk_index_job &job, const bsk_view &view, bsk_place place)
-      : block_shift(job.tiling.block_shift), row_shift(job.row_shift) {
+  BSK_DEVICE Strip(const bsk_index_call &call, const bsk_view &view, bsk_place place)
+      : block_shift(call.tiling.block_shift), row_shift(call.row_shift) {
     const int32_t *starts =
         bsk_view_starts(&view, place.batch, place.head) + (place.row >> block_shift);
     first = starts[0];
@@ -65,11 +65,11 @@ struct Strip {
   }
 };
 
-BSK_DEVICE bsk_place place_of_strip(const bsk_index_job &job) {
-  const uint32_t strips = job.tiling.block_rows << (job.tiling.block_shift - job.row_shift);
-  const uint32_t matrix = blockIdx.x / strips, heads = job.heads;
+BSK_DEVICE bsk_place place_of_strip(const bsk_index_call &call) {
+  const uint32_t strips = call.tiling.block_rows << (call.tiling.block_shift - call.row_shift);
+  const uint32_t matrix = blockIdx.x / strips, heads = call.heads;
   return {matrix / heads, matrix % heads,
-          static_cast<int64_t>(blockIdx.x % strips) << job.row_shift, 0};
+          static_cast<int64_t>(blockIdx.x % strips) << call.row_shift, 0};
 }
 
 BSK_DEVICE int16_t *shared_slots() {
@@ -77,19 +77,19 @@ BSK_DEVICE int16_t *shared_slots() {
   return reinterpret_cast<int16_t *>(shared);
 }
 
-template <class Cell> BSK_DEVICE Cell *shared_cells(const bsk_index_job &job) {
-  return reinterpret_cast<Cell *>(shared_slots() + job.slots);
+template <class Cell> BSK_DEVICE Cell *shared_cells(const bsk_index_call &call) {
+  return reinterpret_cast<Cell *>(shared_slots() + call.slots);
 }
 
 // A barrier must follow.
-BSK_DEVICE void fill_slots(const bsk_index_job &job, const Strip &addressed) {
+BSK_DEVICE void fill_slots(const bsk_index_call &call, const Strip &addressed) {
   int16_t *slots = shared_slots();
 #pragma unroll 1
-  for (int i = threadIdx.x; i < job.slots; i += THREADS) slots[i] = -1;
+  for (int i = threadIdx.x; i < call.slots; i += THREADS) slots[i] = -1;
   __syncthreads();
 #pragma unroll 1
   for (int entry = addressed.first + threadIdx.x; entry < addressed.end; entry += THREADS)
-    slots[job.addressed.view.columns[entry]] = entry - addressed.first;
+    slots[call.addressed.view.columns[entry]] = entry - addressed.first;
 }
 
 // The number of the first element of a thread's n-th quad in a round.
@@ -98,9 +98,9 @@ constexpr int ROUND = 4 * THREADS * IN_FLIGHT;
 
 // An index beyond 32 bits is out of range, and stays so.
 template <class Index>
-BSK_DEVICE void load_indices_as(const bsk_index_job &job, const Strip &listed, bsk_place place,
+BSK_DEVICE void load_indices_as(const bsk_index_call &call, const Strip &listed, bsk_place place,
                                 int round, Quad<uint32_t> (&indices)[IN_FLIGHT]) {
-  Index *index = listed.in<Index>(job.index, place);
+  Index *index = listed.in<Index>(call.index, place);
 #pragma unroll
   for (int n = 0; n < IN_FLIGHT; n++) {
     Quad<Index> loaded = {};
@@ -110,16 +110,16 @@ BSK_DEVICE void load_indices_as(const bsk_index_job &job, const Strip &listed, b
   }
 }
 
-BSK_DEVICE void load_indices(const bsk_index_job &job, const Strip &listed, bsk_place place,
+BSK_DEVICE void load_indices(const bsk_index_call &call, const Strip &listed, bsk_place place,
                              int round, Quad<uint32_t> (&indices)[IN_FLIGHT]) {
-  if (job.index.view.type == BSK_I64)
-    load_indices_as<uint64_t>(job, listed, place, round, indices);
+  if (call.index.view.type == BSK_I64)
+    load_indices_as<uint64_t>(call, listed, place, round, indices);
   else
-    load_indices_as<uint32_t>(job, listed, place, round, indices);
+    load_indices_as<uint32_t>(call, listed, place, round, indices);
 }
 
 // The cell that each index of the quad at `start` addresses, or a negative number.
-BSK_DEVICE Quad<int> find_cells(const bsk_index_job &job, const Strip &listed, int start,
+BSK_DEVICE Quad<int> find_cells(const bsk_index_call &call, const Strip &listed, int start,
                                 Quad<uint32_t> indices, unsigned &bad) {
   const int inside = listed.inside_from(start), shift = listed.block_shift;
   const int row = listed.row_of(start) << shift, cells_per_block = 1 << (shift + listed.row_shift);
@@ -127,7 +127,7 @@ BSK_DEVICE Quad<int> find_cells(const bsk_index_job &job, const Strip &listed, i
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     const uint32_t index = indices.at[i];
-    const bool in_range = index < static_cast<uint32_t>(job.extent);
+    const bool in_range = index < static_cast<uint32_t>(call.extent);
     const int slot = i < inside && in_range ? shared_slots()[index >> shift] : -1;
     bad += i < inside && !in_range;
     cells.at[i] = slot * cells_per_block + row + static_cast<int>(index & ((1 << shift) - 1));
@@ -136,36 +136,36 @@ BSK_DEVICE Quad<int> find_cells(const bsk_index_job &job, const Strip &listed, i
 }
 
 template <class Bits>
-__global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ bsk_index_job job) {
-  const bsk_place place = place_of_strip(job);
-  const Strip listed(job, job.listed.view, place), addressed(job, job.addressed.view, place);
+__global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ bsk_index_call call) {
+  const bsk_place place = place_of_strip(call);
+  const Strip listed(call, call.listed.view, place), addressed(call, call.addressed.view, place);
   if (listed.count == 0) return;
-  Bits *cells = shared_cells<Bits>(job), *out = listed.in<Bits>(job.listed, place);
-  const Bits *in = addressed.in<Bits>(job.addressed, place);
+  Bits *cells = shared_cells<Bits>(call), *out = listed.in<Bits>(call.listed, place);
+  const Bits *in = addressed.in<Bits>(call.addressed, place);
   for (int i = threadIdx.x * PER_CHUNK<Bits>; i < addressed.count; i += THREADS * PER_CHUNK<Bits>)
     copy_async(shared_address(cells + i), in + addressed.offset(i));
   copy_commit();
   Quad<uint32_t> indices[IN_FLIGHT];
-  load_indices(job, listed, place, 0, indices);
-  fill_slots(job, addressed);
+  load_indices(call, listed, place, 0, indices);
+  fill_slots(call, addressed);
   copy_wait<0>();
   __syncthreads();
 
   unsigned bad = 0;
   for (int round = 0; round < listed.count; round += ROUND) {
-    if (round > 0) load_indices(job, listed, place, round, indices);
+    if (round > 0) load_indices(call, listed, place, round, indices);
 #pragma unroll
     for (int n = 0; n < IN_FLIGHT; n++) {
       const int start = quad_start(round, n);
       if (start >= listed.count) break;
-      const Quad<int> found = find_cells(job, listed, start, indices[n], bad);
+      const Quad<int> found = find_cells(call, listed, start, indices[n], bad);
       Quad<Bits> values;
 #pragma unroll
       for (int i = 0; i < 4; i++) values.at[i] = found.at[i] < 0 ? 0 : cells[found.at[i]];
       listed.quad(out, start) = values;
     }
   }
-  report_bad_indices(job, bad);
+  report_bad_indices(call, bad);
 }
 
 // A rule of scatter says how elements enter cells, meet there and leave. A cell of zero bits has
@@ -213,12 +213,12 @@ template <bsk_type TYPE> struct Raise {
 };
 
 template <class Rule>
-BSK_DEVICE void start_cells(const bsk_index_job &job, const Strip &addressed,
+BSK_DEVICE void start_cells(const bsk_index_call &call, const Strip &addressed,
                             typename Rule::Bits *out) {
-  auto *cells = shared_cells<Quad<typename Rule::Cell>>(job);
+  auto *cells = shared_cells<Quad<typename Rule::Cell>>(call);
   for (int start = 4 * threadIdx.x; start < addressed.count; start += 4 * THREADS) {
     Quad<typename Rule::Cell> first = {};
-    if (job.keep) {
+    if (call.keep) {
       const Quad<typename Rule::Bits> kept = addressed.quad(out, start);
 #pragma unroll
       for (int i = 0; i < 4; i++)
@@ -229,9 +229,9 @@ BSK_DEVICE void start_cells(const bsk_index_job &job, const Strip &addressed,
 }
 
 template <class Rule>
-BSK_DEVICE void write_cells(const bsk_index_job &job, const Strip &addressed,
+BSK_DEVICE void write_cells(const bsk_index_call &call, const Strip &addressed,
                             typename Rule::Bits *out) {
-  const auto *cells = shared_cells<Quad<typename Rule::Cell>>(job);
+  const auto *cells = shared_cells<Quad<typename Rule::Cell>>(call);
   for (int start = 4 * threadIdx.x; start < addressed.count; start += 4 * THREADS) {
     const Quad<typename Rule::Cell> last = cells[start / 4];
     Quad<typename Rule::Bits> values;
@@ -242,21 +242,21 @@ BSK_DEVICE void write_cells(const bsk_index_job &job, const Strip &addressed,
 }
 
 template <class Rule>
-__global__ void __launch_bounds__(THREADS) scatter(const __grid_constant__ bsk_index_job job) {
+__global__ void __launch_bounds__(THREADS) scatter(const __grid_constant__ bsk_index_call call) {
   using Bits = typename Rule::Bits;
-  const bsk_place place = place_of_strip(job);
-  const Strip listed(job, job.listed.view, place), addressed(job, job.addressed.view, place);
-  Bits *in = listed.in<Bits>(job.listed, place), *out = addressed.in<Bits>(job.addressed, place);
-  auto *cells = shared_cells<typename Rule::Cell>(job);
-  start_cells<Rule>(job, addressed, out);
-  fill_slots(job, addressed);
+  const bsk_place place = place_of_strip(call);
+  const Strip listed(call, call.listed.view, place), addressed(call, call.addressed.view, place);
+  Bits *in = listed.in<Bits>(call.listed, place), *out = addressed.in<Bits>(call.addressed, place);
+  auto *cells = shared_cells<typename Rule::Cell>(call);
+  start_cells<Rule>(call, addressed, out);
+  fill_slots(call, addressed);
   __syncthreads();
 
   unsigned bad = 0;
   for (int round = 0; round < listed.count; round += ROUND) {
     Quad<uint32_t> indices[IN_FLIGHT];
     Quad<Bits> values[IN_FLIGHT] = {};
-    load_indices(job, listed, place, round, indices);
+    load_indices(call, listed, place, round, indices);
 #pragma unroll
     for (int n = 0; n < IN_FLIGHT; n++)
       if (quad_start(round, n) < listed.count) values[n] = listed.quad(in, quad_start(round, n));
@@ -264,15 +264,15 @@ __global__ void __launch_bounds__(THREADS) scatter(const __grid_constant__ bsk_i
     for (int n = 0; n < IN_FLIGHT; n++) {
       const int start = quad_start(round, n);
       if (start >= listed.count) break;
-      const Quad<int> found = find_cells(job, listed, start, indices[n], bad);
+      const Quad<int> found = find_cells(call, listed, start, indices[n], bad);
 #pragma unroll
       for (int i = 0; i < 4; i++)
         if (found.at[i] >= 0) Rule::meet(cells + found.at[i], Rule::enter(values[n].at[i]));
     }
   }
-  report_bad_indices(job, bad);
+  report_bad_indices(call, bad);
   __syncthreads();
-  write_cells<Rule>(job, addressed, out);
+  write_cells<Rule>(call, addressed, out);
 }
 
 } // namespace

@@ -1,8 +1,8 @@
 // The scalar parts of the matmul epilogue.
 #pragma once
 
-#include "abi/matmul.h"
 #include "common/elements.cuh"
+#include "host_device/matmul.h"
 
 namespace bsk {
 

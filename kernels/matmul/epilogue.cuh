@@ -22,31 +22,31 @@ constexpr int PATCH_VALUES = 8;
 using PatchValues = float[PATCH_VALUES];
 
 // Registers cannot be indexed at run time, so this searches for the patch by halves.
-template <int FIRST, int PATCHES, int SUMS>
-BSK_DEVICE void take_patch(const float (&sums)[SUMS], int patch, PatchValues &values) {
+template <int FIRST, int PATCHES, int ACC_REGS>
+BSK_DEVICE void take_patch(const float (&acc)[ACC_REGS], int patch, PatchValues &values) {
   if constexpr (PATCHES == 1) {
 #pragma unroll
     for (int i = 0; i < PATCH_VALUES; i++) // volatile, or the branches become chains of selects
-      asm volatile("mov.f32 %0, %1;" : "=f"(values[i]) : "f"(sums[FIRST * PATCH_VALUES + i]));
+      asm volatile("mov.f32 %0, %1;" : "=f"(values[i]) : "f"(acc[FIRST * PATCH_VALUES + i]));
   } else if (patch < FIRST + PATCHES / 2) {
-    take_patch<FIRST, PATCHES / 2>(sums, patch, values);
+    take_patch<FIRST, PATCHES / 2>(acc, patch, values);
   } else {
-    take_patch<FIRST + PATCHES / 2, PATCHES - PATCHES / 2>(sums, patch, values);
+    take_patch<FIRST + PATCHES / 2, PATCHES - PATCHES / 2>(acc, patch, values);
   }
 }
 
 // Calls body(i, values) for each patch, in a loop that is not unrolled, because a patch's epilogue
 // is long. `values` takes over the first patch's registers, so the loop needs none of its own.
-template <int SUMS, class Body>
-BSK_DEVICE void for_each_patch(const float (&sums)[SUMS], Body body) {
-  constexpr int PATCHES = SUMS / PATCH_VALUES;
+template <int ACC_REGS, class Body>
+BSK_DEVICE void for_each_patch(const float (&acc)[ACC_REGS], Body body) {
+  constexpr int PATCHES = ACC_REGS / PATCH_VALUES;
   PatchValues values;
-  for (int i = 0; i < PATCH_VALUES; i++) values[i] = sums[i];
+  for (int i = 0; i < PATCH_VALUES; i++) values[i] = acc[i];
 #pragma unroll 1
   for (int i = 0;;) {
     body(i, values);
     if (++i == PATCHES) return;
-    if constexpr (PATCHES > 1) take_patch<1, PATCHES - 1>(sums, i, values);
+    if constexpr (PATCHES > 1) take_patch<1, PATCHES - 1>(acc, i, values);
   }
 }
 

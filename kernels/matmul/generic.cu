@@ -1,8 +1,8 @@
 // The matmul that takes every problem: types, strides and block sizes are run-time values.
 //
-// A thread block computes one 16 x 16 patch of the output, a thread one element. For each 16 of k
+// A CTA computes one 16 x 16 patch of the output, a thread one element. For each 16 of k
 // that both inputs store, the block converts their two patches to floats in shared memory.
-#include "abi/bricks.h"
+#include "host_device/bricks.h"
 #include "matmul/activation.cuh"
 
 namespace bsk {

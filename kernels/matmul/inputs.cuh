@@ -2,15 +2,15 @@
 // holds one small loop for each kind and picks it at run time; all its other code exists once.
 #pragma once
 
-#include "abi/matmul.h"
 #include "common/basics.cuh"
+#include "host_device/matmul.h"
 
 namespace bsk {
 
-template <bsk_type TYPE> struct SumOf {
+template <bsk_type TYPE> struct AccOf {
   using Type = float;
 };
-template <> struct SumOf<BSK_I8> {
+template <> struct AccOf<BSK_I8> {
   using Type = int32_t;
 };
 
@@ -20,7 +20,7 @@ template <bsk_type A, bsk_type B = A, Major A_IS = Major::K, Major B_IS = Major:
   static constexpr bool IS_16_BIT = A == BSK_F16 || A == BSK_BF16;
   static constexpr bool IS_FP8 = A == BSK_F8_E4M3 || A == BSK_F8_E5M2;
   static constexpr int ELEMENT_BYTES = IS_16_BIT ? 2 : A == BSK_F32 ? 4 : 1;
-  using Sum = typename SumOf<A>::Type;
+  using Acc = typename AccOf<A>::Type;
 };
 
 // Outside the main loops, integer sums travel as the bits of floats.

@@ -1,32 +1,32 @@
 // Matmul with mma.sync and cp.async, for every product.
 //
-// A thread block computes one tile, which lies within one block of each sparse operand; each warp
+// A CTA computes one tile, which lies within one block of each sparse operand; each warp
 // takes a rectangle of it. Shared memory is a ring of stages, each with DEPTH bytes of k of both
 // inputs. All threads copy and all multiply, with one __syncthreads a step. Whatever lies beyond a
 // matrix or a run is filled with zeros in both inputs. A compressed A is copied as it is, one
 // brick for each 64 rows, and multiplied with mma.sp.
-#include "abi/matmul_compressed.h"
 #include "common/ampere.cuh"
+#include "host_device/matmul_compressed.h"
 #include "matmul/inputs.cuh"
-#include "matmul/runs.cuh"
+#include "matmul/k_iterator.cuh"
 #include "matmul/tile_store.cuh"
 
 namespace bsk {
 namespace {
 
 template <int TILE_ROWS, int TILE_COLS, int DOWN, int ACROSS, int DEPTH_BYTES, int STAGE_COUNT,
-          int RESIDENT_BLOCKS, bool A_IS_COMPRESSED = false>
+          int RESIDENT_CTAS, bool A_IS_COMPRESSED = false>
 struct Shape {
   static constexpr int ROWS = TILE_ROWS, COLS = TILE_COLS, DEPTH = DEPTH_BYTES;
   static constexpr int WARPS_ACROSS = ACROSS, WARPS = DOWN * ACROSS, THREADS = WARPS * WARP;
   static constexpr int PATCHES_DOWN = ROWS / DOWN / BSK_PATCH;     // per warp
   static constexpr int PATCHES_ACROSS = COLS / ACROSS / BSK_PATCH; // per warp
-  static constexpr int SUMS = PATCHES_DOWN * PATCHES_ACROSS * PATCH_VALUES;
+  static constexpr int ACC_REGS = PATCHES_DOWN * PATCHES_ACROSS * PATCH_VALUES;
   static constexpr bool COMPRESSED = A_IS_COMPRESSED;
   static constexpr int B_AT =
       COMPRESSED ? ROWS / BSK_BRICK_ROWS * BSK_LARGEST_BRICK_BYTES : ROWS * DEPTH;
   static constexpr int STAGES = STAGE_COUNT, STAGE_BYTES = B_AT + COLS * DEPTH;
-  static constexpr int RESIDENTS = RESIDENT_BLOCKS; // per multiprocessor; it caps the registers
+  static constexpr int RESIDENTS = RESIDENT_CTAS; // per SM; it caps the registers
 };
 
 // An input's part of a stage is lines of LINE_BYTES, as they lie in memory, from an aligned
@@ -113,23 +113,23 @@ BSK_DEVICE void widen(Fragment &to, const Fragment &from, int half, bsk_type typ
 }
 
 template <bsk_type TYPE>
-BSK_DEVICE void multiply_patch(float *sums, const Fragment &a, const Fragment &b) {
+BSK_DEVICE void multiply_patch(float *acc, const Fragment &a, const Fragment &b) {
   if constexpr (TYPE == BSK_I8) {
     int32_t integers[PATCH_VALUES];
-    for (int i = 0; i < PATCH_VALUES; i++) integers[i] = __float_as_int(sums[i]);
+    for (int i = 0; i < PATCH_VALUES; i++) integers[i] = __float_as_int(acc[i]);
     mma<TYPE>(integers, a, b[0], b[1]);
     mma<TYPE>(integers + 4, a, b[2], b[3]);
-    for (int i = 0; i < PATCH_VALUES; i++) sums[i] = as_bits(integers[i]);
+    for (int i = 0; i < PATCH_VALUES; i++) acc[i] = as_bits(integers[i]);
   } else {
-    mma<TYPE>(sums, a, b[0], b[1]);
-    mma<TYPE>(sums + 4, a, b[2], b[3]);
+    mma<TYPE>(acc, a, b[0], b[1]);
+    mma<TYPE>(acc + 4, a, b[2], b[3]);
   }
 }
 
 // `row` and `col` are the warp's corner in the tile.
 template <class S, class In>
-BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS], uint32_t stage,
-                               int row, int col) {
+BSK_DEVICE void multiply_stage(const bsk_product &product, float (&acc)[S::ACC_REGS],
+                               uint32_t stage, int row, int col) {
   constexpr int SLICES = S::DEPTH / 32, HALVES = In::IS_FP8 ? 2 : 1;
 #pragma unroll In::IS_FP8 ? 1 : SLICES
   for (int step = 0; step < SLICES * HALVES; step++) {
@@ -148,12 +148,13 @@ BSK_DEVICE void multiply_stage(const bsk_product &product, float (&sums)[S::SUMS
 #pragma unroll
       for (int y = 0; y < S::PATCHES_DOWN; y++)
         multiply_patch<(In::IS_FP8 ? BSK_F16 : In::A_TYPE)>(
-            sums + (y * S::PATCHES_ACROSS + x) * PATCH_VALUES, a[y], b);
+            acc + (y * S::PATCHES_ACROSS + x) * PATCH_VALUES, a[y], b);
     }
   }
 }
 
-// Bricks beyond the matrix repeat the first, so that all codes are valid. They reach no output.
+// Bricks beyond the matrix repeat the first, so that all metadata words are valid. They reach no
+// output.
 template <class S, class In>
 BSK_DEVICE void copy_bricks(uint32_t target, const bsk_product &product, int64_t matrix,
                             int64_t offset, int rows_left) {
@@ -181,7 +182,7 @@ BSK_DEVICE uint32_t load_widened(uint32_t address, bsk_type type) {
 // Sixteen rows of a brick, over one instruction's k.
 template <class In, int HALF> struct KeptFragment {
   Fragment values;
-  uint32_t codes;
+  uint32_t metadata;
 
   BSK_DEVICE void load(uint32_t stage, int tile_row, bsk_type type) {
     constexpr int CHUNK = BSK_BRICK_ROWS * BSK_CHUNK_BYTES;
@@ -194,32 +195,32 @@ template <class In, int HALF> struct KeptFragment {
         values[i] = load_widened(brick + HALF * CHUNK +
                                      (row + lane / 4 + i % 2 * 8) * BSK_CHUNK_BYTES + i / 2 * 8,
                                  type);
-      // An 8-bit type's word has one row's codes, and f16's has half of each of two rows'.
-      codes =
+      // An 8-bit type's word has one row's metadata words, and f16's has half of each of two rows'.
+      metadata =
           __byte_perm(load_shared(word & ~4), load_shared(word | 4), lane % 2 ? 0x7632 : 0x5410);
     } else {
       load_matrices<false>(values, brick + (2 * HALF + lane / 16) * CHUNK +
                                        (row + lane % 16) * BSK_CHUNK_BYTES);
-      codes = load_shared(word);
+      metadata = load_shared(word);
     }
   }
 
-  BSK_DEVICE void multiply(float *sums, const Fragment &b) const {
+  BSK_DEVICE void multiply(float *acc, const Fragment &b) const {
     if constexpr (In::A_TYPE == BSK_I8) {
       int32_t integers[4];
-      for (int i = 0; i < 4; i++) integers[i] = __float_as_int(sums[i]);
-      sparse_mma<BSK_I8, HALF>(integers, values, b, codes);
-      for (int i = 0; i < 4; i++) sums[i] = as_bits(integers[i]);
+      for (int i = 0; i < 4; i++) integers[i] = __float_as_int(acc[i]);
+      sparse_mma<BSK_I8, HALF>(integers, values, b, metadata);
+      for (int i = 0; i < 4; i++) acc[i] = as_bits(integers[i]);
     } else {
-      sparse_mma<(In::IS_FP8 ? BSK_F16 : In::A_TYPE), HALF>(sums, values, b, codes);
+      sparse_mma<(In::IS_FP8 ? BSK_F16 : In::A_TYPE), HALF>(acc, values, b, metadata);
     }
   }
 };
 
 // A brick is two instructions deep, or one in i8.
 template <class S, class In, int HALF = 0>
-BSK_DEVICE void multiply_bricks(const bsk_product &product, float (&sums)[S::SUMS], uint32_t stage,
-                                int row, int col) {
+BSK_DEVICE void multiply_bricks(const bsk_product &product, float (&acc)[S::ACC_REGS],
+                                uint32_t stage, int row, int col) {
   KeptFragment<In, HALF> a[S::PATCHES_DOWN];
 #pragma unroll
   for (int y = 0; y < S::PATCHES_DOWN; y++) a[y].load(stage, row + 16 * y, product.a.type);
@@ -238,13 +239,13 @@ BSK_DEVICE void multiply_bricks(const bsk_product &product, float (&sums)[S::SUM
         load_fragment<S, Side::B, In::B_MAJOR>(b[slice], stage, col + 16 * x, 2 * HALF + slice);
 #pragma unroll
     for (int y = 0; y < S::PATCHES_DOWN; y++) {
-      float *patch = sums + (y * S::PATCHES_ACROSS + x) * PATCH_VALUES;
+      float *patch = acc + (y * S::PATCHES_ACROSS + x) * PATCH_VALUES;
       a[y].multiply(patch, {b[0][0], b[0][1], b[1][0], b[1][1]});
       a[y].multiply(patch + 4, {b[0][2], b[0][3], b[1][2], b[1][3]});
     }
   }
   if constexpr (HALF == 0 && In::A_TYPE != BSK_I8)
-    multiply_bricks<S, In, 1>(product, sums, stage, row, col);
+    multiply_bricks<S, In, 1>(product, acc, stage, row, col);
 }
 
 // The k of one step.
@@ -260,8 +261,9 @@ template <class S> BSK_DEVICE int warp_col() {
 }
 
 template <class S, class In>
-BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile, Runs &runs,
-                              int rows_left, int cols_left, float (&sums)[S::SUMS]) {
+BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile,
+                              KIterator &k_iterator, int rows_left, int cols_left,
+                              float (&acc)[S::ACC_REGS]) {
   extern __shared__ __align__(128) char shared[];
   constexpr int SIZE = In::ELEMENT_BYTES;
   const int depth = depth_of<S>(In::A_TYPE);
@@ -273,7 +275,7 @@ BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile, 
   // The copies run STAGES - 1 steps ahead, so the first rounds only copy.
 #pragma unroll 1
   for (int step = 1 - S::STAGES, copied = 0; step < copied; step++) {
-    const bool copies = runs.any_left();
+    const bool copies = k_iterator.any_left();
     if (step >= 0) {
       copy_wait<S::STAGES - 2>();
       __syncthreads();
@@ -282,31 +284,31 @@ BSK_DEVICE void multiply_tile(const bsk_product &product, const bsk_tile &tile, 
       const uint32_t target = stage(copied++);
       if constexpr (S::COMPRESSED)
         copy_bricks<S, In>(target, product, bsk_view_matrix(&product.a, tile.batch, tile.head),
-                           runs.a_at, rows_left);
+                           k_iterator.a_at, rows_left);
       else if constexpr (S::COLS <= 32)
         // ptxas 13.0 emits an illegal instruction for a copy with a policy whose target has a
         // warp-uniform term. Passing it through a shuffle hides that.
         copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(
             __shfl_xor_sync(ALL_LANES, target + (threadIdx.x >> 10), 1), product.a, product.a_data,
-            runs.a_at, rows_left, runs.length, a_policy);
+            k_iterator.a_at, rows_left, k_iterator.length, a_policy);
       else
-        copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(target, product.a, product.a_data, runs.a_at,
-                                                  rows_left, runs.length);
+        copy_input<S, S::ROWS, In::A_MAJOR, SIZE>(target, product.a, product.a_data,
+                                                  k_iterator.a_at, rows_left, k_iterator.length);
       copy_input<S, S::COLS, In::B_MAJOR, SIZE>(
-          target + S::B_AT, product.b, product.b_data, runs.b_at, cols_left,
-          S::COMPRESSED ? min(runs.length, depth) : runs.length);
-      runs.advance(depth);
+          target + S::B_AT, product.b, product.b_data, k_iterator.b_at, cols_left,
+          S::COMPRESSED ? min(k_iterator.length, depth) : k_iterator.length);
+      k_iterator.advance(depth);
     }
     copy_commit();
     if (step < 0) continue;
     if constexpr (S::COMPRESSED)
-      multiply_bricks<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
+      multiply_bricks<S, In>(product, acc, stage(step), warp_row<S>(), warp_col<S>());
     else
-      multiply_stage<S, In>(product, sums, stage(step), warp_row<S>(), warp_col<S>());
+      multiply_stage<S, In>(product, acc, stage(step), warp_row<S>(), warp_col<S>());
   }
 }
 
-// Asking for more thread blocks than a multiprocessor holds is an error. All hold 16.
+// Asking for more CTAs than a SM holds is an error. All hold 16.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 constexpr int MOST_RESIDENTS = 32;
 #else
@@ -321,15 +323,15 @@ __global__ void __launch_bounds__(S::THREADS,
   const int row = static_cast<int>(tile.row) * S::ROWS, col = static_cast<int>(tile.col) * S::COLS;
   const int rows_left = static_cast<int>(product.out.rows) - row;
   const int cols_left = static_cast<int>(product.out.cols) - col;
-  if (!has_work(product.split, *tile.piece) || (rows_left <= 0 && !product.out.block)) return;
+  if (!has_work(product.split, *tile.item) || (rows_left <= 0 && !product.out.block)) return;
 
-  Runs runs(product, tile, row, col, depth_of<S>(product.a.type));
-  float sums[S::SUMS] = {};
+  KIterator k_iterator(product, tile, row, col, depth_of<S>(product.a.type));
+  float acc[S::ACC_REGS] = {};
   with_inputs<Types::ANY_FP8_AS_ONE, S::COMPRESSED>(product, [&](auto inputs) {
-    multiply_tile<S, decltype(inputs)>(product, tile, runs, rows_left, cols_left, sums);
+    multiply_tile<S, decltype(inputs)>(product, tile, k_iterator, rows_left, cols_left, acc);
   });
   store_tile<S::PATCHES_ACROSS>(product, tile, row + warp_row<S>(), col + warp_col<S>(), S::WARPS,
-                                sums);
+                                acc);
 }
 
 } // namespace

@@ -2,7 +2,7 @@
 // output then takes longer than multiplying, so the kernel computes stored blocks alone and keeps
 // many warps' stores in flight.
 //
-// A thread block takes a piece: a band of rows within 512 columns, whose part of B it copies to
+// A CTA takes a work item: a band of rows within 512 columns, whose part of B it copies to
 // shared memory once. After that barrier the warps are independent. Each claims a strip of rows,
 // takes it from global memory into registers, and makes its stored squares one by one.
 //
@@ -44,7 +44,7 @@ __device__ __noinline__ uint4 load_short_chunk(const uint16_t *from, int count) 
   return {words[0], words[1], words[2], words[3]};
 }
 
-// All pieces of a band need the same rows at about the same time, so all would wait for DRAM.
+// All work items of a band need the same rows at about the same time, so all would wait for DRAM.
 BSK_DEVICE void prefetch_rows(const bsk_product &product, const bsk_tile &tile, int first_row,
                               int count) {
   const bsk_view &a = product.a;
@@ -58,7 +58,7 @@ BSK_DEVICE void prefetch_rows(const bsk_product &product, const bsk_tile &tile, 
 
 // SIDE rows of A in a warp's registers, with zeros beyond the matrix.
 template <int SIDE> struct Strip {
-  static constexpr int PATCHES = SIDE / BSK_PATCH, SUMS = PATCHES * PATCHES * PATCH_VALUES;
+  static constexpr int PATCHES = SIDE / BSK_PATCH, ACC_REGS = PATCHES * PATCHES * PATCH_VALUES;
   uint32_t fragments[PATCHES][2 * SLICES][4];
 
   BSK_DEVICE void set(int eighth, int slice, uint4 chunk) {
@@ -101,7 +101,7 @@ template <int SIDE> struct Strip {
 
   // If SHUFFLED, B's columns enter so that each lane's sums in a row are adjacent columns.
   template <bsk_type TYPE, bool SHUFFLED>
-  BSK_DEVICE void multiply(float (&sums)[SUMS], int col, int k) const {
+  BSK_DEVICE void multiply(float (&acc)[ACC_REGS], int col, int k) const {
     const int own = lane_index() / 4, lane_col = SHUFFLED ? own / 2 * (SIDE / 4) + own % 2 : own;
 #pragma unroll
     for (int slice = 0; slice < SLICES; slice++) {
@@ -113,8 +113,8 @@ template <int SIDE> struct Strip {
             4 * slice + lane_index() % 4)[(col + x * (SHUFFLED ? 2 : 8)) * (LINE_BYTES / 16)];
 #pragma unroll
         for (int y = 0; y < PATCHES; y++) {
-          mma<TYPE>(sums + (y * SIDE / 8 + x) * 4, fragments[y][2 * slice], b.x, b.y);
-          mma<TYPE>(sums + (y * SIDE / 8 + x) * 4, fragments[y][2 * slice + 1], b.z, b.w);
+          mma<TYPE>(acc + (y * SIDE / 8 + x) * 4, fragments[y][2 * slice], b.x, b.y);
+          mma<TYPE>(acc + (y * SIDE / 8 + x) * 4, fragments[y][2 * slice + 1], b.z, b.w);
         }
       }
     }
@@ -130,8 +130,8 @@ struct Square {
 
 template <bsk_type TYPE, int SIDE>
 BSK_DEVICE void make_plain(const bsk_product &product, const Strip<SIDE> &strip, Square square) {
-  float sums[Strip<SIDE>::SUMS] = {};
-  strip.template multiply<TYPE, true>(sums, square.own_col, static_cast<int>(product.a.cols));
+  float acc[Strip<SIDE>::ACC_REGS] = {};
+  strip.template multiply<TYPE, true>(acc, square.own_col, static_cast<int>(product.a.cols));
   const int pitch = product.out.block;
   const float alpha = product.epilogue.alpha;
   auto *first = static_cast<uint16_t *>(product.epilogue.out) + square.offset +
@@ -139,7 +139,7 @@ BSK_DEVICE void make_plain(const bsk_product &product, const Strip<SIDE> &strip,
 #pragma unroll
   for (int y = 0; y < SIDE / 8; y++) {
     const auto pair = [&](int x) {
-      const float *two = sums + (y / 2 * SIDE / 8 + x) * 4 + y % 2 * 2;
+      const float *two = acc + (y / 2 * SIDE / 8 + x) * 4 + y % 2 * 2;
       return pack_pair<TYPE>(alpha * two[0], alpha * two[1]);
     };
     if constexpr (SIDE == 32)
@@ -151,13 +151,13 @@ BSK_DEVICE void make_plain(const bsk_product &product, const Strip<SIDE> &strip,
 
 template <int SIDE>
 BSK_DEVICE void make_finished(const bsk_product &product, const Strip<SIDE> &strip, Square square) {
-  float sums[Strip<SIDE>::SUMS] = {};
+  float acc[Strip<SIDE>::ACC_REGS] = {};
   const int k = static_cast<int>(product.a.cols);
   if (product.a.type == BSK_F16)
-    strip.template multiply<BSK_F16, false>(sums, square.own_col, k);
+    strip.template multiply<BSK_F16, false>(acc, square.own_col, k);
   else
-    strip.template multiply<BSK_BF16, false>(sums, square.own_col, k);
-  for_each_patch(sums, [&](int i, PatchValues &values) {
+    strip.template multiply<BSK_BF16, false>(acc, square.own_col, k);
+  for_each_patch(acc, [&](int i, PatchValues &values) {
     const int y = i / Strip<SIDE>::PATCHES * BSK_PATCH, x = i % Strip<SIDE>::PATCHES * BSK_PATCH;
     const Patch<false> patch(product, square.row + y, square.col + x,
                              square.offset + y * product.out.row_stride +
@@ -167,9 +167,9 @@ BSK_DEVICE void make_finished(const bsk_product &product, const Strip<SIDE> &str
   });
 }
 
-// What the warps of a thread block share, beside B.
+// What the warps of a CTA share, beside B.
 struct Band {
-  int2 entries[BSK_SAMPLED_ROWS / BSK_PATCH]; // each strip's first in the piece, and how many
+  int2 entries[BSK_SAMPLED_ROWS / BSK_PATCH]; // each strip's first in the work item, and how many
   int claimed;
 };
 
@@ -179,7 +179,7 @@ BSK_DEVICE void find_entries(const bsk_view &out, const bsk_tile &tile, int side
   const int shift = __ffs(out.block) - 1, down = threadIdx.x * side,
             col = static_cast<int>(tile.col);
   if (threadIdx.x == 0) band.claimed = WARPS;
-  if (down >= tile.piece->count) return;
+  if (down >= tile.item->count) return;
   const int32_t *start =
       bsk_view_starts(&out, tile.batch, tile.head) + ((tile.row + down) >> shift);
   const int first = bsk_lower_bound(out.columns, start[0], start[1], col >> shift);
@@ -198,7 +198,7 @@ BSK_DEVICE void for_each_square(const bsk_product &product, const bsk_tile &tile
                                 Make make) {
   static_assert(COLS <= WARP * BSK_PATCH);
   const bsk_view &out = product.out;
-  const int shift = __ffs(out.block) - 1, inside = out.block - 1, strips = tile.piece->count / SIDE;
+  const int shift = __ffs(out.block) - 1, inside = out.block - 1, strips = tile.item->count / SIDE;
   const int first_col = static_cast<int>(tile.col), end_col = first_col + COLS;
   const int64_t matrix = bsk_view_matrix(&out, tile.batch, tile.head);
   for (int index = threadIdx.x / WARP; index < strips; index = claim_strip(band)) {

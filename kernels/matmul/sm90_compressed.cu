@@ -1,11 +1,11 @@
 // Hopper's matmul for a compressed A, with or without blocks, on the sparse tensor cores.
 //
-// A worker goes through a list of tiles. A stage holds 128 bytes of k: strips of B, and then for
+// A worker goes through a list of tiles. A stage holds 128 bytes of k: boxes of B, and then for
 // each 64 rows of A a slot with one brick, or two of an 8-bit type. The producer's four warps take
-// the steps in turn, a lane for each slot or strip. Each consumer warpgroup multiplies its own rows
-// by all columns. The two thread blocks of a cluster each load half of the input that they share.
-#include "abi/matmul_compressed.h"
+// the steps in turn, a lane for each slot or box. Each consumer warpgroup multiplies its own rows
+// by all columns. The two CTAs of a cluster each load half of the input that they share.
 #include "common/sparse_wgmma.cuh"
+#include "host_device/matmul_compressed.h"
 #include "matmul/sm90_store_words.cuh"
 #include "matmul/tile_store.cuh"
 
@@ -22,8 +22,8 @@ template <int CONSUMER_COUNT, int SLOTS_EACH, int TILE_COLS, int STAGE_COUNT, in
 struct Shape {
   static constexpr int CONSUMERS = CONSUMER_COUNT, THREADS = (CONSUMERS + 1) * WARPGROUP;
   static constexpr int OWN_SLOTS = SLOTS_EACH, SLOTS = CONSUMERS * OWN_SLOTS;
-  static constexpr int ROWS = SLOTS * BSK_BRICK_ROWS, COLS = TILE_COLS; // of one thread block
-  static constexpr int SUMS = OWN_SLOTS * COLS / 2;
+  static constexpr int ROWS = SLOTS * BSK_BRICK_ROWS, COLS = TILE_COLS; // of one CTA
+  static constexpr int ACC_REGS = OWN_SLOTS * COLS / 2;
   static constexpr int STAGES = STAGE_COUNT, BUFFERS = BUFFER_COUNT;
   static constexpr Shared SHARED = SHARED_INPUT;
   static constexpr int CLUSTER = SHARED == Shared::NOTHING ? 1 : 2;
@@ -33,43 +33,44 @@ struct Shape {
   static_assert(STAGES >= PRODUCER_WARPS, "or a warp could wait two phases ahead of a barrier");
 
   static BSK_DEVICE int rank() { return blockIdx.x % CLUSTER; }
-  static BSK_DEVICE int first_row(const Jobs &jobs) {
-    return (SHARED == Shared::B ? 2 * jobs.piece().row + rank() : jobs.piece().row) * ROWS;
+  static BSK_DEVICE int first_row(const TileScheduler &scheduler) {
+    return (SHARED == Shared::B ? 2 * scheduler.item().row + rank() : scheduler.item().row) * ROWS;
   }
-  static BSK_DEVICE int first_col(const Jobs &jobs) {
-    return (SHARED == Shared::A ? 2 * jobs.col_tile() + rank() : jobs.col_tile()) * COLS;
+  static BSK_DEVICE int first_col(const TileScheduler &scheduler) {
+    return (SHARED == Shared::A ? 2 * scheduler.col_tile() + rank() : scheduler.col_tile()) * COLS;
   }
 };
 
-// Strips beyond B are left out, and bricks beyond A repeat its last row of them, so that all codes
-// are valid. Neither reaches an output.
+// Boxes beyond B are left out, and bricks beyond A repeat its last row of them, so that all
+// metadata words are valid. Neither reaches an output.
 template <class S>
 BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ring, int warp) {
   const bsk_product &product = arguments.product;
   const bsk_view &a = product.a, &b = product.b;
   const bsk_brick brick = bsk_brick_of(a.type);
   const int depth = DEPTH / brick.size, slot_bytes = depth / brick.cols * brick.bytes;
-  const int lane = lane_index(), strip = lane - S::SLOTS, block_shift = __ffs(a.block) - 1;
-  const bool loads_a = strip < 0, shares = S::SHARED == (loads_a ? Shared::A : Shared::B);
-  const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : strip * BSK_TMA_STRIP * DEPTH;
+  const int lane = lane_index(), box = lane - S::SLOTS, block_shift = __ffs(a.block) - 1;
+  const bool loads_a = box < 0, shares = S::SHARED == (loads_a ? Shared::A : Shared::B);
+  const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : box * BSK_TMA_BOX * DEPTH;
 
   Cursor<S::STAGES> cursor{static_cast<uint32_t>(warp), 1};
-  int turn = warp; // the job's first step that falls to this warp
-  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-    if (warp == 0) jobs.prefetch_next();
+  int turn = warp; // the work item's first step that falls to this warp
+  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    if (warp == 0) scheduler.prefetch_next();
     const int last_row = (static_cast<int>(a.rows) - 1) & -BSK_BRICK_ROWS;
-    const int row = min(S::first_row(jobs) + lane * BSK_BRICK_ROWS, last_row);
-    const int col = S::first_col(jobs) + strip * BSK_TMA_STRIP;
-    const bool exists = loads_a || (strip < S::COLS / BSK_TMA_STRIP && col < b.rows);
-    const int strips = __popc(__ballot_sync(ALL_LANES, exists)) - S::SLOTS;
-    const uint32_t bytes = S::SLOTS * slot_bytes + strips * bsk_strip_for(b.rows) * DEPTH;
+    const int row = min(S::first_row(scheduler) + lane * BSK_BRICK_ROWS, last_row);
+    const int col = S::first_col(scheduler) + box * BSK_TMA_BOX;
+    const bool exists = loads_a || (box < S::COLS / BSK_TMA_BOX && col < b.rows);
+    const int boxes = __popc(__ballot_sync(ALL_LANES, exists)) - S::SLOTS;
+    const uint32_t bytes = S::SLOTS * slot_bytes + boxes * bsk_box_for(b.rows) * DEPTH;
     const bool loads = exists && (!shares || lane % 2 == S::rank());
-    const int batch = jobs.batch(), head = jobs.head(), first_entry = jobs.piece().first;
+    const int batch = scheduler.batch(), head = scheduler.head(),
+              first_entry = scheduler.item().first;
     const char *row_of_bricks = static_cast<const char *>(product.a_data) +
                                 bsk_view_matrix(&a, batch, head) * brick.size +
                                 bsk_brick_offset(brick, (row & (a.block - 1)) * a.row_stride);
 
-    const Range steps = steps_of(product, jobs.piece());
+    const Range steps = steps_of(product, scheduler.item());
 #pragma unroll 1
     for (; turn < steps.count; turn += PRODUCER_WARPS) {
       int k = (steps.first + turn) * depth;
@@ -112,7 +113,7 @@ template <class S> struct Consumer {
   int warpgroup;
   Cursor<S::STAGES> cursor;
 
-  struct Codes {
+  struct Metadata {
     uint32_t words[S::OWN_SLOTS][2]; // for each of a stage's two instructions
   };
 
@@ -120,86 +121,90 @@ template <class S> struct Consumer {
     return ring.stage(cursor.stage) + S::A_AT + warpgroup * S::OWN_SLOTS * SLOT_BYTES;
   }
 
-  // Every lane has read codes, and racecheck sees that order only if it tells their writer itself.
+  // Every lane has read metadata words, and racecheck sees that order only if it tells their writer
+  // itself.
   BSK_DEVICE void release(int stage) const {
     ring.empty(stage).arrive();
     if (lane_index() < S::REMOTE_ARRIVALS) ring.empty(stage).arrive_at(1 - S::rank());
   }
 
-  template <class In> BSK_DEVICE Codes await_stage() const {
+  template <class In> BSK_DEVICE Metadata await_stage() const {
     const bsk_brick brick = bsk_brick_of(In::A_TYPE);
     const uint32_t own = own_slots() + brick.value_bytes + 4 * (threadIdx.x % WARPGROUP);
     ring.full(cursor.stage).wait(cursor.parity);
-    Codes codes;
+    Metadata metadata;
 #pragma unroll
     for (int y = 0; y < S::OWN_SLOTS; y++) {
       const uint32_t first = load_shared(own + y * SLOT_BYTES);
-      codes.words[y][0] = first;
-      codes.words[y][1] = brick.size == 1 ? load_shared(own + y * SLOT_BYTES + brick.bytes) : first;
+      metadata.words[y][0] = first;
+      metadata.words[y][1] =
+          brick.size == 1 ? load_shared(own + y * SLOT_BYTES + brick.bytes) : first;
     }
-    return codes;
+    return metadata;
   }
 
   // One of a stage's two instructions for a slot, over N columns from `col` on.
   template <class In, int N, int HALF>
-  BSK_DEVICE void issue(typename In::Sum *sums, const Codes &codes, int slot, int col, int strip,
+  BSK_DEVICE void issue(typename In::Acc *acc, const Metadata &metadata, int slot, int col, int box,
                         bool accumulate = true) const {
     constexpr bool TWO_BRICKS = In::IS_FP8 || In::A_TYPE == BSK_I8;
     const bsk_brick brick = bsk_brick_of(In::A_TYPE);
     const int a_at = slot * SLOT_BYTES + HALF * (TWO_BRICKS ? brick.bytes : brick.value_bytes / 2);
-    const WgmmaInput<In::B_MAJOR> b(ring.stage(cursor.stage), DEPTH, strip);
+    const WgmmaInput<In::B_MAJOR> b(ring.stage(cursor.stage), DEPTH, box);
     SparseWgmma<N>::template multiply<In::A_TYPE, In::B_TYPE, In::B_MAJOR, TWO_BRICKS ? 0 : HALF>(
-        sums, describe_chunks(own_slots(), BSK_BRICK_ROWS) + a_at,
-        b.first + (col * DEPTH + 2 * HALF * b.slice_bytes), codes.words[slot][HALF], accumulate);
+        acc, describe_chunks(own_slots(), BSK_BRICK_ROWS) + a_at,
+        b.first + (col * DEPTH + 2 * HALF * b.slice_bytes), metadata.words[slot][HALF], accumulate);
   }
 
-  // The instructions read their codes as they run, so a step must end before the next one starts.
-  // Nor may the next codes be fetched meanwhile: ptxas would load them into the same registers.
-  template <class In> BSK_DEVICE void multiply(float (&result)[S::SUMS], int steps, int strip) {
-    typename In::Sum sums[S::SUMS] = {};
-    pin(sums);
+  // The instructions read their metadata words as they run, so a step must end before the next one
+  // starts. Nor may the next metadata words be fetched meanwhile: ptxas would load them into the
+  // same registers.
+  template <class In> BSK_DEVICE void multiply(float (&result)[S::ACC_REGS], int steps, int box) {
+    typename In::Acc acc[S::ACC_REGS] = {};
+    pin(acc);
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
-      const Codes codes = await_stage<In>();
+      const Metadata metadata = await_stage<In>();
       wgmma_fence();
 #pragma unroll
       for (int y = 0; y < S::OWN_SLOTS; y++)
-        issue<In, S::COLS, 0>(sums + y * S::COLS / 2, codes, y, 0, strip);
+        issue<In, S::COLS, 0>(acc + y * S::COLS / 2, metadata, y, 0, box);
 #pragma unroll
       for (int y = 0; y < S::OWN_SLOTS; y++)
-        issue<In, S::COLS, 1>(sums + y * S::COLS / 2, codes, y, 0, strip);
+        issue<In, S::COLS, 1>(acc + y * S::COLS / 2, metadata, y, 0, box);
       wgmma_commit();
-      fence_async_proxy(); // TMA will overwrite the codes; here the wait hides the fence
+      fence_async_proxy(); // TMA will overwrite the metadata words; here the wait hides the fence
       wgmma_wait<0>();
       release(cursor.stage);
     }
-    pin(sums);
+    pin(acc);
 #pragma unroll
-    for (int i = 0; i < S::SUMS; i++) result[i] = as_bits(sums[i]);
+    for (int i = 0; i < S::ACC_REGS; i++) result[i] = as_bits(acc[i]);
   }
 
   // The fp8 instruction keeps fewer bits than f32, so each step's sums are added outside it, for as
   // many columns at a time as there are registers.
-  template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[S::SUMS], int steps) {
+  template <class In>
+  BSK_DEVICE void multiply_and_promote(float (&result)[S::ACC_REGS], int steps) {
     constexpr int N = S::COLS < 128 ? S::COLS : 128;
     for (float &sum : result) sum = 0;
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
-      const Codes codes = await_stage<In>();
+      const Metadata metadata = await_stage<In>();
 #pragma unroll
-      for (int first = 0; first < S::SUMS; first += N / 2) {
+      for (int first = 0; first < S::ACC_REGS; first += N / 2) {
         const int slot = 2 * first / S::COLS, col = 2 * first % S::COLS;
-        float sums[N / 2];
+        float acc[N / 2];
         wgmma_fence();
-        issue<In, N, 0>(sums, codes, slot, col, BSK_TMA_STRIP, false);
-        issue<In, N, 1>(sums, codes, slot, col, BSK_TMA_STRIP);
+        issue<In, N, 0>(acc, metadata, slot, col, BSK_TMA_BOX, false);
+        issue<In, N, 1>(acc, metadata, slot, col, BSK_TMA_BOX);
         wgmma_commit();
         if (first == 0) fence_async_proxy();
         wgmma_wait<0>();
-        pin(sums);
-        if (first + N / 2 == S::SUMS) release(cursor.stage);
+        pin(acc);
+        if (first + N / 2 == S::ACC_REGS) release(cursor.stage);
 #pragma unroll
-        for (int i = 0; i < N / 2; i++) result[first + i] += sums[i];
+        for (int i = 0; i < N / 2; i++) result[first + i] += acc[i];
       }
     }
   }
@@ -218,37 +223,38 @@ template <class S> struct Placement {
 
 // A narrow tile has few results, and its shared memory is better spent on stages.
 template <class S>
-BSK_DEVICE void store(const bsk_sm90_product &arguments, const Jobs &jobs, uint32_t buffers,
-                      int warpgroup, float (&sums)[S::SUMS]) {
+BSK_DEVICE void store(const bsk_sm90_product &arguments, const TileScheduler &scheduler,
+                      uint32_t buffers, int warpgroup, float (&acc)[S::ACC_REGS]) {
   const bsk_product &product = arguments.product;
-  const int row = S::first_row(jobs) + warpgroup * S::OWN_SLOTS * SQUARE, col = S::first_col(jobs);
+  const int row = S::first_row(scheduler) + warpgroup * S::OWN_SLOTS * SQUARE,
+            col = S::first_col(scheduler);
   if constexpr (S::BUFFERS == 0)
     store_tile<S::COLS / BSK_PATCH>(
-        product, {&jobs.piece(), jobs.slab(), jobs.batch(), jobs.head(), 0, 0},
-        row + threadIdx.x / WARP % 4 * BSK_PATCH, col, 4 * S::CONSUMERS, sums);
-  else if (arguments.staged_words && !is_split(product.split, jobs.piece()))
-    store_words<S::COLS, S::BUFFERS>(arguments, jobs, {row, col, 0}, buffers, sums);
+        product, {&scheduler.item(), scheduler.slab(), scheduler.batch(), scheduler.head(), 0, 0},
+        row + threadIdx.x / WARP % 4 * BSK_PATCH, col, 4 * S::CONSUMERS, acc);
+  else if (arguments.staged_words && !is_split(product.split, scheduler.item()))
+    store_words<S::COLS, S::BUFFERS>(arguments, scheduler, {row, col, 0}, buffers, acc);
   else
-    Results<false, S::CONSUMERS, S::BUFFERS, Placement<S>>(arguments, jobs, {product.out, row, col},
-                                                           buffers)
-        .store(sums);
+    Results<false, S::CONSUMERS, S::BUFFERS, Placement<S>>(arguments, scheduler,
+                                                           {product.out, row, col}, buffers)
+        .store(acc);
 }
 
 template <class S>
 BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ring, int warpgroup) {
   const bsk_product &product = arguments.product;
   Consumer<S> consumer{ring, warpgroup, {}};
-  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-    const int steps = uniform(steps_of(product, jobs.piece()).count);
-    float sums[S::SUMS];
+  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    const int steps = uniform(steps_of(product, scheduler.item()).count);
+    float acc[S::ACC_REGS];
     with_inputs<Types::ALL, true>(product, [&](auto inputs) {
       using In = decltype(inputs);
-      if constexpr (In::IS_FP8 && S::SUMS <= 128) // the host knows this limit
+      if constexpr (In::IS_FP8 && S::ACC_REGS <= 128) // the host knows this limit
         if (product.precision != BSK_PRECISION_FAST_FP8)
-          return consumer.template multiply_and_promote<In>(sums, steps);
-      consumer.template multiply<In>(sums, steps, bsk_strip_for(product.b.rows));
+          return consumer.template multiply_and_promote<In>(acc, steps);
+      consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
     });
-    store<S>(arguments, jobs, ring.buffers(), warpgroup, sums);
+    store<S>(arguments, scheduler, ring.buffers(), warpgroup, acc);
   }
   tma_store_wait_read<0>();
 }
@@ -260,13 +266,13 @@ template <class S> BSK_DEVICE void sync_worker() {
 template <class S>
 __global__ void __launch_bounds__(S::THREADS, 1)
     multiply_compressed(const __grid_constant__ bsk_sm90_product arguments) {
-  constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::SUMS > 64;
+  constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::ACC_REGS > 64;
   if (threadIdx.x == 0 && arguments.has_inputs) prefetch_map(arguments.b);
   const auto ring = S::Stages::create(4 * S::CONSUMERS * (WARP + S::REMOTE_ARRIVALS));
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();
   sync_worker<S>();
-  // No thread block may leave while its neighbour can still signal it, hence the last barriers.
+  // No CTA may leave while its neighbour can still signal it, hence the last barriers.
   if (warpgroup == S::CONSUMERS) {
     if constexpr (SHORT_OF_REGISTERS) shrink_registers<40>();
     produce<S>(arguments, ring, warp);

@@ -1,6 +1,6 @@
 // Hopper's matmul in direct form: for a sparse A with blocks of 128 and 256, and for dense inputs.
 //
-// A thread block works through a list of 128 x 256 tiles. Each of two consumer warpgroups
+// A CTA works through a list of 128 x 256 tiles. Each of two consumer warpgroups
 // multiplies 64 rows with m64n256 instructions, and a producer warpgroup feeds them by TMA through
 // four stages of 128 bytes of k. A sparse output's tile is gathered from the rows and columns that
 // its table names, and only its stored blocks are written.
@@ -10,7 +10,7 @@ namespace bsk {
 namespace {
 
 constexpr int ROWS = BSK_DIRECT_ROWS, COLS = BSK_DIRECT_COLS, DEPTH = BSK_DIRECT_DEPTH_BYTES;
-constexpr int CONSUMERS = 2, STAGES = 4, BUFFERS = 2, SUMS = COLS / 2, SLICES = DEPTH / 32;
+constexpr int CONSUMERS = 2, STAGES = 4, BUFFERS = 2, ACC_REGS = COLS / 2, SLICES = DEPTH / 32;
 constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Results
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
 using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SQUARE_BYTES>;
@@ -20,12 +20,13 @@ struct Units {
   const int32_t *gather; // NULL for a dense output
   int side, shift, row, col;
 
-  BSK_DEVICE Units(const bsk_sm90_product &arguments, const Jobs &jobs)
-      : gather(arguments.product.out.block ? arguments.lists.words + jobs.piece().row : nullptr),
-        side(bsk_gather_unit(arguments.product.out.block)), shift(side == 64   ? 6
-                                                                  : side == 32 ? 5
-                                                                               : 4),
-        row(gather ? 0 : jobs.piece().row * ROWS), col(jobs.col_tile() * COLS) {}
+  BSK_DEVICE Units(const bsk_sm90_product &arguments, const TileScheduler &scheduler)
+      : gather(arguments.product.out.block ? arguments.lists.words + scheduler.item().row
+                                           : nullptr),
+        side(bsk_sddmm_unit(arguments.product.out.block)), shift(side == 64   ? 6
+                                                                 : side == 32 ? 5
+                                                                              : 4),
+        row(gather ? 0 : scheduler.item().row * ROWS), col(scheduler.col_tile() * COLS) {}
 
   // The row or column at a unit's `offset` in the tile's rows followed by its columns; or -1.
   BSK_DEVICE int start(int offset) const {
@@ -43,10 +44,10 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp
   const int depth = DEPTH / element_bytes(product.a.type);
   const int block_shift = __ffs(product.a.block) - 1;
   uint32_t parity = 1;
-  int turn = warp; // the job's first step that falls to this warp
-  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-    if (warp == 0) jobs.prefetch_next();
-    const Units units(arguments, jobs);
+  int turn = warp; // the work item's first step that falls to this warp
+  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    if (warp == 0) scheduler.prefetch_next();
+    const Units units(arguments, scheduler);
     const int offset = lane_index() * units.side;
     const bool loads_a = offset < ROWS;
     const bsk_view &input = loads_a ? product.a : product.b;
@@ -54,9 +55,10 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp
     const int start = offset < ROWS + COLS ? units.start(offset) : -1;
     const bool loads = start >= 0 && start < input.rows;
     const uint32_t bytes = __popc(__ballot_sync(ALL_LANES, loads)) * units.side * DEPTH;
-    const int batch = jobs.batch(), head = jobs.head(), first_entry = jobs.piece().first;
+    const int batch = scheduler.batch(), head = scheduler.head(),
+              first_entry = scheduler.item().first;
 
-    const Range steps = steps_of(product, jobs.piece());
+    const Range steps = steps_of(product, scheduler.item());
 #pragma unroll 1
     for (; turn < steps.count; turn += STAGES, parity ^= 1) {
       int k = (steps.first + turn) * depth, block = 0;
@@ -90,17 +92,17 @@ struct Consumer {
   }
 
   // A step's instructions run on while the next step's are issued. There must be a step.
-  template <class In> BSK_DEVICE void multiply(float (&result)[SUMS], int steps, int strip) {
-    const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, strip);
-    const WgmmaInput<In::B_MAJOR> b(ring.stage(0) + ROWS * DEPTH, DEPTH, strip);
-    typename In::Sum sums[SUMS];
+  template <class In> BSK_DEVICE void multiply(float (&result)[ACC_REGS], int steps, int box) {
+    const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, box);
+    const WgmmaInput<In::B_MAJOR> b(ring.stage(0) + ROWS * DEPTH, DEPTH, box);
+    typename In::Acc acc[ACC_REGS];
     const auto issue_step = [&](bool accumulate) {
       const uint32_t stage = ring.stage(cursor.stage) - ring.stage(0);
       ring.full(cursor.stage).wait(cursor.parity);
       wgmma_fence();
 #pragma unroll
       for (int i = 0; i < SLICES; i++)
-        multiply_slice<COLS, In>(sums, a.first + stage + i * a.slice_bytes,
+        multiply_slice<COLS, In>(acc, a.first + stage + i * a.slice_bytes,
                                  b.first + stage + i * b.slice_bytes, accumulate || i > 0);
       wgmma_commit();
     };
@@ -114,15 +116,15 @@ struct Consumer {
       previous = cursor.stage;
     }
     wgmma_wait<0>();
-    pin(sums);
+    pin(acc);
     release(previous);
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) result[i] = as_bits(sums[i]);
+    for (int i = 0; i < ACC_REGS; i++) result[i] = as_bits(acc[i]);
   }
 
   // The fp8 instruction keeps fewer bits than f32, so each step's sums are added outside it. There
   // are registers for half of the columns at a time.
-  template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[SUMS], int steps) {
+  template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[ACC_REGS], int steps) {
     for (float &sum : result) sum = 0;
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
@@ -131,18 +133,18 @@ struct Consumer {
       ring.full(cursor.stage).wait(cursor.parity);
 #pragma unroll
       for (int half = 0; half < 2; half++) {
-        float sums[SUMS / 2];
+        float acc[ACC_REGS / 2];
         wgmma_fence();
 #pragma unroll
         for (int i = 0; i < SLICES; i++)
-          multiply_slice<COLS / 2, In>(sums, a + 32 * i, b + (half * COLS / 2 * DEPTH + 32 * i),
+          multiply_slice<COLS / 2, In>(acc, a + 32 * i, b + (half * COLS / 2 * DEPTH + 32 * i),
                                        i > 0);
         wgmma_commit();
         wgmma_wait<0>();
-        pin(sums);
+        pin(acc);
         if (half == 1) release(cursor.stage);
 #pragma unroll
-        for (int i = 0; i < SUMS / 2; i++) result[half * SUMS / 2 + i] += sums[i];
+        for (int i = 0; i < ACC_REGS / 2; i++) result[half * ACC_REGS / 2 + i] += acc[i];
       }
     }
   }
@@ -168,25 +170,25 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
   const bool take_turns =
       !product.a.block && product.a.cols * element_bytes(product.a.type) <= 2 * DEPTH;
   if (take_turns && warpgroup == 1) arrive_threads(TURN_BARRIERS, CONSUMERS * WARPGROUP);
-  for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-    const Units units(arguments, jobs);
-    const int steps = steps_of(product, jobs.piece()).count;
-    float sums[SUMS];
+  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    const Units units(arguments, scheduler);
+    const int steps = steps_of(product, scheduler.item()).count;
+    float acc[ACC_REGS];
     if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
     if (steps == 0)
-      for (float &sum : sums) sum = 0;
+      for (float &sum : acc) sum = 0;
     else
       with_inputs<Types::ALL>(product, [&](auto inputs) {
         using In = decltype(inputs);
         if constexpr (In::IS_FP8)
           if (product.precision != BSK_PRECISION_FAST_FP8)
-            return consumer.multiply_and_promote<In>(sums, steps);
-        consumer.multiply<In>(sums, steps, units.side);
+            return consumer.multiply_and_promote<In>(acc, steps);
+        consumer.multiply<In>(acc, steps, units.side);
       });
     if (take_turns) arrive_threads(TURN_BARRIERS + 1 - warpgroup, CONSUMERS * WARPGROUP);
     const Placement placement{units, 64 * warpgroup, units.side, units.side};
-    Results<false, CONSUMERS, BUFFERS, Placement>(arguments, jobs, placement, ring.buffers())
-        .store(sums);
+    Results<false, CONSUMERS, BUFFERS, Placement>(arguments, scheduler, placement, ring.buffers())
+        .store(acc);
   }
   tma_store_wait_read<0>();
 }

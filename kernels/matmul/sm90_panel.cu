@@ -1,31 +1,31 @@
 // Hopper's matmul for a sparse A with blocks of 16, 32 and 64, times a dense B.
 //
-// One block row alone would need more of B than L2 can deliver, so a thread block takes 384 rows by
+// One block row alone would need more of B than L2 can deliver, so a CTA takes 384 rows by
 // 128 columns, and loads each panel of B once for all rows that use it. It multiplies with the
 // operands swapped, out^T = B^T A^T, which makes a unit of A the instruction's narrow side. Each of
 // three consumer warpgroups holds the sums of 128 rows, and loops over each row's own units.
 //
-// A stage holds a step's panels and then its units; abi/matmul_sm90.h describes the steps. In a
-// cluster, two thread blocks take neighbouring columns, and each loads half of the units for both.
+// A stage holds a step's panels and then its units; host_device/matmul_sm90.h describes the steps.
+// In a cluster, two CTAs take neighbouring columns, and each loads half of the units for both.
 #include "matmul/sm90_store.cuh"
 
 namespace bsk {
 namespace {
 
 constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
-constexpr int COLS = BSK_PANEL_COLS, STRIPS = COLS / BSK_TMA_STRIP, SUMS = 128;
+constexpr int COLS = BSK_PANEL_COLS, BOXES = COLS / BSK_TMA_BOX, ACC_REGS = 128;
 
 template <int BLOCK> struct Panels {
   static constexpr bsk_panel_shape SHAPE = bsk_panel_shape_for(BLOCK);
   static constexpr int DEPTH = SHAPE.depth_bytes, UNIT_BYTES = SHAPE.unit_bytes;
-  static constexpr int PANEL_BYTES = SHAPE.panel_bytes, STRIP_BYTES = PANEL_BYTES / STRIPS;
+  static constexpr int PANEL_BYTES = SHAPE.panel_bytes, BOX_BYTES = PANEL_BYTES / BOXES;
   static constexpr int STAGES = BSK_PANEL_STAGES, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
   static constexpr int HEAD_WORDS = SHAPE.head_words, STEPS_AT = SHAPE.steps_at;
   static constexpr int HEADS_AT = SHAPE.heads_at, PANELS_AT = SHAPE.panels_at;
   static constexpr int UNITS_AT = SHAPE.units_at, STEP_WORDS = SHAPE.step_words;
   static constexpr int MAX_PANELS = SHAPE.max_panels, MAX_UNITS = SHAPE.max_units;
   static constexpr int FRONT_BYTES = 4 * bsk_whole_chunks(PANELS_AT); // of a step, with its heads
-  static_assert(MAX_PANELS * STRIPS <= WARP);
+  static_assert(MAX_PANELS * BOXES <= WARP);
 
   using Stages =
       Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SQUARE_BYTES, STAGES * FRONT_BYTES>;
@@ -38,8 +38,9 @@ template <int BLOCK> struct Panels {
   static BSK_DEVICE int rank(const bsk_sm90_product &arguments) {
     return blockIdx.x & (arguments.lists.cluster - 1);
   }
-  static BSK_DEVICE int first_col(const bsk_sm90_product &arguments, const Jobs &jobs) {
-    return (jobs.col_tile() * arguments.lists.cluster + rank(arguments)) * COLS;
+  static BSK_DEVICE int first_col(const bsk_sm90_product &arguments,
+                                  const TileScheduler &scheduler) {
+    return (scheduler.col_tile() * arguments.lists.cluster + rank(arguments)) * COLS;
   }
 
   static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target, int unit,
@@ -53,39 +54,40 @@ template <int BLOCK> struct Panels {
       tma_load(target, arguments.a, at, full);
   }
 
-  // Strips beyond B are left out; what they leave in the stage reaches no output.
+  // Boxes beyond B are left out; what they leave in the stage reaches no output.
   static BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp) {
     const bsk_product &product = arguments.product;
     const int lane = lane_index(), cluster = arguments.lists.cluster;
     uint32_t parity = 1;
-    int turn = warp; // the job's first step that falls to this warp
-    for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-      if (warp == 0) jobs.prefetch_next();
-      const int col = first_col(arguments, jobs), batch = jobs.batch(), head = jobs.head();
-      const int strips = (col < product.b.rows) + (col + BSK_TMA_STRIP < product.b.rows);
-      const Range steps = share_of(product.split, jobs.piece(), jobs.piece().count);
-      const int first_word = jobs.piece().row + STEPS_AT + steps.first * STEP_WORDS;
+    int turn = warp; // the work item's first step that falls to this warp
+    for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+      if (warp == 0) scheduler.prefetch_next();
+      const int col = first_col(arguments, scheduler), batch = scheduler.batch(),
+                head = scheduler.head();
+      const int boxes = (col < product.b.rows) + (col + BSK_TMA_BOX < product.b.rows);
+      const Range steps = share_of(product.split, scheduler.item(), scheduler.item().count);
+      const int first_word = scheduler.item().row + STEPS_AT + steps.first * STEP_WORDS;
 #pragma unroll 1
       for (; turn < steps.count; turn += STAGES, parity ^= 1) {
         const int32_t *step = arguments.lists.words + first_word + turn * STEP_WORDS;
         const int panels = step[0], units = step[1];
-        const int k = step[PANELS_AT + min(lane / STRIPS, MAX_PANELS - 1)];
+        const int k = step[PANELS_AT + min(lane / BOXES, MAX_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
         int unit = step[UNITS_AT + min(index, MAX_UNITS - 1)];
 
         ring.empty(warp).wait(parity);
         if (lane == 0) {
-          ring.full(warp).arrive_expecting(FRONT_BYTES + panels * strips * STRIP_BYTES +
+          ring.full(warp).arrive_expecting(FRONT_BYTES + panels * boxes * BOX_BYTES +
                                            units * UNIT_BYTES);
           bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));
         }
-        const int strip = lane % STRIPS;
-        Corner at = corner_in(product.b, product.b_is_k_major, batch, head, 0,
-                              col + strip * BSK_TMA_STRIP, k);
+        const int box = lane % BOXES;
+        Corner at =
+            corner_in(product.b, product.b_is_k_major, batch, head, 0, col + box * BSK_TMA_BOX, k);
         if (arguments.whole_panels && !product.b_is_k_major)
-          at.col = 0, at.head = col / BSK_TMA_STRIP;
-        if (lane / STRIPS < panels && strip < strips && (strip == 0 || !arguments.whole_panels))
-          tma_load(ring.stage(warp) + lane * STRIP_BYTES, arguments.b, at, ring.full(warp));
+          at.col = 0, at.head = col / BSK_TMA_BOX;
+        if (lane / BOXES < panels && box < boxes && (box == 0 || !arguments.whole_panels))
+          tma_load(ring.stage(warp) + lane * BOX_BYTES, arguments.b, at, ring.full(warp));
 #pragma unroll 1
         for (; index < units; index += WARP * cluster) {
           const int present = unit;
@@ -99,10 +101,10 @@ template <int BLOCK> struct Panels {
     }
   }
 
-  // The sums are [strip][row][BLOCK / 2].
+  // The sums are [box][row][BLOCK / 2].
   template <class In>
-  static BSK_DEVICE void multiply_step(typename In::Sum *sums, uint32_t stage, uint32_t head) {
-    const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_STRIP);
+  static BSK_DEVICE void multiply_step(typename In::Acc *acc, uint32_t stage, uint32_t head) {
+    const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_BOX);
     WgmmaInput<In::A_MAJOR> unit(stage + load_shared(head), DEPTH, BLOCK);
     uint32_t masks[HEAD_WORDS - 1];
 #pragma unroll
@@ -120,10 +122,9 @@ template <int BLOCK> struct Panels {
 #pragma unroll
         for (int slice = 0; slice < DEPTH / 32; slice++)
 #pragma unroll
-          for (int strip = 0; strip < STRIPS; strip++)
-            multiply_slice<BLOCK, In, true>(sums + (strip * ROWS + row) * BLOCK / 2,
-                                            panel +
-                                                (strip * STRIP_BYTES + slice * panels.slice_bytes),
+          for (int box = 0; box < BOXES; box++)
+            multiply_slice<BLOCK, In, true>(acc + (box * ROWS + row) * BLOCK / 2,
+                                            panel + (box * BOX_BYTES + slice * panels.slice_bytes),
                                             unit.first + slice * unit.slice_bytes);
         wgmma_commit();
         unit.first = unit.first + UNIT_BYTES;
@@ -134,21 +135,21 @@ template <int BLOCK> struct Panels {
   }
 
   template <class In>
-  static BSK_DEVICE void multiply(float (&result)[SUMS], Stages ring, Cursor<STAGES> &cursor,
+  static BSK_DEVICE void multiply(float (&result)[ACC_REGS], Stages ring, Cursor<STAGES> &cursor,
                                   int warpgroup, int steps, int cluster) {
-    typename In::Sum sums[SUMS] = {};
-    pin(sums);
+    typename In::Acc acc[ACC_REGS] = {};
+    pin(acc);
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
       ring.full(cursor.stage).wait(cursor.parity);
-      multiply_step<In>(sums, ring.stage(cursor.stage),
+      multiply_step<In>(acc, ring.stage(cursor.stage),
                         front(ring, cursor.stage) + 4 * (HEADS_AT + warpgroup * HEAD_WORDS));
       ring.empty(cursor.stage).arrive(); // by every lane that read the head, as racecheck needs it
       if (lane_index() == 0 && cluster > 1) ring.empty(cursor.stage).arrive_at(~blockIdx.x & 1);
     }
-    pin(sums);
+    pin(acc);
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) result[i] = as_bits(sums[i]);
+    for (int i = 0; i < ACC_REGS; i++) result[i] = as_bits(acc[i]);
   }
 
   struct Placement {
@@ -158,7 +159,7 @@ template <int BLOCK> struct Panels {
 
     BSK_DEVICE Destination at(int square, int p, int q) const {
       const int y = square % 2 * SQUARE + q, row = first_rows[y / BLOCK];
-      return {row + y % BLOCK, col + square / 2 * BSK_TMA_STRIP + p, row < 0 ? -1 : 0};
+      return {row + y % BLOCK, col + square / 2 * BSK_TMA_BOX + p, row < 0 ? -1 : 0};
     }
   };
 
@@ -166,17 +167,17 @@ template <int BLOCK> struct Panels {
     const bsk_product &product = arguments.product;
     const int cluster = arguments.lists.cluster;
     Cursor<STAGES> cursor;
-    for (Jobs jobs(arguments); jobs.find(); jobs.advance()) {
-      const int steps = share_of(product.split, jobs.piece(), jobs.piece().count).count;
-      prefetch(arguments.lists.words + jobs.piece().row + warpgroup * ROWS); // for the store
-      float sums[SUMS];
+    for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+      const int steps = share_of(product.split, scheduler.item(), scheduler.item().count).count;
+      prefetch(arguments.lists.words + scheduler.item().row + warpgroup * ROWS); // for the store
+      float acc[ACC_REGS];
       with_inputs<BLOCK == 64 ? Types::NO_FP8 : Types::NO_8_BIT>(product, [&](auto inputs) {
-        multiply<decltype(inputs)>(sums, ring, cursor, warpgroup, steps, cluster);
+        multiply<decltype(inputs)>(acc, ring, cursor, warpgroup, steps, cluster);
       });
-      const Placement placement{arguments.lists.words + jobs.piece().row + warpgroup * ROWS,
-                                first_col(arguments, jobs)};
-      Results<true, CONSUMERS, 1, Placement>(arguments, jobs, placement, ring.buffers())
-          .store(sums);
+      const Placement placement{arguments.lists.words + scheduler.item().row + warpgroup * ROWS,
+                                first_col(arguments, scheduler)};
+      Results<true, CONSUMERS, 1, Placement>(arguments, scheduler, placement, ring.buffers())
+          .store(acc);
     }
     tma_store_wait_read<0>();
   }
@@ -190,7 +191,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1));
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   sync_cluster();
-  // No thread block may leave while its neighbour can still signal it, hence the last barriers.
+  // No CTA may leave while its neighbour can still signal it, hence the last barriers.
   if (warpgroup == CONSUMERS) {
     shrink_registers<32>();
     P::produce(arguments, ring, warp);

@@ -1,55 +1,56 @@
 // What the Hopper matmul kernels share: the walk along a work list, and the ring of stages.
 #pragma once
 
-#include "abi/matmul_sm90.h"
 #include "common/hopper.cuh"
 #include "common/wgmma.cuh"
+#include "host_device/matmul_sm90.h"
 #include "matmul/inputs.cuh"
-#include "matmul/split.cuh"
+#include "matmul/split_k.cuh"
 
 namespace bsk {
 
-// A worker's jobs, without those that this run leaves out. Producer and consumers each walk them.
-class Jobs {
+// A worker's work items, without those that this run leaves out. Producer and consumers each walk
+// them.
+class TileScheduler {
 public:
-  BSK_DEVICE explicit Jobs(const bsk_sm90_product &arguments)
+  BSK_DEVICE explicit TileScheduler(const bsk_sm90_product &arguments)
       : arguments(arguments), index(worker()) {}
 
-  // Stops at the next job to do, or returns false.
+  // Stops at the next work item to do, or returns false.
   BSK_DEVICE bool find() {
     const auto slabs = static_cast<uint32_t>(arguments.product.slabs);
     for (;; advance()) {
-      if (index < 0 || base + job().least_slab >= slabs) {
+      if (index < 0 || base + node().least_slab >= slabs) {
         base += arguments.lists.period;
         index = worker();
-        if (base + job().least_slab >= slabs) return false;
+        if (base + node().least_slab >= slabs) return false;
       }
-      if (slab() < slabs && piece().row < arguments.row_tiles &&
-          has_work(arguments.product.split, piece()))
+      if (slab() < slabs && item().row < arguments.row_tiles &&
+          has_work(arguments.product.split, item()))
         return true;
     }
   }
-  BSK_DEVICE void advance() { index = job().next; }
+  BSK_DEVICE void advance() { index = node().next; }
 
-  // A job is read once, so it comes from DRAM, and then its table does. Together that takes longer
-  // than the pipeline lasts. One producer warp calls this for each job.
+  // A work item is read once, so it comes from DRAM, and then its table does. Together that takes
+  // longer than the pipeline lasts. One producer warp calls this for each work item.
   BSK_DEVICE void prefetch_next() const {
-    if (job().next < 0) return;
+    if (node().next < 0) return;
     const bsk_view &a = arguments.product.a;
     const int32_t *table = arguments.lists.words ? arguments.lists.words : a.columns;
     const int sector = lane_index() * 8;
     if (sector < 16)
-      prefetch(reinterpret_cast<const int32_t *>(arguments.lists.jobs + job().next) + sector);
-    if (table && sector < 160) prefetch(table + job().next_table + sector);
-    if (a.blocks && sector < 64) prefetch(a.blocks + job().next_table + sector);
+      prefetch(reinterpret_cast<const int32_t *>(arguments.lists.nodes + node().next) + sector);
+    if (table && sector < 160) prefetch(table + node().next_table + sector);
+    if (a.blocks && sector < 64) prefetch(a.blocks + node().next_table + sector);
   }
 
-  BSK_DEVICE const bsk_piece &piece() const { return job().piece; }
-  BSK_DEVICE uint32_t slab() const { return base + job().slab; }
+  BSK_DEVICE const bsk_work_item &item() const { return node().item; }
+  BSK_DEVICE uint32_t slab() const { return base + node().slab; }
   BSK_DEVICE int col_tile() const { return slab() - matrix() * arguments.col_tiles.value; }
-  BSK_DEVICE int batch() const { return piece().batch + divide(matrix(), arguments.heads); }
+  BSK_DEVICE int batch() const { return item().batch + divide(matrix(), arguments.heads); }
   BSK_DEVICE int head() const {
-    return piece().head + matrix() - divide(matrix(), arguments.heads) * arguments.heads.value;
+    return item().head + matrix() - divide(matrix(), arguments.heads) * arguments.heads.value;
   }
 
 private:
@@ -58,7 +59,7 @@ private:
   uint32_t base = 0; // the first slab of this round through the list
 
   BSK_DEVICE int worker() const { return blockIdx.x >> (arguments.lists.cluster - 1); }
-  BSK_DEVICE const bsk_job &job() const { return arguments.lists.jobs[index]; }
+  BSK_DEVICE const bsk_work_node &node() const { return arguments.lists.nodes[index]; }
   BSK_DEVICE uint32_t matrix() const { return divide(slab(), arguments.col_tiles); }
   static BSK_DEVICE uint32_t divide(uint32_t dividend, const bsk_divisor &by) {
     return __umulhi(2 * dividend, by.multiplier) >> by.shift;
@@ -71,15 +72,15 @@ BSK_DEVICE void prefetch_input_maps(const bsk_sm90_product &arguments) {
   prefetch_map(arguments.b);
 }
 
-// A job's steps of 128 bytes, counted through its blocks or through a dense k.
-BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_piece &piece) {
+// A work item's steps of 128 bytes, counted through its blocks or through a dense k.
+BSK_DEVICE Range steps_of(const bsk_product &product, const bsk_work_item &item) {
   constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES;
   const uint32_t size = element_bytes(product.a.type);
   if (!product.a.block)
     return share_of(
-        product.split, piece,
+        product.split, item,
         static_cast<int>(static_cast<uint64_t>(product.a.cols * size + DEPTH - 1) / DEPTH));
-  const Range entries = share_of(product.split, piece, piece.count);
+  const Range entries = share_of(product.split, item, item.count);
   const int per_block = static_cast<int>(product.a.block * size / DEPTH);
   return {entries.first * per_block, entries.count * per_block};
 }
@@ -122,29 +123,29 @@ template <int STAGES, int STAGE_BYTES, int BUFFER_BYTES, int EXTRA = 0> struct R
 };
 
 // An input's tile as wgmma reads it. K-major lines hold `depth_bytes` of k. MN-major lines hold
-// `strip` rows, and the strips follow each other.
+// `box` rows, and the boxes follow each other.
 template <Major MAJOR> struct WgmmaInput {
   Descriptor first;
   uint32_t slice_bytes; // from one instruction's k to the next's
 
-  BSK_DEVICE WgmmaInput(uint32_t address, int depth_bytes, int strip)
+  BSK_DEVICE WgmmaInput(uint32_t address, int depth_bytes, int box)
       : first(MAJOR == Major::K ? describe_tile(address, depth_bytes)
-                                : describe_tile(address, 2 * strip, strip * depth_bytes)),
-        slice_bytes(MAJOR == Major::K ? 32 : 32 * strip) {}
+                                : describe_tile(address, 2 * box, box * depth_bytes)),
+        slice_bytes(MAJOR == Major::K ? 32 : 32 * box) {}
 };
 
 // One instruction. `left` has 64 rows or columns, and is A unless the operands are SWAPPED.
 template <int N, class In, bool SWAPPED = false>
-BSK_DEVICE void multiply_slice(typename In::Sum *sums, Descriptor left, Descriptor right,
+BSK_DEVICE void multiply_slice(typename In::Acc *acc, Descriptor left, Descriptor right,
                                bool accumulate = true) {
   constexpr Major LEFT = SWAPPED ? In::B_MAJOR : In::A_MAJOR,
                   RIGHT = SWAPPED ? In::A_MAJOR : In::B_MAJOR;
   constexpr bsk_type LEFT_TYPE = SWAPPED ? In::B_TYPE : In::A_TYPE,
                      RIGHT_TYPE = SWAPPED ? In::A_TYPE : In::B_TYPE;
   if constexpr (In::IS_16_BIT)
-    Wgmma<N>::template multiply<LEFT_TYPE, LEFT, RIGHT>(sums, left, right, accumulate);
+    Wgmma<N>::template multiply<LEFT_TYPE, LEFT, RIGHT>(acc, left, right, accumulate);
   else
-    Wgmma<N>::template multiply_k_major<LEFT_TYPE, RIGHT_TYPE>(sums, left, right, accumulate);
+    Wgmma<N>::template multiply_k_major<LEFT_TYPE, RIGHT_TYPE>(acc, left, right, accumulate);
 }
 
 } // namespace bsk

@@ -11,7 +11,7 @@
 namespace bsk {
 
 constexpr int SQUARE = 64, SQUARE_BYTES = SQUARE * SQUARE * 2, SQUARE_PATCHES = SQUARE / BSK_PATCH;
-constexpr int SQUARE_SUMS = SQUARE_PATCHES * PATCH_VALUES; // in one thread
+constexpr int SQUARE_REGS = SQUARE_PATCHES * PATCH_VALUES; // in one thread
 
 // Where a sum belongs.
 struct Destination {
@@ -23,24 +23,24 @@ struct Destination {
 // at(square, p, q), which gives a Destination.
 template <bool SWAPPED, int CONSUMERS, int BUFFERS, class Placement> class Results {
 public:
-  BSK_DEVICE Results(const bsk_sm90_product &arguments, const Jobs &jobs, Placement placement,
-                     uint32_t all_buffers)
-      : arguments(arguments), product(arguments.product), jobs(jobs), placement(placement),
-        all_buffers(all_buffers) {}
+  BSK_DEVICE Results(const bsk_sm90_product &arguments, const TileScheduler &scheduler,
+                     Placement placement, uint32_t all_buffers)
+      : arguments(arguments), product(arguments.product), scheduler(scheduler),
+        placement(placement), all_buffers(all_buffers) {}
 
-  template <int SUMS> BSK_DEVICE void store(float (&sums)[SUMS]) const {
-    static_assert(SUMS / SQUARE_SUMS % BUFFERS == 0);
-    if (!parts<SUMS>().contribute(sums)) return;
-    if (!staged() || !product.epilogue.plain) return store_finished(sums);
+  template <int ACC_REGS> BSK_DEVICE void store(float (&acc)[ACC_REGS]) const {
+    static_assert(ACC_REGS / SQUARE_REGS % BUFFERS == 0);
+    if (!parts<ACC_REGS>().contribute(acc)) return;
+    if (!staged() || !product.epilogue.plain) return store_finished(acc);
     if (product.epilogue.alpha != 1)
-      for (float &sum : sums) sum *= product.epilogue.alpha;
-    with_staging_form([&](auto form) { store_plain(form, sums); });
+      for (float &sum : acc) sum *= product.epilogue.alpha;
+    with_staging_form([&](auto form) { store_plain(form, acc); });
   }
 
 private:
   const bsk_sm90_product &arguments;
   const bsk_product &product;
-  const Jobs &jobs;
+  const TileScheduler &scheduler;
   const Placement placement;
   const uint32_t all_buffers;
   const int consumer_warp = uniform(thread() / WARP);
@@ -51,15 +51,15 @@ private:
   BSK_DEVICE int warpgroup() const { return consumer_warp >> 2; }
   BSK_DEVICE int warp() const { return consumer_warp & 3; }
 
-  template <int SUMS> BSK_DEVICE Parts<SUMS> parts() const {
+  template <int ACC_REGS> BSK_DEVICE Parts<ACC_REGS> parts() const {
     const int cluster = arguments.lists.cluster, rank = blockIdx.x & (cluster - 1);
-    return {product, jobs.piece(), jobs.slab(), rank * 4 * CONSUMERS + consumer_warp,
+    return {product, scheduler.item(), scheduler.slab(), rank * 4 * CONSUMERS + consumer_warp,
             cluster * 4 * CONSUMERS};
   }
 
-  // The warps of a split tile finish in different thread blocks, so they cannot cooperate.
+  // The warps of a split tile finish in different CTAs, so they cannot cooperate.
   BSK_DEVICE bool staged() const {
-    return arguments.staged && !is_split(product.split, jobs.piece());
+    return arguments.staged && !is_split(product.split, scheduler.item());
   }
 
   BSK_DEVICE bool q_is_contiguous() const { return product.out_is_row_major != SWAPPED; }
@@ -108,8 +108,8 @@ private:
     const int p = along / SQUARE * placement.box_p, q = along % SQUARE;
     const Destination to = placement.at(square, p % SQUARE, q);
     const int inside = product.out.block - 1; // all ones if the output is dense
-    return {corner_in(product.out, product.out_is_row_major, jobs.batch(), jobs.head(), to.block,
-                      to.row & inside, to.col & inside),
+    return {corner_in(product.out, product.out_is_row_major, scheduler.batch(), scheduler.head(),
+                      to.block, to.row & inside, to.col & inside),
             p < SQUARE && to.block >= 0 ? buffer(square) + 2 * along * placement.box_p : 0};
   }
 
@@ -119,8 +119,8 @@ private:
     __syncwarp();
   }
 
-  template <int SUMS> BSK_DEVICE void await_buffer(int square) const {
-    const int earlier = square - BUFFERS + (square < BUFFERS ? SUMS / SQUARE_SUMS : 0);
+  template <int ACC_REGS> BSK_DEVICE void await_buffer(int square) const {
+    const int earlier = square - BUFFERS + (square < BUFFERS ? ACC_REGS / SQUARE_REGS : 0);
     if (warp() == (earlier & 3)) tma_store_wait_read<0>();
     sync_threads(1 + warpgroup(), WARPGROUP);
   }
@@ -130,19 +130,19 @@ private:
     sync_threads(1 + warpgroup(), WARPGROUP);
   }
 
-  template <class Form, int SUMS>
-  BSK_DEVICE void store_plain(Form form, const float (&sums)[SUMS]) const {
+  template <class Form, int ACC_REGS>
+  BSK_DEVICE void store_plain(Form form, const float (&acc)[ACC_REGS]) const {
     const Box box = own_box(warp());
     uint32_t offsets[SQUARE_PATCHES];
 #pragma unroll
     for (int i = 0; i < SQUARE_PATCHES; i++) offsets[i] = buffer(0) + staging_offset(i * BSK_PATCH);
 #pragma unroll
-    for (int square = 0; square < SUMS / SQUARE_SUMS; square++) {
-      await_buffer<SUMS>(square);
+    for (int square = 0; square < ACC_REGS / SQUARE_REGS; square++) {
+      await_buffer<ACC_REGS>(square);
 #pragma unroll
       for (int i = 0; i < SQUARE_PATCHES; i++)
         form.stage_patch(offsets[i] + square % BUFFERS * SQUARE_BYTES,
-                         sums + (square * SQUARE_PATCHES + i) * PATCH_VALUES);
+                         acc + (square * SQUARE_PATCHES + i) * PATCH_VALUES);
       await_square();
       if (warp() == square % 4) send(square < 4 ? box : own_box(square));
     }
@@ -151,15 +151,15 @@ private:
   BSK_DEVICE int64_t offset_of(Destination to) const {
     const bsk_view &out = product.out;
     const int inside = out.block - 1;
-    return bsk_view_matrix(&out, jobs.batch(), jobs.head()) +
+    return bsk_view_matrix(&out, scheduler.batch(), scheduler.head()) +
            static_cast<int64_t>(to.block) * (out.block * out.block) +
            (to.row & inside) * out.row_stride + (to.col & inside) * out.col_stride;
   }
 
-  template <int SUMS> BSK_DEVICE void store_finished(const float (&sums)[SUMS]) const {
-    for_each_patch(sums, [&](int i, PatchValues &values) {
+  template <int ACC_REGS> BSK_DEVICE void store_finished(const float (&acc)[ACC_REGS]) const {
+    for_each_patch(acc, [&](int i, PatchValues &values) {
       const int square = i / SQUARE_PATCHES, q = i % SQUARE_PATCHES * BSK_PATCH;
-      if (!staged()) parts<SUMS>().total(i, values);
+      if (!staged()) parts<ACC_REGS>().total(i, values);
       const Destination to = placement.at(square, 16 * warp(), q);
       if (to.block >= 0) {
         const Patch<SWAPPED> patch(product, to.row, to.col, offset_of(to));
@@ -168,7 +168,7 @@ private:
       }
       __syncwarp();
       if (!staged()) return;
-      if (q == 0) await_buffer<SUMS>(square);
+      if (q == 0) await_buffer<ACC_REGS>(square);
       with_staging_form(
           [&](auto form) { form.stage_patch(buffer(square) + staging_offset(q), values); });
       if (q < SQUARE - BSK_PATCH) return;

@@ -1,20 +1,20 @@
-// Storing from the registers, for the kernels in which a thread block has one tile.
+// Storing from the registers, for the kernels in which a CTA has one tile.
 #pragma once
 
-#include "matmul/split.cuh"
+#include "matmul/split_k.cuh"
 
 namespace bsk {
 
 // A warp's sums are rows of ACROSS patches, from (row, col) on. `warps` share the tile.
-template <int ACROSS, int SUMS>
+template <int ACROSS, int ACC_REGS>
 BSK_DEVICE void store_tile(const bsk_product &product, const bsk_tile &tile, int row, int col,
-                           int warps, const float (&sums)[SUMS]) {
-  const Parts<SUMS> parts(product, *tile.piece, tile.slab, threadIdx.x / WARP, warps);
-  if (!parts.contribute(sums)) return;
+                           int warps, const float (&acc)[ACC_REGS]) {
+  const Parts<ACC_REGS> parts(product, *tile.item, tile.slab, threadIdx.x / WARP, warps);
+  if (!parts.contribute(acc)) return;
   const bsk_view &out = product.out;
   const int inside = out.block - 1; // all ones if the output is dense
   const int64_t corner = bsk_view_matrix(&out, tile.batch, tile.head) +
-                         static_cast<int64_t>(tile.piece->block) * (out.block * out.block) +
+                         static_cast<int64_t>(tile.item->block) * (out.block * out.block) +
                          (row & inside) * out.row_stride + (col & inside) * out.col_stride;
   const auto patch_at = [&](int i) {
     const int y = i / ACROSS * BSK_PATCH, x = i % ACROSS * BSK_PATCH;
@@ -22,16 +22,16 @@ BSK_DEVICE void store_tile(const bsk_product &product, const bsk_tile &tile, int
                         corner + y * out.row_stride + x * out.col_stride);
   };
 
-  constexpr int PATCHES = SUMS / PATCH_VALUES;
+  constexpr int PATCHES = ACC_REGS / PATCH_VALUES;
   if (product.epilogue.plain && !parts.exist() && out.type != BSK_F32 &&
       patch_at(PATCHES - 1).stores_wide()) {
 #pragma unroll
     for (int i = 0; i < PATCHES; i++)
-      patch_at(i).store_16_bit(product.epilogue.out, sums + i * PATCH_VALUES,
+      patch_at(i).store_16_bit(product.epilogue.out, acc + i * PATCH_VALUES,
                                product.epilogue.alpha);
     return;
   }
-  for_each_patch(sums, [&](int i, PatchValues &values) {
+  for_each_patch(acc, [&](int i, PatchValues &values) {
     const Patch<false> patch = patch_at(i);
     parts.total(i, values);
     patch.finish(values);

@@ -1,7 +1,7 @@
 // The sum or maximum of each row, or of each part of it, in a fixed order and without atomics.
 //
 // Each thread folds its pieces; the threads of a row then combine, and the first of them writes.
-#include "rows/walk.cuh"
+#include "rows/partition.cuh"
 
 namespace bsk {
 namespace {
@@ -21,16 +21,16 @@ BSK_DEVICE void fold(const typename Access::Raw *raws, float *results, Sees sees
 
 template <class Operation, class Access>
 __global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
-    reduce(const __grid_constant__ bsk_reduce_job job) {
+    reduce(const __grid_constant__ bsk_reduce_call call) {
   __shared__ float exchange[Access::ROWS][BSK_REDUCE_THREADS];
-  const Share<Access, BSK_REDUCE_PIECES> share(job.walk, job.in.view, job.in.view.cols);
+  const Share<Access, BSK_REDUCE_PIECES> share(call.partition, call.in.view, call.in.view.cols);
   float results[Access::ROWS];
 #pragma unroll
   for (float &result : results) result = Operation::IDENTITY;
 
   for (typename Access::Position ahead = 0; ahead < share.visible; ahead += share.round_length()) {
     typename Access::Raw raws[BSK_REDUCE_PIECES];
-    share.load(job.in, ahead, raws);
+    share.load(call.in, ahead, raws);
     if (share.sees_all(ahead))
       fold<Operation, Access>(raws, results, [](int, int) { return true; });
     else
@@ -38,14 +38,14 @@ __global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
                               [&](int piece, int i) { return share.sees(ahead, piece, i); });
   }
 
-  const bsk_view &out = job.out.view;
+  const bsk_view &out = call.out.view;
   const int64_t column =
       bsk_view_matrix(&out, share.batch, share.head) + share.part * out.col_stride;
 #pragma unroll
   for (int i = 0; i < Access::ROWS; i++) {
     const float result = share.template combine<Operation>(results[i], exchange[i]);
     if ((threadIdx.x & share.partner_bits) == 0 && share.row + i < out.rows)
-      Singly::store(job.out, column + (share.row + i) * out.row_stride, &result);
+      Singly::store(call.out, column + (share.row + i) * out.row_stride, &result);
   }
 }
 

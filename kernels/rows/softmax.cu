@@ -4,16 +4,17 @@
 // registers. The others are read again, the most recent first, which mostly finds them in L2.
 // Threads meet only to combine a row's maximum and sum. Each writes just what it has read, so the
 // output may replace an input.
-#include "rows/walk.cuh"
+#include "rows/partition.cuh"
 
 namespace bsk {
 namespace {
 
 constexpr int HELD = BSK_SOFTMAX_PIECES;
 
-// exp(value - peak), and 0 in a row of minus infinity. Subtracting first keeps large scores exact.
-BSK_DEVICE float relative_exp(float value, float peak) {
-  return power_of_two((value - (peak == Max::IDENTITY ? 0 : peak)) * LOG2_E);
+// exp(value - maximum), and 0 in a row of minus infinity. Subtracting first keeps large scores
+// exact.
+BSK_DEVICE float relative_exp(float value, float own_max) {
+  return power_of_two((value - (own_max == Max::IDENTITY ? 0 : own_max)) * LOG2_E);
 }
 
 template <class Access> BSK_DEVICE auto last_round(const Share<Access, HELD> &share) {
@@ -28,59 +29,59 @@ BSK_DEVICE void for_each(float (&held)[HELD][COUNT], Visit visit) {
 }
 
 template <class Access>
-BSK_DEVICE void load_scores(const bsk_softmax_job &job, const Share<Access, HELD> &share,
+BSK_DEVICE void load_scores(const bsk_softmax_call &call, const Share<Access, HELD> &share,
                             typename Access::Position ahead, float (&scores)[HELD][Access::COUNT]) {
   typename Access::Raw raws[HELD];
-  share.load(job.in, ahead, raws);
+  share.load(call.in, ahead, raws);
 #pragma unroll
   for (int piece = 0; piece < HELD; piece++) Access::unpack(raws[piece], scores[piece]);
-  // Fused with the subtraction that follows, the peak would no longer cancel itself.
-  for_each(scores, [&](float &score) { score = __fmul_rn(score, job.scale); });
+  // Fused with the subtraction that follows, the maximum would no longer cancel itself.
+  for_each(scores, [&](float &score) { score = __fmul_rn(score, call.scale); });
   share.mask(ahead, scores, Max::IDENTITY);
 }
 
 template <class Access>
 __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
-    forward(const __grid_constant__ bsk_softmax_job job) {
-  __shared__ float peaks[BSK_SOFTMAX_THREADS], sums[BSK_SOFTMAX_THREADS];
-  const Share<Access, HELD> share(job.walk, job.in.view, job.diagonal);
-  float held[HELD][Access::COUNT], peak = Max::IDENTITY, sum = 0;
+    forward(const __grid_constant__ bsk_softmax_call call) {
+  __shared__ float maxima[BSK_SOFTMAX_THREADS], sums[BSK_SOFTMAX_THREADS];
+  const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal);
+  float held[HELD][Access::COUNT], own_max = Max::IDENTITY, sum = 0;
   auto ahead = last_round(share);
   while (true) {
-    load_scores(job, share, ahead, held);
-    const float earlier_peak = peak;
-    for_each(held, [&](float score) { peak = Max::of(peak, score); });
-    sum *= relative_exp(earlier_peak, peak);
-    for_each(held, [&](float &score) { sum += score = relative_exp(score, peak); });
+    load_scores(call, share, ahead, held);
+    const float earlier_max = own_max;
+    for_each(held, [&](float score) { own_max = Max::of(own_max, score); });
+    sum *= relative_exp(earlier_max, own_max);
+    for_each(held, [&](float &score) { sum += score = relative_exp(score, own_max); });
     if (ahead == 0) break;
     ahead -= share.round_length();
   }
 
-  const float row_peak = share.template combine<Max>(peak, peaks);
-  const float to_row = relative_exp(peak, row_peak);
+  const float row_max = share.template combine<Max>(own_max, maxima);
+  const float to_row = relative_exp(own_max, row_max);
   const float row_sum = share.template combine<Sum>(sum * to_row, sums);
   const float inverse = row_sum == 0 ? 0 : __frcp_rn(row_sum), factor = to_row * inverse;
   for_each(held, [&](float &weight) { weight *= factor; });
   while (true) {
-    share.store(job.out, ahead, held);
+    share.store(call.out, ahead, held);
     ahead += share.round_length();
     if (ahead >= share.stored) break;
-    load_scores(job, share, ahead, held);
-    for_each(held, [&](float &score) { score = relative_exp(score, row_peak) * inverse; });
+    load_scores(call, share, ahead, held);
+    for_each(held, [&](float &score) { score = relative_exp(score, row_max) * inverse; });
   }
 }
 
 template <class Access>
 __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
-    backward(const __grid_constant__ bsk_softmax_job job) {
+    backward(const __grid_constant__ bsk_softmax_call call) {
   __shared__ float sums[BSK_SOFTMAX_THREADS];
-  const Share<Access, HELD> share(job.walk, job.in.view, job.diagonal);
+  const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal);
   typename Access::Raw raw_y[HELD], raw_dy[HELD];
   float y[Access::COUNT], dy[Access::COUNT], sum = 0;
   auto ahead = last_round(share);
   while (true) {
-    share.load(job.in, ahead, raw_y);
-    share.load(job.gradient, ahead, raw_dy);
+    share.load(call.in, ahead, raw_y);
+    share.load(call.gradient, ahead, raw_dy);
 #pragma unroll
     for (int piece = 0; piece < HELD; piece++) {
       Access::unpack(raw_y[piece], y);
@@ -95,18 +96,18 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 
   const float row_sum = share.template combine<Sum>(sum, sums);
   while (true) {
-    share.for_each_piece(job.out.view, ahead, share.stored, [&](int piece, int64_t at) {
+    share.for_each_piece(call.out.view, ahead, share.stored, [&](int piece, int64_t at) {
       Access::unpack(raw_y[piece], y);
       Access::unpack(raw_dy[piece], dy);
 #pragma unroll
       for (int i = 0; i < Access::COUNT; i++)
-        y[i] = share.sees(ahead, piece, i) ? job.scale * y[i] * (dy[i] - row_sum) : 0;
-      Access::store(job.out, at, y);
+        y[i] = share.sees(ahead, piece, i) ? call.scale * y[i] * (dy[i] - row_sum) : 0;
+      Access::store(call.out, at, y);
     });
     ahead += share.round_length();
     if (ahead >= share.stored) break;
-    share.load(job.in, ahead, raw_y);
-    share.load(job.gradient, ahead, raw_dy);
+    share.load(call.in, ahead, raw_y);
+    share.load(call.gradient, ahead, raw_dy);
   }
 }
 

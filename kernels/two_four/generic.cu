@@ -1,9 +1,9 @@
 // Pruning, checking, compressing and decompressing 2:4 matrices.
 //
-// A thread block takes one brick, and its threads are independent. A check lowers the offender with
+// A CTA takes one brick, and its threads are independent. A check lowers the offender with
 // an atomic minimum, so its result does not depend on their order.
-#include "abi/two_four.h"
 #include "common/basics.cuh"
+#include "host_device/two_four.h"
 
 namespace bsk {
 namespace {

@@ -33,9 +33,9 @@ static double dot(const token *a, const token *b) {
   return sum;
 }
 
-static void accumulate(token *sums, double decay, double weight, const token *term) {
+static void accumulate(token *sums, double decay, double P, const token *term) {
   for (int32_t i = 0; i < term->size; i++)
-    sums->elements[i] = decay * sums->elements[i] + weight * term->elements[i];
+    sums->elements[i] = decay * sums->elements[i] + P * term->elements[i];
 }
 
 // A query and a key of one head, with their tokens.
@@ -81,20 +81,20 @@ static double score_of(const pair *at) {
 }
 
 typedef struct softmax {
-  double peak, total;
+  double row_max, row_sum;
   token out; // not yet divided by the total
 } softmax;
 
 static softmax softmax_of(pair *at) {
-  softmax row = {.peak = -INFINITY};
+  softmax row = {.row_max = -INFINITY};
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++) {
     const double score = score_of(at);
     if (score == -INFINITY) continue;
-    const double top = fmax(row.peak, score);
-    const double decay = exp(row.peak - top), weight = exp(score - top);
-    accumulate(&row.out, decay, weight, &at->v);
-    row.total = decay * row.total + weight;
-    row.peak = top;
+    const double top = fmax(row.row_max, score);
+    const double decay = exp(row.row_max - top), P = exp(score - top);
+    accumulate(&row.out, decay, P, &at->v);
+    row.row_sum = decay * row.row_sum + P;
+    row.row_max = top;
   }
   return row;
 }
@@ -105,9 +105,9 @@ static float *lse_of(const pair *at) {
 
 static void attend(pair *at) {
   const softmax row = softmax_of(at);
-  store(&row.out, row.total == 0 ? 0 : 1 / row.total, &at->call->out, at->batch, at->head,
+  store(&row.out, row.row_sum == 0 ? 0 : 1 / row.row_sum, &at->call->out, at->batch, at->head,
         at->query);
-  if (at->call->lse) *lse_of(at) = (float)(row.peak + log(row.total));
+  if (at->call->lse) *lse_of(at) = (float)(row.row_max + log(row.row_sum));
 }
 
 static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)) {
@@ -123,7 +123,7 @@ static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)
 void bsk_attention_cpu(const bsk_attention_call *call) { for_each_query(call, attend); }
 
 typedef struct gradient {
-  double weight, slope; // the probability, and the gradient of the score
+  double P, dS; // the probability, and the gradient of the score
 } gradient;
 
 static int64_t in_workspace(const pair *at) {
@@ -134,15 +134,15 @@ static gradient gradient_of(const pair *at) {
   const bsk_attention_call *call = at->call;
   const double score = score_of(at);
   if (score == -INFINITY) return (gradient){0, 0};
-  const double weight = exp(score - *lse_of(at) - call->lse_residuals[in_workspace(at)]);
-  return (gradient){weight, weight * (dot(&at->d_out, &at->v) - call->deltas[in_workspace(at)])};
+  const double P = exp(score - *lse_of(at) - call->lse_residuals[in_workspace(at)]);
+  return (gradient){P, P * (dot(&at->d_out, &at->v) - call->deltas[in_workspace(at)])};
 }
 
 static float lse_residual(pair *at) {
   const float lse = *lse_of(at);
   if (!bsk_is_large_lse(lse)) return 0;
   const softmax row = softmax_of(at);
-  return bsk_lse_residual(lse, (float)(row.peak - lse + log(row.total)));
+  return bsk_lse_residual(lse, (float)(row.row_max - lse + log(row.row_sum)));
 }
 
 // Also leaves the query's delta and residual for the other gradients.
@@ -152,7 +152,7 @@ static void query_gradient(pair *at) {
   at->call->deltas[in_workspace(at)] = (float)dot(&out, &at->d_out);
   at->call->lse_residuals[in_workspace(at)] = lse_residual(at);
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++)
-    accumulate(&d_q, 1, gradient_of(at).slope, &at->k);
+    accumulate(&d_q, 1, gradient_of(at).dS, &at->k);
   store(&d_q, at->call->scale, &at->call->d_q, at->batch, at->head, at->query);
 }
 
@@ -164,8 +164,8 @@ static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t
     move_to_key(&at, key);
     for (int32_t query = 0; (query = seek(&at, BSK_BY_KEYS, query)) >= 0; query++) {
       const gradient of_pair = gradient_of(&at);
-      accumulate(&d_k, 1, of_pair.slope, &at.q);
-      accumulate(&d_v, 1, of_pair.weight, &at.d_out);
+      accumulate(&d_k, 1, of_pair.dS, &at.q);
+      accumulate(&d_v, 1, of_pair.P, &at.d_out);
     }
   }
   store(&d_k, call->scale, &call->d_k, batch, key_head, key);
@@ -173,7 +173,7 @@ static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t
 }
 
 // The sum over the matrices that share one element of the bias.
-static double shared_slope(pair *at, int32_t batch, int32_t head, int32_t query, int32_t key) {
+static double shared_dS(pair *at, int32_t batch, int32_t head, int32_t query, int32_t key) {
   const bsk_attention_call *call = at->call;
   double sum = 0;
   for (at->batch = batch; at->batch < call->batch; at->batch += call->bias_batch)
@@ -183,7 +183,7 @@ static double shared_slope(pair *at, int32_t batch, int32_t head, int32_t query,
         continue;
       move_to_query(at, query);
       move_to_key(at, key);
-      sum += gradient_of(at).slope;
+      sum += gradient_of(at).dS;
     }
   return sum;
 }
@@ -195,7 +195,7 @@ static void bias_gradient(const bsk_attention_call *call, int32_t batch, int32_t
   for (int32_t query = 0; query < bsk_stored_extent(bias, call->queries); query++)
     for (int32_t key = 0; (key = bsk_next_column(bias, batch, head, query, key)) < cols; key++)
       bsk_store_element(bias->type, call->d_bias, bsk_view_locate(bias, batch, head, query, key),
-                        shared_slope(&at, batch, head, query, key));
+                        shared_dS(&at, batch, head, query, key));
 }
 
 void bsk_attention_backward_cpu(const bsk_attention_call *call) {

@@ -1,7 +1,7 @@
 // Attention in plain C, a token at a time and in doubles.
 #pragma once
 
-#include "abi/attention.h"
+#include "host_device/attention.h"
 
 void bsk_attention_cpu(const bsk_attention_call *call);
 void bsk_attention_backward_cpu(const bsk_attention_call *call);

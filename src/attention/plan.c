@@ -33,11 +33,11 @@ static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
   return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
 }
 
-static bsk_status add_stage(bsk_planned_attention *plan, bsk_attention_stage stage) {
-  if (plan->stage_count == BSK_COUNT_OF(plan->stages))
-    return BSK_UNSUPPORTED("%s is one launch more than a plan holds", stage.name);
-  plan->stages[plan->stage_count++] = stage;
-  return bsk_plan_prepare(&plan->base, stage.kernel);
+static bsk_status add_launch(bsk_planned_attention *plan, bsk_attention_launch planned) {
+  if (plan->launch_count == BSK_COUNT_OF(plan->launches))
+    return BSK_UNSUPPORTED("%s is one launch more than a plan holds", planned.name);
+  plan->launches[plan->launch_count++] = planned;
+  return bsk_plan_prepare(&plan->base, planned.kernel);
 }
 
 // A task that walks the layout from one side.
@@ -49,22 +49,21 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
   BSK_TRY(plan->variant->tile_rows ? plan_walk(plan, side) : plan_layout(plan, side));
   if (path == BSK_PATH_CPU) return BSK_OK;
 
-  int64_t blocks = call->walks[side].item_count;
-  if (path == BSK_PATH_SM90) blocks = bsk_min(blocks, plan->base.context->facts.multiprocessors);
+  int64_t ctas = call->walks[side].item_count;
+  if (path == BSK_PATH_SM90) ctas = bsk_min(ctas, plan->base.context->facts.sm_count);
   if (path == BSK_PATH_GENERIC)
-    blocks = side == BSK_BY_KEYS
-                 ? bsk_ceil_div(call->keys, BSK_STRIP) * call->batch * call->key_heads
-                 : bsk_ceil_div(call->queries, BSK_STRIP) * call->batch * call->heads;
+    ctas = side == BSK_BY_KEYS ? bsk_ceil_div(call->keys, BSK_STRIP) * call->batch * call->key_heads
+                               : bsk_ceil_div(call->queries, BSK_STRIP) * call->batch * call->heads;
   const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, task);
-  return add_stage(plan, (bsk_attention_stage){name, kernel, blocks, task, path == BSK_PATH_SM90});
+  return add_launch(plan, (bsk_attention_launch){name, kernel, ctas, task, path == BSK_PATH_SM90});
 }
 
-// An sm90 thread block starts with 128 rows. If that covers all, a run has no counter to clear.
+// An sm90 CTA starts with 128 rows. If that covers all, a run has no counter to clear.
 static bsk_status plan_forward(bsk_planned_attention *plan) {
   BSK_TRY(plan_task(plan, BSK_TASK_FORWARD, "bsk_attention"));
   const int64_t items = plan->problem.call.walks[BSK_BY_QUERIES].item_count;
   if (plan->variant->base.path == BSK_PATH_SM90 &&
-      items * plan->variant->tile_rows > plan->stages[0].blocks * 128)
+      items * plan->variant->tile_rows > plan->launches[0].ctas * 128)
     plan->base.workspace_bytes = BSK_COUNTER_BYTES;
   return BSK_OK;
 }
@@ -75,11 +74,11 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
   const int64_t strips =
       bsk_ceil_div(bsk_stored_extent(&call->bias.view, call->queries), BSK_STRIP);
   const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, BSK_TASK_D_BIAS);
-  return add_stage(plan,
-                   (bsk_attention_stage){.name = "bsk_attention_backward: d_bias",
-                                         .kernel = kernel,
-                                         .blocks = strips * call->bias_batch * call->bias_heads,
-                                         .task = BSK_TASK_D_BIAS});
+  return add_launch(plan,
+                    (bsk_attention_launch){.name = "bsk_attention_backward: d_bias",
+                                           .kernel = kernel,
+                                           .ctas = strips * call->bias_batch * call->bias_heads,
+                                           .task = BSK_TASK_D_BIAS});
 }
 
 static bsk_status plan_backward(bsk_planned_attention *plan) {
@@ -90,17 +89,17 @@ static bsk_status plan_backward(bsk_planned_attention *plan) {
   call->d_q_width = sums_d_q ? bsk_padded_size(&plan->problem) : 0;
   plan->base.workspace_bytes = BSK_COUNTER_BYTES + queries * (2 + call->d_q_width) * sizeof(float);
 
-  const bsk_attention_stage prepare = {.name = "bsk_attention_backward: prepare",
-                                       .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
-                                       .blocks = queries / BSK_STEP};
-  const bsk_attention_stage round = {.name = "bsk_attention_backward: round d_q",
-                                     .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
-                                     .blocks = queries / BSK_STEP};
-  if (on_gpu) BSK_TRY(add_stage(plan, prepare));
+  const bsk_attention_launch prepare = {.name = "bsk_attention_backward: prepare",
+                                        .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
+                                        .ctas = queries / BSK_STEP};
+  const bsk_attention_launch round = {.name = "bsk_attention_backward: round d_q",
+                                      .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
+                                      .ctas = queries / BSK_STEP};
+  if (on_gpu) BSK_TRY(add_launch(plan, prepare));
   // d_q comes first, because its generic kernel leaves lse_residuals for the others.
   if (!sums_d_q) BSK_TRY(plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
-  if (sums_d_q) BSK_TRY(add_stage(plan, round));
+  if (sums_d_q) BSK_TRY(add_launch(plan, round));
   return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
 }
 

@@ -5,13 +5,13 @@
 #include "plan/plan.h"
 
 // One launch of a run.
-typedef struct bsk_attention_stage {
+typedef struct bsk_attention_launch {
   const char *name;
   const bsk_kernel *kernel;
-  int64_t blocks;
+  int64_t ctas;
   bsk_attention_task task;
   bool needs_maps; // its argument is a bsk_attention_sm90_call
-} bsk_attention_stage;
+} bsk_attention_launch;
 
 // The workspace starts with the counters; lse2, the deltas and d_q_sums follow.
 enum { BSK_COUNTER_BYTES = 16 };
@@ -20,8 +20,8 @@ typedef struct bsk_planned_attention {
   bsk_plan base;
   bsk_attention_problem problem; // its call has the tables too
   const bsk_attention_variant_row *variant;
-  bsk_attention_stage stages[4];
-  int stage_count;
+  bsk_attention_launch launches[4];
+  int launch_count;
 } bsk_planned_attention;
 
 extern const bsk_operation bsk_attention_passes[2];

@@ -3,7 +3,7 @@
 
 #include <bsk/attention.h>
 
-#include "abi/attention.h"
+#include "host_device/attention.h"
 
 typedef enum bsk_pass { BSK_FORWARD, BSK_BACKWARD } bsk_pass;
 

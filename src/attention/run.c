@@ -1,4 +1,4 @@
-// Running either pass: checking the pointers, then launching the plan's stages.
+// Running either pass: checking the pointers, then launching the plan's launches.
 #include <float.h>
 #include <math.h>
 
@@ -76,24 +76,24 @@ static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_t
   return BSK_OK;
 }
 
-static bsk_status launch_stages(const bsk_planned_attention *plan, const bsk_attention_call *call,
-                                bsk_stream stream) {
+static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attention_call *call,
+                             bsk_stream stream) {
   const bsk_gpu *gpu = plan->base.context->gpu;
-  bsk_attention_sm90_call mapped[BSK_COUNT_OF(plan->stages)];
-  for (int i = 0; i < plan->stage_count; i++) { // what may be refused comes before any launch
-    if (!plan->stages[i].needs_maps) continue;
+  bsk_attention_sm90_call mapped[BSK_COUNT_OF(plan->launches)];
+  for (int i = 0; i < plan->launch_count; i++) { // what may be refused comes before any launch
+    if (!plan->launches[i].needs_maps) continue;
     mapped[i] = (bsk_attention_sm90_call){.call = *call};
-    BSK_TRY(map_tensors(plan, plan->stages[i].task, &mapped[i]));
+    BSK_TRY(map_tensors(plan, plan->launches[i].task, &mapped[i]));
   }
   if (plan->problem.pass == BSK_FORWARD && call->claimed)
     BSK_TRY(bsk_gpu_fill(gpu, call->claimed, 0, BSK_COUNTER_BYTES, stream));
-  for (int i = 0; i < plan->stage_count; i++) {
-    const bsk_attention_stage *stage = &plan->stages[i];
-    if (stage->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
-    const bsk_launch launch = {.name = stage->name,
-                               .kernel = stage->kernel,
-                               .blocks = stage->blocks,
-                               .arguments = stage->needs_maps ? (const void *)&mapped[i] : call,
+  for (int i = 0; i < plan->launch_count; i++) {
+    const bsk_attention_launch *planned = &plan->launches[i];
+    if (planned->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
+    const bsk_launch launch = {.name = planned->name,
+                               .kernel = planned->kernel,
+                               .ctas = planned->ctas,
+                               .arguments = planned->needs_maps ? (const void *)&mapped[i] : call,
                                .stream = stream};
     BSK_TRY(bsk_gpu_launch(gpu, &launch));
   }
@@ -143,7 +143,7 @@ static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_b
   BSK_TRY(check_memory(plan, &call, args->workspace));
   divide_workspace(plan, args->workspace, &call);
 
-  if (base->context->gpu) return launch_stages(plan, &call, stream);
+  if (base->context->gpu) return launch_all(plan, &call, stream);
   if (pass == BSK_FORWARD)
     bsk_attention_cpu(&call);
   else

@@ -69,7 +69,7 @@ static const char *sm90_128_drawback(const bsk_variant *variant, const void *ask
   if (problem->pass == BSK_BACKWARD) return NULL;
   const int64_t small_tiles = bsk_ceil_div(call->queries, 64) * call->batch * call->heads;
   if (call->queries <= 64) return "half of each tile would be empty";
-  return small_tiles <= facts->multiprocessors ? "smaller tiles keep more of the GPU busy" : NULL;
+  return small_tiles <= facts->sm_count ? "smaller tiles keep more of the GPU busy" : NULL;
 }
 
 static const bsk_attention_variant_row sm90_128 = {

@@ -119,7 +119,7 @@ static int64_t spans_of(const walker *from, bsk_walk_item item) {
 }
 
 // How many matrices may be in work at once while their columns stay in L2, half of which serves
-// any one multiprocessor.
+// any one SM.
 static int64_t matrices_per_round(const walker *from) {
   const bsk_attention_call *call = from->call;
   const int64_t head_bytes = 2 * (call->k.view.cols + call->v.view.cols) * from->band.cols;

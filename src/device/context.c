@@ -28,7 +28,7 @@ static bsk_status open_device(bsk_context *context) {
     if (status != BSK_ERROR_NO_DEVICE || !may_fall_back) return status;
     bsk_log(&context->logger, BSK_LOG_INFO, "using the CPU: %s", bsk_error_message());
   }
-  context->facts = (bsk_device_facts){.paths = BSK_PATH_CPU, .multiprocessors = 1};
+  context->facts = (bsk_device_facts){.paths = BSK_PATH_CPU, .sm_count = 1};
   snprintf(context->name, sizeof context->name, "CPU");
   return BSK_OK;
 }

@@ -19,8 +19,8 @@ typedef enum bsk_path {
 typedef struct bsk_device_facts {
   unsigned paths;         // those that the device can run and this build holds
   int compute_capability; // 90 for 9.0
-  int multiprocessors;
-  int shared_bytes; // the most that one thread block may have
+  int sm_count;
+  int shared_bytes; // the most that one CTA may have
   int l2_bytes;
   bool compiles_ptx; // this build has no machine code for it
 } bsk_device_facts;

@@ -112,7 +112,7 @@ static bsk_status describe_device(bsk_context *context, int ordinal) {
       .paths = BSK_PATH_GENERIC | BSK_PATH_SM80 |
                (BSK_WITH_SM90 && capability == 90 ? BSK_PATH_SM90 : 0),
       .compute_capability = capability,
-      .multiprocessors = device.multiProcessorCount,
+      .sm_count = device.multiProcessorCount,
       .shared_bytes = (int)device.sharedMemPerBlockOptin,
       .l2_bytes = device.l2CacheSize,
       .compiles_ptx = !has_machine_code(capability),
@@ -169,13 +169,13 @@ bsk_status bsk_gpu_prepare(const bsk_gpu *gpu, const bsk_kernel *kernel) {
 }
 
 bsk_status bsk_gpu_launch(const bsk_gpu *gpu, const bsk_launch *launch) {
-  if (launch->blocks == 0) return BSK_OK;
-  if (launch->blocks > INT32_MAX)
+  if (launch->ctas == 0) return BSK_OK;
+  if (launch->ctas > INT32_MAX)
     return BSK_UNSUPPORTED("%s needs %" PRId64 " thread blocks; a grid holds below 2^31",
-                           launch->name, launch->blocks);
+                           launch->name, launch->ctas);
   cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
                                  .val.clusterDim = {launch->cluster, 1, 1}};
-  const cudaLaunchConfig_t config = {.gridDim = {launch->blocks, 1, 1},
+  const cudaLaunchConfig_t config = {.gridDim = {launch->ctas, 1, 1},
                                      .blockDim = {launch->kernel->threads, 1, 1},
                                      .dynamicSmemBytes = launch->kernel->shared_bytes,
                                      .stream = launch->stream,

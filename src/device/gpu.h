@@ -3,8 +3,8 @@
 // breaks a graph capture on another stream.
 #pragma once
 
-#include "abi/kernel.h"
 #include "device/context.h"
+#include "host_device/kernel.h"
 
 typedef struct bsk_gpu bsk_gpu;
 
@@ -33,8 +33,8 @@ bsk_status bsk_gpu_prepare(const bsk_gpu *gpu, const bsk_kernel *kernel);
 typedef struct bsk_launch {
   const char *name; // of the range that profilers show
   const bsk_kernel *kernel;
-  int64_t blocks; // a one-dimensional grid; 0 launches nothing
-  int cluster;    // thread blocks per cluster; 0 or 1 for no clusters
+  int64_t ctas; // a one-dimensional grid; 0 launches nothing
+  int cluster;  // CTAs per cluster; 0 or 1 for no clusters
   const void *arguments;
   bsk_stream stream;
 } bsk_launch;

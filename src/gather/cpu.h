@@ -1,7 +1,7 @@
 // Gather and scatter in plain C.
 #pragma once
 
-#include "abi/gather.h"
+#include "host_device/gather.h"
 
-// Follows the index of one listed element. `closure` is the bsk_index_job.
-void bsk_exchange_on_cpu(const void *closure, const bsk_square *element);
+// Follows the index of one listed element. `closure` is the bsk_index_call.
+void bsk_index_on_cpu(const void *closure, const bsk_square *element);

@@ -1,7 +1,7 @@
 // The public calls of gather.
 #include "core/params.h"
-#include "gather/exchange.h"
-#include "tiles/dispatch.h"
+#include "gather/indexing.h"
+#include "plan/dispatch.h"
 
 static const bsk_operation operation = {"bsk_gather", sizeof(bsk_index_plan)};
 
@@ -9,8 +9,8 @@ static bsk_status build(bsk_index_plan *plan, const bsk_gather_params *params) {
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
   BSK_TRY(bsk_plan_input(&plan->base, "in", params->in, &plan->arguments.addressed));
   BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->arguments.listed));
-  plan->job.exchange = BSK_EXCHANGE_READ;
-  return bsk_plan_exchange(plan, params->index, params->weights, params->axis);
+  plan->call.op = BSK_INDEX_READ;
+  return bsk_plan_indexing(plan, params->index, params->weights, params->axis);
 }
 
 bsk_status bsk_gather_plan(bsk_context *context, const bsk_gather_params *params, bsk_plan **plan) {
@@ -35,7 +35,7 @@ bsk_status bsk_gather(const bsk_plan *plan, const bsk_gather_args *args, bsk_str
                                        .addressed_rows = run.in_rows,
                                        .bad_indices = run.bad_indices};
   bsk_index_arguments bound;
-  BSK_TRY(bsk_bind_exchange(planned, &pointers, &bound));
+  BSK_TRY(bsk_bind_indexing(planned, &pointers, &bound));
   BSK_TRY(bsk_check_apart_from_all(&bound.listed, &bound));
-  return bsk_run_exchange(planned, &bound, BSK_EXCHANGE_READ, run.bad_indices, stream);
+  return bsk_run_indexing(planned, &bound, BSK_INDEX_READ, run.bad_indices, stream);
 }

@@ -3,9 +3,9 @@
 // The staged kernel does everything itself. The others update memory that a transfer has prepared:
 // the output, or for sums of 16-bit floats its copy in f32, which another transfer then rounds.
 #include "core/params.h"
-#include "gather/exchange.h"
-#include "tiles/dispatch.h"
-#include "tiles/transfer.h"
+#include "gather/indexing.h"
+#include "move/transfer.h"
+#include "plan/dispatch.h"
 
 typedef struct scatter_plan {
   bsk_index_plan indexing;
@@ -36,7 +36,7 @@ static bsk_operand broadcast_to(bsk_operand in, const bsk_operand *index) {
 static bsk_status plan_transfers(scatter_plan *plan) {
   bsk_plan *base = &plan->indexing.base;
   const bsk_argument *out = &plan->indexing.arguments.addressed;
-  if (plan->indexing.job.exchange != BSK_EXCHANGE_ADD || bsk_type_size(out->operand.type) != 2)
+  if (plan->indexing.call.op != BSK_INDEX_ADD || bsk_type_size(out->operand.type) != 2)
     return bsk_plan_transfer(base, out, out, bsk_direct_map, &plan->start);
 
   plan->sums = *out;
@@ -45,15 +45,15 @@ static bsk_status plan_transfers(scatter_plan *plan) {
   plan->sums.operand.alignment = 16;
   plan->sums.array.aligned = bsk_is_aligned(&plan->sums.operand, 16);
   base->workspace_bytes = bsk_operand_bytes(plan->sums.operand);
-  const bsk_argument *first = plan->indexing.job.keep ? out : &plan->sums;
+  const bsk_argument *first = plan->indexing.call.keep ? out : &plan->sums;
   BSK_TRY(bsk_plan_transfer(base, first, &plan->sums, bsk_direct_map, &plan->start));
   return bsk_plan_transfer(base, &plan->sums, out, bsk_direct_map, &plan->finish);
 }
 
 static bsk_status build(scatter_plan *plan, const bsk_scatter_params *params) {
-  static const bsk_exchange exchanges[] = {[BSK_REDUCTION_NONE] = BSK_EXCHANGE_WRITE,
-                                           [BSK_REDUCTION_SUM] = BSK_EXCHANGE_ADD,
-                                           [BSK_REDUCTION_MAX] = BSK_EXCHANGE_MAX};
+  static const bsk_index_op ops[] = {[BSK_REDUCTION_NONE] = BSK_INDEX_WRITE,
+                                     [BSK_REDUCTION_SUM] = BSK_INDEX_ADD,
+                                     [BSK_REDUCTION_MAX] = BSK_INDEX_MAX};
   bsk_index_plan *indexing = &plan->indexing;
   bsk_plan *base = &indexing->base;
   BSK_TRY(bsk_check_choice("reduction", params->reduction, BSK_REDUCTION_MAX));
@@ -63,9 +63,9 @@ static bsk_status build(scatter_plan *plan, const bsk_scatter_params *params) {
                          &indexing->arguments.listed));
   BSK_TRY(bsk_plan_output(base, "out", params->out, &indexing->arguments.addressed));
   BSK_TRY(check_reduction(params));
-  indexing->job.exchange = exchanges[params->reduction];
-  indexing->job.keep = params->start == BSK_SCATTER_FROM_OUT;
-  BSK_TRY(bsk_plan_exchange(indexing, params->index, params->weights, params->axis));
+  indexing->call.op = ops[params->reduction];
+  indexing->call.keep = params->start == BSK_SCATTER_FROM_OUT;
+  BSK_TRY(bsk_plan_indexing(indexing, params->index, params->weights, params->axis));
   if (indexing->method == BSK_INDEX_STAGED) return BSK_OK;
   const char *variant = base->variant;
   BSK_TRY(plan_transfers(plan));
@@ -87,7 +87,7 @@ bsk_status bsk_scatter_plan(bsk_context *context, const bsk_scatter_params *para
 static bsk_status start(const scatter_plan *plan, const bsk_argument *out,
                         const bsk_argument *target, bsk_stream stream) {
   const bsk_view *view = &out->array.view;
-  const bool keep = plan->indexing.job.keep;
+  const bool keep = plan->indexing.call.keep;
   const bool padded = view->block && (view->rows % view->block || view->cols % view->block);
   if (keep && target == out && !padded) return BSK_OK;
   bsk_argument source = keep ? *out : *target;
@@ -101,10 +101,10 @@ static bsk_status scatter_into_out(const scatter_plan *plan, const bsk_index_arg
   if (indexing->method != BSK_INDEX_STAGED) {
     BSK_TRY(start(plan, &bound->addressed, &bound->addressed, stream));
     // The zeros must not take part in a maximum. Any of a place's own elements may.
-    if (indexing->job.exchange == BSK_EXCHANGE_MAX && !indexing->job.keep)
-      BSK_TRY(bsk_run_exchange(indexing, bound, BSK_EXCHANGE_WRITE, NULL, stream));
+    if (indexing->call.op == BSK_INDEX_MAX && !indexing->call.keep)
+      BSK_TRY(bsk_run_indexing(indexing, bound, BSK_INDEX_WRITE, NULL, stream));
   }
-  return bsk_run_exchange(indexing, bound, indexing->job.exchange, bad_indices, stream);
+  return bsk_run_indexing(indexing, bound, indexing->call.op, bad_indices, stream);
 }
 
 static bsk_status scatter_through_sums(const scatter_plan *plan, bsk_index_arguments bound,
@@ -116,7 +116,7 @@ static bsk_status scatter_through_sums(const scatter_plan *plan, bsk_index_argum
   BSK_TRY(bsk_check_apart_from_all(&sums, &bound));
   BSK_TRY(start(plan, &out, &sums, stream));
   bound.addressed = sums;
-  BSK_TRY(bsk_run_exchange(&plan->indexing, &bound, BSK_EXCHANGE_ADD, run->bad_indices, stream));
+  BSK_TRY(bsk_run_indexing(&plan->indexing, &bound, BSK_INDEX_ADD, run->bad_indices, stream));
   return bsk_run_transfer(&plan->indexing.base, &plan->finish, &sums, &out, 0, stream);
 }
 
@@ -133,7 +133,7 @@ bsk_status bsk_scatter(const bsk_plan *plan, const bsk_scatter_args *args, bsk_s
                                        .addressed_rows = run.out_rows,
                                        .bad_indices = run.bad_indices};
   bsk_index_arguments bound;
-  BSK_TRY(bsk_bind_exchange(&planned->indexing, &pointers, &bound));
+  BSK_TRY(bsk_bind_indexing(&planned->indexing, &pointers, &bound));
   BSK_TRY(bsk_check_apart_from_all(&bound.addressed, &bound));
   BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
   return plan->workspace_bytes ? scatter_through_sums(planned, bound, &run, stream)

@@ -1,8 +1,8 @@
 // A layout as a small text picture.
 #include <bsk/layout_algebra.h>
 
-#include "abi/view.h"
 #include "core/arithmetic.h"
+#include "host_device/view.h"
 #include "layout/layout.h"
 
 enum { LARGEST_SIDE = 1024 };

@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-#include "abi/view.h"
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/params.h"
+#include "host_device/view.h"
 
 bsk_block_grid bsk_grid(int64_t rows, int64_t cols, int32_t block) {
   return (bsk_block_grid){.batch = 1, .heads = 1, .rows = rows, .cols = cols, .block = block};

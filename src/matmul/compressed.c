@@ -30,7 +30,7 @@ const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_
 // How much of the output the busiest cluster works on, with the part beyond its edges.
 static double busiest_area(const bsk_matmul_problem *problem, const bsk_device_facts *facts,
                            int32_t rows, int32_t cols) {
-  const int64_t clusters = bsk_max(facts->multiprocessors / 2, 1);
+  const int64_t clusters = bsk_max(facts->sm_count / 2, 1);
   return ceil(bsk_tile_count(problem, rows, cols) / (double)clusters) * rows * cols;
 }
 
@@ -46,9 +46,9 @@ const char *bsk_compressed_drawback(const bsk_variant *variant, const void *desc
   if (fills_the_registers(tile) && 15 * busiest_area(problem, facts, tile.rows, tile.cols) >
                                        16 * busiest_area(problem, facts, SQUARE, SQUARE))
     return "its tiles fill the output or the multiprocessors badly";
-  const int cluster = row->list_pieces == bsk_list_cluster_tiles ? 2 : 1;
+  const int cluster = row->list_items == bsk_list_cluster_tiles ? 2 : 1;
   if ((tile.rows > 64 || tile.cols > 64) &&
-      3 * cluster * bsk_tile_count(problem, tile.rows, tile.cols) < 2 * facts->multiprocessors)
+      3 * cluster * bsk_tile_count(problem, tile.rows, tile.cols) < 2 * facts->sm_count)
     return "many multiprocessors would have no tile";
   return NULL;
 }

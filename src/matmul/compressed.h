@@ -1,7 +1,7 @@
 // The rules of the variants for a compressed A.
 #pragma once
 
-#include "abi/matmul_compressed.h"
+#include "host_device/matmul_compressed.h"
 #include "matmul/variants.h"
 
 // What they demand beyond the other variants of their path.
@@ -9,5 +9,5 @@ const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_
 
 bsk_objection bsk_compressed_drawback;
 
-// As bsk_list_tiles, for clusters of two thread blocks.
+// As bsk_list_tiles, for clusters of two CTAs.
 bsk_status bsk_list_cluster_tiles(bsk_matmul_tables *tables);

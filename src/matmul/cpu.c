@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "abi/bricks.h"
 #include "core/element.h"
+#include "host_device/bricks.h"
 
 typedef float patch[BSK_PATCH][BSK_PATCH];
 
@@ -104,7 +104,7 @@ static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
 }
 
 void bsk_matmul_on_cpu(const bsk_product *product) {
-  for (int64_t index = 0; index < product->piece_count * product->slabs; index++) {
+  for (int64_t index = 0; index < product->item_count * product->slabs; index++) {
     const bsk_tile tile = bsk_tile_at(product, index);
     multiply_tile(product, &tile);
   }

@@ -1,4 +1,5 @@
-// The panel kernel's groups of block rows, and their steps. abi/matmul_sm90.h has the format.
+// The panel kernel's groups of block rows, and their steps. host_device/matmul_sm90.h has the
+// format.
 #include <math.h>
 #include <string.h>
 
@@ -23,7 +24,7 @@ typedef struct grouper {
   const int32_t *starts; // of the present pattern
   int32_t *order;        // room for its block rows
   bsk_matcher matcher;
-  bsk_costed_piece piece;
+  bsk_costed_item item;
   draft step;
 } grouper;
 
@@ -58,8 +59,8 @@ static void finish_step(grouper *from) {
     }
   }
   bsk_list_append(&from->tables->words, record, shape->step_words);
-  from->piece.piece.count++;
-  from->piece.cost += step_cost(from);
+  from->item.item.count++;
+  from->item.cost += step_cost(from);
   step->panels = step->units = 0;
 }
 
@@ -95,9 +96,9 @@ static void add_group(grouper *from, const int32_t *block_rows, int count) {
     next[slot] = from->starts[block_rows[i]];
     end[slot] = from->starts[block_rows[i] + 1];
   }
-  from->piece.piece.row = tables->words.count;
-  from->piece.piece.count = 0;
-  from->piece.cost = 1000 + 6.0f * count * tables->a.block; // storing the tile
+  from->item.item.row = tables->words.count;
+  from->item.item.count = 0;
+  from->item.cost = 1000 + 6.0f * count * tables->a.block; // storing the tile
   bsk_list_append(&tables->words, first_rows, from->shape.steps_at);
 
   for (;;) {
@@ -114,7 +115,7 @@ static void add_group(grouper *from, const int32_t *block_rows, int count) {
     add_column(from, column, rows, blocks, found);
   }
   finish_step(from);
-  bsk_list_append(&tables->pieces, &from->piece, 1);
+  bsk_list_append(&tables->work, &from->item, 1);
 }
 
 // Groups the rows whose lengths lie in [shortest, longest].
@@ -128,7 +129,7 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
   // In a fuller layout every group needs nearly all columns, whichever rows it has.
   if (bsk_layout_density(layout) * from->height < 4)
     bsk_match_rows(&from->matcher, from->starts, from->order, count, from->height);
-  // The last two groups share their rows evenly, which leaves the workers a shorter last job.
+  // The last two groups share their rows evenly, which leaves the workers a shorter last work item.
   for (int32_t first = 0, size; first < count; first += size) {
     const int32_t left = count - first;
     size = left <= from->height ? left : bsk_min((left + 1) / 2, from->height);
@@ -136,7 +137,7 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
   }
 }
 
-// Full groups share panels best, but there should be a tile for every multiprocessor.
+// Full groups share panels best, but there should be a tile for every SM.
 static int32_t group_height(const bsk_matmul_tables *tables, int32_t full_height) {
   const bsk_matmul_problem *problem = tables->problem;
   const int64_t slabs = bsk_saturating_mul(bsk_planned_slabs(tables),
@@ -162,9 +163,9 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   // share groups of their own.
   const int64_t usual = 16 + 3 * (int64_t)layout->blocks / bsk_max(bsk_stacked_rows(layout), 1);
   for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++) {
-    from.piece.piece = (bsk_piece){.batch = pattern / problem->pattern_heads,
-                                   .head = pattern % problem->pattern_heads,
-                                   .parts = 1};
+    from.item.item = (bsk_work_item){.batch = pattern / problem->pattern_heads,
+                                     .head = pattern % problem->pattern_heads,
+                                     .parts = 1};
     from.starts = layout->starts + pattern * layout->block_rows;
     add_groups(&from, usual + 1, INT32_MAX);
     add_groups(&from, 0, usual);
@@ -172,5 +173,5 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   free(from.order);
   free(from.matcher.marks);
   BSK_TRY(allocated ? tables->words.status : BSK_ERROR_OUT_OF_MEMORY);
-  return tables->pieces.status;
+  return tables->work.status;
 }

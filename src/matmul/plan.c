@@ -33,19 +33,19 @@ static bsk_status size_workspace(bsk_planned_matmul *plan, const bsk_matmul_tabl
   return BSK_OK;
 }
 
-static bsk_status upload_pieces(bsk_planned_matmul *plan, const bsk_matmul_tables *tables) {
-  const bsk_costed_piece *costed = tables->pieces.items;
-  bsk_list pieces = BSK_LIST(bsk_piece);
-  for (int64_t i = 0; i < tables->pieces.count; i++) bsk_list_append(&pieces, &costed[i].piece, 1);
-  const bsk_status status = bsk_plan_upload_list(&plan->base, &pieces, &plan->product.pieces);
-  free(pieces.items);
+static bsk_status upload_items(bsk_planned_matmul *plan, const bsk_matmul_tables *tables) {
+  const bsk_costed_item *costed = tables->work.items;
+  bsk_list items = BSK_LIST(bsk_work_item);
+  for (int64_t i = 0; i < tables->work.count; i++) bsk_list_append(&items, &costed[i].item, 1);
+  const bsk_status status = bsk_plan_upload_list(&plan->base, &items, &plan->product.items);
+  free(items.items);
   return status;
 }
 
 static bsk_status upload_work_lists(bsk_planned_matmul *plan, const bsk_matmul_tables *tables) {
   plan->workers = tables->workers;
   plan->lists = (bsk_work_lists){.period = tables->period, .cluster = tables->cluster};
-  BSK_TRY(bsk_plan_upload_list(&plan->base, &tables->jobs, &plan->lists.jobs));
+  BSK_TRY(bsk_plan_upload_list(&plan->base, &tables->nodes, &plan->lists.nodes));
   return bsk_plan_upload_list(&plan->base, &tables->words, &plan->lists.words);
 }
 
@@ -67,8 +67,8 @@ static bsk_status upload(bsk_planned_matmul *plan, const bsk_matmul_tables *tabl
                            .out_is_row_major = problem->out.orientation == BSK_AS_STORED,
                            .precision = problem->asked.precision,
                            .split.slots = tables->slots,
-                           .piece_count = tables->pieces.count,
-                           .band = tables->band,
+                           .item_count = tables->work.count,
+                           .raster_group = tables->raster_group,
                            .slab_heads = problem->slab_heads};
   plan->tile_cols = tables->tiling.cols;
   BSK_TRY(size_workspace(plan, tables));
@@ -76,7 +76,7 @@ static bsk_status upload(bsk_planned_matmul *plan, const bsk_matmul_tables *tabl
   BSK_TRY(make_view(plan, &problem->b, false, &product->b));
   BSK_TRY(make_view(plan, &problem->out, persistent, &product->out));
   BSK_TRY(bsk_plan_prepare(&plan->base, plan->row->kernel));
-  return persistent ? upload_work_lists(plan, tables) : upload_pieces(plan, tables);
+  return persistent ? upload_work_lists(plan, tables) : upload_items(plan, tables);
 }
 
 bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params, bsk_plan **plan) {
@@ -97,7 +97,7 @@ bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params
   if (status == BSK_OK)
     bsk_log(&context->logger, BSK_LOG_DEBUG,
             "matmul has %" PRId64 " pieces, %d of them parts of split tiles, in bands of %d tiles",
-            tables.pieces.count, tables.slots, tables.band);
+            tables.work.count, tables.slots, tables.raster_group);
   bsk_tables_destroy(&tables);
   return bsk_plan_publish(status, base, plan);
 }

@@ -123,7 +123,7 @@ static bsk_product make_product(const bsk_planned_matmul *plan, const operands *
   product.b_data = problem->swapped ? args->a : args->b;
   product.epilogue = make_epilogue(problem, args);
   product.col_tiles = bsk_col_tiles(problem, plan->tile_cols, product.out.cols);
-  product.band = bsk_min(product.band, product.col_tiles);
+  product.raster_group = bsk_min(product.raster_group, product.col_tiles);
   product.slabs = product.col_tiles * problem->slab_batch * problem->slab_heads;
   product.split.phase = BSK_SPLIT_OFF;
   return product;
@@ -136,7 +136,7 @@ static bsk_status launch(const bsk_planned_matmul *plan, const bsk_product *prod
   case BSK_PATH_SM90: return bsk_launch_sm90_matmul(plan, product, stream);
   default:
     return bsk_plan_launch(&plan->base, plan->row->kernel,
-                           bsk_saturating_mul(product->piece_count, product->slabs), product,
+                           bsk_saturating_mul(product->item_count, product->slabs), product,
                            stream);
   }
 }
@@ -171,7 +171,7 @@ bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_str
   BSK_TRY(check_memory(asked, &run, &given, splits ? plan->workspace_bytes : 0));
 
   bsk_product product = make_product(planned, &run, &given);
-  if (product.piece_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
+  if (product.item_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
   return splits ? launch_split(planned, &product, given.workspace, stream)
                 : launch(planned, &product, stream);
 }

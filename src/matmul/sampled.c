@@ -1,4 +1,4 @@
-// The sampled kernel's pieces: each rectangle of the output in which something is stored.
+// The sampled kernel's work items: each rectangle of the output in which something is stored.
 #include <math.h>
 
 #include "core/arithmetic.h"
@@ -6,19 +6,19 @@
 
 enum {
   FEWEST_ROWS = 256,
-  STARTING_COST = 40000 // of a piece, as the elements that could be stored in that time
+  STARTING_COST = 40000 // of a work item, as the elements that could be stored in that time
 };
 
 static double time_with_bands(const bsk_matmul_tables *tables, int32_t height) {
   const bsk_matmul_problem *problem = tables->problem;
   const double density = bsk_layout_density(problem->out.layout);
   if (density == 0) return 0;
-  const double pieces = bsk_tile_count(problem, height, BSK_SAMPLED_COLS) / density;
+  const double items = bsk_tile_count(problem, height, BSK_SAMPLED_COLS) / density;
   const double elements = density * (double)bsk_min(height, problem->m) * BSK_SAMPLED_COLS;
-  return ceil(round(pieces) / tables->facts->multiprocessors) * (STARTING_COST + elements);
+  return ceil(round(items) / tables->facts->sm_count) * (STARTING_COST + elements);
 }
 
-// Tall bands reuse their part of B most, but all multiprocessors should finish together.
+// Tall bands reuse their part of B most, but all SMs should finish together.
 static int32_t band_height(const bsk_matmul_tables *tables) {
   int32_t best = BSK_SAMPLED_ROWS;
   for (int32_t height = best - FEWEST_ROWS; height > 0; height -= FEWEST_ROWS)
@@ -26,24 +26,24 @@ static int32_t band_height(const bsk_matmul_tables *tables) {
   return best;
 }
 
-// `listed` holds for each column of pieces one more than the number of its latest piece.
-static void list_band(bsk_matmul_tables *tables, bsk_piece piece, int32_t *listed) {
+// `listed` holds for each column of work items one more than the number of its latest work item.
+static void list_band(bsk_matmul_tables *tables, bsk_work_item item, int32_t *listed) {
   const bsk_view *out = &tables->out;
-  const int32_t *starts = bsk_view_starts(out, piece.batch, piece.head);
-  const int32_t width = tables->tiling.cols, earlier = tables->pieces.count;
-  for (int32_t entry = starts[piece.row / out->block];
-       entry < starts[(piece.row + piece.count) / out->block]; entry++) {
+  const int32_t *starts = bsk_view_starts(out, item.batch, item.head);
+  const int32_t width = tables->tiling.cols, earlier = tables->work.count;
+  for (int32_t entry = starts[item.row / out->block];
+       entry < starts[(item.row + item.count) / out->block]; entry++) {
     const int64_t first = (int64_t)out->columns[entry] * out->block;
     for (int32_t column = first / width; column <= (first + out->block - 1) / width; column++) {
       if (listed[column] > earlier) continue;
-      piece.col = column * width;
-      bsk_list_append(&tables->pieces, &(bsk_costed_piece){piece, 1}, 1);
-      listed[column] = tables->pieces.count;
+      item.col = column * width;
+      bsk_list_append(&tables->work, &(bsk_costed_item){item, 1}, 1);
+      listed[column] = tables->work.count;
     }
   }
 }
 
-bsk_status bsk_list_sampled_bands(bsk_matmul_tables *tables) {
+bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->out_index.layout;
   const int64_t height = band_height(tables), rows = bsk_round_up(problem->m, layout->grid.block);
@@ -53,12 +53,12 @@ bsk_status bsk_list_sampled_bands(bsk_matmul_tables *tables) {
   for (int32_t pattern = 0; pattern < layout->patterns; pattern++)
     for (int64_t row = 0; row < rows; row += height)
       list_band(tables,
-                (bsk_piece){.batch = pattern / problem->pattern_heads,
-                            .head = pattern % problem->pattern_heads,
-                            .row = row,
-                            .count = bsk_min(height, rows - row),
-                            .parts = 1},
+                (bsk_work_item){.batch = pattern / problem->pattern_heads,
+                                .head = pattern % problem->pattern_heads,
+                                .row = row,
+                                .count = bsk_min(height, rows - row),
+                                .parts = 1},
                 listed);
   free(listed);
-  return tables->pieces.status;
+  return tables->work.status;
 }

@@ -1,18 +1,18 @@
-// Balancing the load: splitting long pieces, ordering all of them, and dealing them to workers.
+// Balancing the load: splitting long work items, ordering all of them, and dealing them to workers.
 #include <math.h>
 
 #include "core/arithmetic.h"
 #include "matmul/tables.h"
 
 enum {
-  JOBS_PER_WORKER = 64, // in one period; the lists' imbalance is about one job in so many
-  WAVE_ROWS = 2048      // about how many rows are in work at once
+  ITEMS_PER_WORKER = 64, // in one period; the lists' imbalance is about one work item in so many
+  WAVE_ROWS = 2048       // about how many rows are in work at once
 };
 
 static double total_cost(const bsk_matmul_tables *tables) {
-  const bsk_costed_piece *pieces = tables->pieces.items;
+  const bsk_costed_item *items = tables->work.items;
   double total = 0;
-  for (int64_t i = 0; i < tables->pieces.count; i++) total += pieces[i].cost;
+  for (int64_t i = 0; i < tables->work.count; i++) total += items[i].cost;
   return total;
 }
 
@@ -30,7 +30,7 @@ static int64_t worthwhile_parts(const bsk_matmul_tables *tables, double cost, do
              : 1;
 }
 
-static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_piece *whole,
+static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_item *whole,
                          double share) {
   const bsk_matmul_params *asked = &tables->problem->asked;
   const int64_t factor = asked->split_factor;
@@ -43,33 +43,33 @@ static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_piece
   case BSK_SPLIT_K_STREAM:
     parts = (int64_t)fmin(whole->cost / share * (double)bsk_max(factor, 1), BSK_MAX_PARTS);
   }
-  const int64_t steps = tables->a.block ? whole->piece.count : bsk_ceil_div(tables->a.cols, 64);
+  const int64_t steps = tables->a.block ? whole->item.count : bsk_ceil_div(tables->a.cols, 64);
   return (int16_t)bsk_max(bsk_min(parts, steps), 1);
 }
 
-static const bsk_costed_piece *costliest(const bsk_matmul_tables *tables) {
-  const bsk_costed_piece *pieces = tables->pieces.items, *found = pieces;
-  for (int64_t i = 1; i < tables->pieces.count; i++)
-    if (pieces[i].cost > found->cost) found = &pieces[i];
+static const bsk_costed_item *costliest(const bsk_matmul_tables *tables) {
+  const bsk_costed_item *items = tables->work.items, *found = items;
+  for (int64_t i = 1; i < tables->work.count; i++)
+    if (items[i].cost > found->cost) found = &items[i];
   return found;
 }
 
-bsk_status bsk_split_pieces(bsk_matmul_tables *tables) {
+bsk_status bsk_split_items(bsk_matmul_tables *tables) {
   const double share = fair_share(tables);
   if (!tables->tiling.residents || share == 0 || parts_for(tables, costliest(tables), share) == 1)
     return BSK_OK;
-  const bsk_costed_piece *pieces = tables->pieces.items;
-  bsk_list split = BSK_LIST(bsk_costed_piece);
-  for (int64_t i = 0; i < tables->pieces.count && split.status == BSK_OK; i++) {
-    bsk_costed_piece part = pieces[i];
-    part.piece.parts = parts_for(tables, &pieces[i], share);
-    part.piece.slot = tables->slots;
-    part.cost /= part.piece.parts;
-    for (; part.piece.part < part.piece.parts; part.piece.part++) bsk_list_append(&split, &part, 1);
-    if (split.status == BSK_OK && part.piece.parts > 1) tables->slots += part.piece.parts;
+  const bsk_costed_item *items = tables->work.items;
+  bsk_list split = BSK_LIST(bsk_costed_item);
+  for (int64_t i = 0; i < tables->work.count && split.status == BSK_OK; i++) {
+    bsk_costed_item part = items[i];
+    part.item.parts = parts_for(tables, &items[i], share);
+    part.item.slot = tables->slots;
+    part.cost /= part.item.parts;
+    for (; part.item.part < part.item.parts; part.item.part++) bsk_list_append(&split, &part, 1);
+    if (split.status == BSK_OK && part.item.parts > 1) tables->slots += part.item.parts;
   }
-  free(tables->pieces.items);
-  tables->pieces = split;
+  free(tables->work.items);
+  tables->work = split;
   return split.status;
 }
 
@@ -94,9 +94,9 @@ static bsk_status k_in_use(const bsk_matmul_tables *tables, double *k) {
   return BSK_OK;
 }
 
-// Each half of L2 keeps its own copy of what its multiprocessors read, and A and the output pass
+// Each half of L2 keeps its own copy of what its SMs read, and A and the output pass
 // through as well. A band is narrower still when that lets all of A stay.
-static bsk_status choose_band(bsk_matmul_tables *tables) {
+static bsk_status choose_raster_group(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   double k;
   BSK_TRY(k_in_use(tables, &k));
@@ -104,33 +104,34 @@ static bsk_status choose_band(bsk_matmul_tables *tables) {
   const bool a_stays = (double)bsk_operand_bytes(problem->a) < l2 / 3;
   const double budget = tables->cluster > 1 ? l2 / 4 : a_stays ? l2 / 6 : l2 / 3;
   const double col_tiles = (double)bsk_col_tiles(problem, tables->tiling.cols, problem->n);
-  int32_t band = (int32_t)fmin(budget / fmax(k * size * tables->tiling.cols, 1), 1024);
-  if (tables->cluster == 1) band = bsk_max(band / 2 * 2, 2); // neighbours share their reads of A
-  tables->band = (int32_t)fmax(fmin(band, col_tiles), 1);
+  int32_t raster_group = (int32_t)fmin(budget / fmax(k * size * tables->tiling.cols, 1), 1024);
+  if (tables->cluster == 1)
+    raster_group = bsk_max(raster_group / 2 * 2, 2); // neighbours share their reads of A
+  tables->raster_group = (int32_t)fmax(fmin(raster_group, col_tiles), 1);
   return BSK_OK;
 }
 
 static float long_cost(const bsk_matmul_tables *tables) {
-  return (float)(2 * total_cost(tables) / (double)bsk_max(tables->pieces.count, 1));
+  return (float)(2 * total_cost(tables) / (double)bsk_max(tables->work.count, 1));
 }
 
-bsk_status bsk_order_pieces(bsk_matmul_tables *tables) {
-  const bsk_costed_piece *pieces = tables->pieces.items;
+bsk_status bsk_order_items(bsk_matmul_tables *tables) {
+  const bsk_costed_item *items = tables->work.items;
   const float threshold = long_cost(tables);
-  if (!pieces || costliest(tables)->cost <= threshold) return choose_band(tables);
-  bsk_list ordered = BSK_LIST(bsk_costed_piece);
+  if (!items || costliest(tables)->cost <= threshold) return choose_raster_group(tables);
+  bsk_list ordered = BSK_LIST(bsk_costed_item);
   for (int long_ones = 1; long_ones >= 0; long_ones--)
-    for (int64_t i = 0; i < tables->pieces.count; i++)
-      if ((pieces[i].cost > threshold) == long_ones) bsk_list_append(&ordered, &pieces[i], 1);
-  free(tables->pieces.items);
-  tables->pieces = ordered;
+    for (int64_t i = 0; i < tables->work.count; i++)
+      if ((items[i].cost > threshold) == long_ones) bsk_list_append(&ordered, &items[i], 1);
+  free(tables->work.items);
+  tables->work = ordered;
   BSK_TRY(ordered.status);
-  return choose_band(tables);
+  return choose_raster_group(tables);
 }
 
 typedef struct worker {
   double load;
-  int32_t number, last_job;
+  int32_t number, last_node;
 } worker;
 
 // Ties go to the lower number, so that neighbours with equal loads get neighbouring tiles.
@@ -138,16 +139,17 @@ static bool is_freer(const worker *a, const worker *b) {
   return a->load < b->load || (a->load == b->load && a->number < b->number);
 }
 
-// Gives a job to the worker with the least load, which is the top of the heap.
-static void deal(bsk_matmul_tables *tables, worker *heap, const bsk_costed_piece *piece,
+// Gives a work item to the worker with the least load, which is the top of the heap.
+static void deal(bsk_matmul_tables *tables, worker *heap, const bsk_costed_item *item,
                  int32_t slab) {
-  bsk_list_append(&tables->jobs, &(bsk_job){.piece = piece->piece, .slab = slab, .next = -1}, 1);
-  if (tables->jobs.status != BSK_OK) return;
-  bsk_job *jobs = tables->jobs.items;
+  bsk_list_append(&tables->nodes, &(bsk_work_node){.item = item->item, .slab = slab, .next = -1},
+                  1);
+  if (tables->nodes.status != BSK_OK) return;
+  bsk_work_node *nodes = tables->nodes.items;
   worker taker = heap[0];
-  if (taker.last_job >= 0) jobs[taker.last_job].next = tables->jobs.count - 1;
-  taker.last_job = tables->jobs.count - 1;
-  taker.load += piece->cost;
+  if (taker.last_node >= 0) nodes[taker.last_node].next = tables->nodes.count - 1;
+  taker.last_node = tables->nodes.count - 1;
+  taker.load += item->cost;
   int32_t at = 0;
   for (int32_t child; (child = 2 * at + 1) < tables->workers; at = child) {
     child += child + 1 < tables->workers && is_freer(&heap[child + 1], &heap[child]);
@@ -157,49 +159,50 @@ static void deal(bsk_matmul_tables *tables, worker *heap, const bsk_costed_piece
   heap[at] = taker;
 }
 
-// Deals pieces of one pattern, band by band.
-static void deal_bands(bsk_matmul_tables *tables, worker *heap, const bsk_costed_piece *pieces,
-                       int64_t count) {
+// Deals work items of one pattern, band by band.
+static void deal_raster_groups(bsk_matmul_tables *tables, worker *heap,
+                               const bsk_costed_item *items, int64_t count) {
   const int64_t col_tiles = bsk_col_tiles(tables->problem, tables->tiling.cols, tables->problem->n);
   for (int64_t first = 0, end; first < tables->period; first = end) {
-    end =
-        bsk_min(bsk_min(first + tables->band, bsk_round_up(first + 1, col_tiles)), tables->period);
+    end = bsk_min(bsk_min(first + tables->raster_group, bsk_round_up(first + 1, col_tiles)),
+                  tables->period);
     for (int64_t i = 0; i < count; i++)
-      for (int64_t slab = first; slab < end; slab++) deal(tables, heap, &pieces[i], slab);
+      for (int64_t slab = first; slab < end; slab++) deal(tables, heap, &items[i], slab);
   }
 }
 
-static bool belong_together(const bsk_costed_piece *a, const bsk_costed_piece *b, float long_from) {
-  return a->piece.batch == b->piece.batch && a->piece.head == b->piece.head &&
+static bool belong_together(const bsk_costed_item *a, const bsk_costed_item *b, float long_from) {
+  return a->item.batch == b->item.batch && a->item.head == b->item.head &&
          (a->cost > long_from) == (b->cost > long_from);
 }
 
-// Each job goes to the worker that is free first, in the order that suits L2. Every beginning of
-// that order is balanced too, which serves the runs that use fewer columns than were planned.
-bsk_status bsk_schedule_jobs(bsk_matmul_tables *tables) {
-  const bsk_costed_piece *pieces = tables->pieces.items;
-  const int64_t count = tables->pieces.count, slabs = bsk_planned_slabs(tables);
+// Each work item goes to the worker that is free first, in the order that suits L2. Every beginning
+// of that order is balanced too, which serves the runs that use fewer columns than were planned.
+bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
+  const bsk_costed_item *items = tables->work.items;
+  const int64_t count = tables->work.count, slabs = bsk_planned_slabs(tables);
   if (count == 0 || slabs == 0) return BSK_OK;
-  const int64_t enough = bsk_ceil_div(JOBS_PER_WORKER * bsk_concurrent_tiles(tables), count);
-  tables->period = bsk_min(slabs, bsk_round_up(enough, tables->band));
+  const int64_t enough = bsk_ceil_div(ITEMS_PER_WORKER * bsk_concurrent_tiles(tables), count);
+  tables->period = bsk_min(slabs, bsk_round_up(enough, tables->raster_group));
   tables->workers = bsk_min(bsk_concurrent_tiles(tables), count * tables->period);
-  BSK_TRY(bsk_list_reserve(&tables->jobs, count * tables->period));
+  BSK_TRY(bsk_list_reserve(&tables->nodes, count * tables->period));
   worker *heap = BSK_NEW(worker, tables->workers);
   if (!heap) return BSK_ERROR_OUT_OF_MEMORY;
   for (int32_t i = 0; i < tables->workers; i++) heap[i] = (worker){0, i, -1};
 
   const float long_from = long_cost(tables);
   for (int64_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && belong_together(&pieces[first], &pieces[end], long_from)) end++;
-    deal_bands(tables, heap, pieces + first, end - first);
+    while (end < count && belong_together(&items[first], &items[end], long_from)) end++;
+    deal_raster_groups(tables, heap, items + first, end - first);
   }
   free(heap);
 
-  bsk_job *jobs = tables->jobs.items;
-  for (int64_t i = tables->jobs.count - 1; i >= 0; i--) {
-    const bsk_job *next = jobs[i].next < 0 ? &jobs[i] : &jobs[jobs[i].next];
-    jobs[i].least_slab = next == &jobs[i] ? jobs[i].slab : bsk_min(jobs[i].slab, next->least_slab);
-    jobs[i].next_table = tables->words.count ? next->piece.row : next->piece.first;
+  bsk_work_node *nodes = tables->nodes.items;
+  for (int64_t i = tables->nodes.count - 1; i >= 0; i--) {
+    const bsk_work_node *next = nodes[i].next < 0 ? &nodes[i] : &nodes[nodes[i].next];
+    nodes[i].least_slab =
+        next == &nodes[i] ? nodes[i].slab : bsk_min(nodes[i].slab, next->least_slab);
+    nodes[i].next_table = tables->words.count ? next->item.row : next->item.first;
   }
-  return tables->jobs.status;
+  return tables->nodes.status;
 }

@@ -1,6 +1,6 @@
 // The tensor maps of a run on a Hopper kernel.
-#include "abi/matmul_compressed.h"
 #include "core/arithmetic.h"
+#include "host_device/matmul_compressed.h"
 #include "matmul/plan.h"
 
 // What one TMA instruction moves, in a view's own rows and columns.
@@ -43,9 +43,9 @@ static bool widen_to_panels(const bsk_product *product, bsk_tensor_shape *b) {
     return true;
   }
   if (product->b.head_stride) return false;
-  b->extents[2] = b->extents[0] / BSK_TMA_STRIP;
-  b->extents[0] = b->strides[2] = BSK_TMA_STRIP;
-  b->box[2] = BSK_PANEL_COLS / BSK_TMA_STRIP;
+  b->extents[2] = b->extents[0] / BSK_TMA_BOX;
+  b->extents[0] = b->strides[2] = BSK_TMA_BOX;
+  b->box[2] = BSK_PANEL_COLS / BSK_TMA_BOX;
   return true;
 }
 
@@ -79,13 +79,12 @@ static boxes boxes_of(const bsk_planned_matmul *plan, const bsk_product *product
   const int32_t size = bsk_type_size(product->a.type), block = plan->row->block;
   if (block) {
     const int32_t depth = bsk_panel_shape_for(block).depth_bytes / size;
-    return (boxes){{block, depth}, {BSK_TMA_STRIP, depth}, {block, BSK_TMA_STRIP}};
+    return (boxes){{block, depth}, {BSK_TMA_BOX, depth}, {block, BSK_TMA_BOX}};
   }
   const int32_t depth = BSK_DIRECT_DEPTH_BYTES / size;
   if (bsk_is_compressed(&plan->problem.a))
-    return (boxes){.b = {bsk_strip_for(product->b.rows), depth},
-                   .out = {BSK_TMA_STRIP, BSK_TMA_STRIP}};
-  const int32_t unit = plan->row->persistent ? bsk_gather_unit(product->out.block) : BSK_TMA_STRIP;
+    return (boxes){.b = {bsk_box_for(product->b.rows), depth}, .out = {BSK_TMA_BOX, BSK_TMA_BOX}};
+  const int32_t unit = plan->row->persistent ? bsk_sddmm_unit(product->out.block) : BSK_TMA_BOX;
   return (boxes){{unit, depth}, {bsk_min(unit, plan->tile_cols), depth}, {unit, unit}};
 }
 
@@ -128,11 +127,11 @@ bsk_status bsk_launch_sm90_matmul(const bsk_planned_matmul *plan, const bsk_prod
     BSK_TRY(describe(gpu, shape_of(&problem->out, &product->out, product->epilogue.out, stored),
                      &arguments.out));
 
-  const int64_t blocks =
-      persistent ? plan->workers * plan->lists.cluster : product->piece_count * product->slabs;
+  const int64_t ctas =
+      persistent ? plan->workers * plan->lists.cluster : product->item_count * product->slabs;
   return bsk_gpu_launch(gpu, &(bsk_launch){.name = "bsk_matmul",
                                            .kernel = plan->row->kernel,
-                                           .blocks = blocks,
+                                           .ctas = ctas,
                                            .cluster = plan->lists.cluster,
                                            .arguments = &arguments,
                                            .stream = stream});

@@ -1,22 +1,22 @@
 // Building a matmul's tables on the host. Nothing here touches a device.
 #pragma once
 
-#include "abi/matmul_sm90.h"
 #include "device/context.h"
+#include "host_device/matmul_sm90.h"
 #include "layout/index.h"
 #include "matmul/problem.h"
 
 // How a variant cuts the output up.
 typedef struct bsk_tile_shape {
   int32_t rows, cols; // of a tile
-  int32_t residents;  // tiles that a multiprocessor needs at once to be busy; 0 if it never splits
+  int32_t residents;  // tiles that a SM needs at once to be busy; 0 if it never splits
 } bsk_tile_shape;
 
-// Costs are rough clock counts. They only rank pieces and decide on splitting.
-typedef struct bsk_costed_piece {
-  bsk_piece piece;
+// Costs are rough clock counts. They only rank work items and decide on splitting.
+typedef struct bsk_costed_item {
+  bsk_work_item item;
   float cost;
-} bsk_costed_piece;
+} bsk_costed_item;
 
 typedef struct bsk_matmul_tables {
   const bsk_matmul_problem *problem;
@@ -24,14 +24,14 @@ typedef struct bsk_matmul_tables {
   bsk_block_index a_index, out_index; // of those that are sparse
   bsk_view a, out;                    // over those indices
   bsk_tile_shape tiling;
-  int32_t cluster; // thread blocks to a tile
+  int32_t cluster; // CTAs to a tile
 
-  bsk_list pieces; // bsk_costed_piece
-  bsk_list words;  // int32_t: a Hopper kernel's own table
-  int32_t band;    // columns of tiles that fit L2 together
-  int32_t slots;   // parts of split tiles in one slab
+  bsk_list work;        // bsk_costed_item
+  bsk_list words;       // int32_t: a Hopper kernel's own table
+  int32_t raster_group; // columns of tiles that fit L2 together
+  int32_t slots;        // parts of split tiles in one slab
 
-  bsk_list jobs; // bsk_job: the work lists of a persistent kernel
+  bsk_list nodes; // bsk_work_node: the work lists of a persistent kernel
   int32_t workers, period;
 } bsk_matmul_tables;
 
@@ -46,33 +46,33 @@ int64_t bsk_col_tiles(const bsk_matmul_problem *problem, int32_t tile_cols, int6
 // At the planned extents.
 int64_t bsk_planned_slabs(const bsk_matmul_tables *tables);
 
-// Thread blocks or clusters that work at once.
+// CTAs or clusters that work at once.
 int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables);
 
 // Of a whole tile over `k`.
 float bsk_tile_cost(const bsk_matmul_tables *tables, double k);
 
-// ---- The ways to list the pieces ----
+// ---- The ways to list the work items ----
 
-// A piece for each row of tiles of a dense output, or each tile of a sparse one.
+// A work item for each row of tiles of a dense output, or each tile of a sparse one.
 bsk_status bsk_list_tiles(bsk_matmul_tables *tables);
 
 // For the direct kernel's sparse output.
-bsk_status bsk_list_gathers(bsk_matmul_tables *tables);
+bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables);
 
 // For the sampled kernel.
-bsk_status bsk_list_sampled_bands(bsk_matmul_tables *tables);
+bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables);
 
 // For the panel kernel. It also settles the cluster, and widens the tiling to it.
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
 
 // ---- Sharing them out, in this order ----
 
-// Cuts pieces along k as the problem's split_k asks.
-bsk_status bsk_split_pieces(bsk_matmul_tables *tables);
+// Cuts work items along k as the problem's split_k asks.
+bsk_status bsk_split_items(bsk_matmul_tables *tables);
 
-// Moves the pieces that would finish last to the front, and sets the band.
-bsk_status bsk_order_pieces(bsk_matmul_tables *tables);
+// Moves the work items that would finish last to the front, and sets the band.
+bsk_status bsk_order_items(bsk_matmul_tables *tables);
 
-// Deals the pieces of every slab out to persistent workers.
-bsk_status bsk_schedule_jobs(bsk_matmul_tables *tables);
+// Deals the work items of every slab out to persistent workers.
+bsk_status bsk_deal_work(bsk_matmul_tables *tables);

@@ -125,7 +125,7 @@ static const char *persistent_drawback(const bsk_variant *variant, const void *d
   const int32_t block = bsk_matmul_row(variant)->block;
   const double tiles = block ? bsk_tile_count(problem, BSK_PANEL_CONSUMERS * block, BSK_PANEL_COLS)
                              : bsk_tile_count(problem, BSK_DIRECT_ROWS, BSK_DIRECT_COLS);
-  return 4 * tiles < facts->multiprocessors ? "most multiprocessors would have no tile" : NULL;
+  return 4 * tiles < facts->sm_count ? "most multiprocessors would have no tile" : NULL;
 }
 
 static const char *sampled_drawback(const bsk_variant *variant, const void *described,
@@ -133,7 +133,7 @@ static const char *sampled_drawback(const bsk_variant *variant, const void *desc
   (void)variant;
   const bsk_matmul_problem *problem = described;
   if (problem->block > 64) return "blocks this large fill a tile";
-  if (bsk_tile_count(problem, 256, 256) < facts->multiprocessors)
+  if (bsk_tile_count(problem, 256, 256) < facts->sm_count)
     return "the output is too small to repay loading B";
   return 512 * bsk_layout_density(problem->out.layout) < problem->block
              ? "most of what it loads would serve no block"
@@ -146,7 +146,7 @@ static const char *tile_drawback(const bsk_variant *variant, const void *describ
   const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
   if (tile.rows > tile.cols && problem->n > tile.rows / 2) return "it is for few columns";
-  if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->multiprocessors)
+  if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->sm_count)
     return "some multiprocessors would have no tile";
   return NULL;
 }
@@ -162,7 +162,7 @@ static const char *deep_drawback(const bsk_variant *variant, const void *describ
 // ---- The table ----
 
 static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
-  return tables->out.block ? bsk_list_gathers(tables) : bsk_list_tiles(tables);
+  return tables->out.block ? bsk_list_sddmm_tiles(tables) : bsk_list_tiles(tables);
 }
 
 #define ROW(...) &(const bsk_matmul_variant_row){__VA_ARGS__}.variant
@@ -196,7 +196,7 @@ static const bsk_variant *const variants[] = {
     SM80_S24("sm80-s24-64x32", bsk_matmul_sm80_s24_64x32, 64, 32, 3),
     ROW({"sm80-sampled", BSK_PATH_SM80, sampled_refusal, sampled_drawback},
         BSK_PORTABLE_KERNEL(bsk_matmul_sm80_sampled), {BSK_SAMPLED_ROWS, BSK_SAMPLED_COLS, 0},
-        bsk_list_sampled_bands, 0, false),
+        bsk_list_sampled_tiles, 0, false),
     ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, persistent_drawback},
         BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
         list_direct_tiles, 0, true),
@@ -228,8 +228,8 @@ const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                             const bsk_device_facts *facts, bsk_matmul_tables *tables) {
   BSK_TRY(bsk_tables_init(tables, problem, facts, row->tiling));
-  BSK_TRY(row->list_pieces(tables));
-  BSK_TRY(bsk_split_pieces(tables));
-  BSK_TRY(bsk_order_pieces(tables));
-  return row->persistent ? bsk_schedule_jobs(tables) : BSK_OK;
+  BSK_TRY(row->list_items(tables));
+  BSK_TRY(bsk_split_items(tables));
+  BSK_TRY(bsk_order_items(tables));
+  return row->persistent ? bsk_deal_work(tables) : BSK_OK;
 }

@@ -8,9 +8,9 @@ typedef struct bsk_matmul_variant_row {
   bsk_variant variant;
   const bsk_kernel *kernel; // NULL on the CPU path
   bsk_tile_shape tiling;
-  bsk_status (*list_pieces)(bsk_matmul_tables *tables);
+  bsk_status (*list_items)(bsk_matmul_tables *tables);
   int32_t block;   // the one block size of A that it takes, or 0
-  bool persistent; // it follows work lists; otherwise each tile has a thread block
+  bool persistent; // it follows work lists; otherwise each tile has a CTA
 } bsk_matmul_variant_row;
 
 extern const bsk_variant_table bsk_matmul_variants;

@@ -1,8 +1,8 @@
 // The public calls of a move.
 #include "core/params.h"
 #include "move/mapping.h"
-#include "tiles/dispatch.h"
-#include "tiles/transfer.h"
+#include "move/transfer.h"
+#include "plan/dispatch.h"
 
 typedef struct move_plan {
   bsk_plan base;

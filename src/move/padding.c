@@ -1,9 +1,9 @@
 // Clearing the padding of edge blocks.
 #include <string.h>
 
-#include "abi/transfer.h"
+#include "host_device/move.h"
 #include "layout/layout.h"
-#include "tiles/argument.h"
+#include "plan/argument.h"
 
 typedef struct padding_plan {
   bsk_plan base;
@@ -43,12 +43,12 @@ bsk_status bsk_clear_padding_plan(bsk_context *context, bsk_operand operand, bsk
   return bsk_plan_publish(build((padding_plan *)built, operand), built, plan);
 }
 
-static void clear_on_cpu(const bsk_padding_job *job, int64_t index) {
-  const bsk_edge_block edge = job->edges[index % job->edge_count];
-  const int side = job->values.view.block, line_bytes = side * job->element_bytes;
-  char *line = bsk_edge_start(job, index);
+static void clear_on_cpu(const bsk_padding_call *call, int64_t index) {
+  const bsk_edge_block edge = call->edges[index % call->edge_count];
+  const int side = call->values.view.block, line_bytes = side * call->element_bytes;
+  char *line = bsk_edge_start(call, index);
   for (int row = 0; row < side; row++, line += line_bytes) {
-    const int kept = row < edge.rows ? edge.cols * job->element_bytes : 0;
+    const int kept = row < edge.rows ? edge.cols * call->element_bytes : 0;
     memset(line + kept, 0, line_bytes - kept);
   }
 }
@@ -59,11 +59,11 @@ bsk_status bsk_clear_padding(const bsk_plan *plan, void *values, bsk_stream stre
   bsk_argument bound = planned->values;
   BSK_TRY(bsk_bind(&bound, values));
   const bsk_slabs slabs = bsk_slabs_of(&bound.operand);
-  const bsk_padding_job job = {bound.array, planned->edges, planned->edge_count, slabs.heads,
-                               bsk_type_size(bound.operand.type)};
-  const int64_t blocks = slabs.count * job.edge_count;
+  const bsk_padding_call call = {bound.array, planned->edges, planned->edge_count, slabs.heads,
+                                 bsk_type_size(bound.operand.type)};
+  const int64_t ctas = slabs.count * call.edge_count;
   if (plan->context->gpu)
-    return bsk_plan_launch(plan, BSK_PORTABLE_KERNEL(bsk_padding_kernel), blocks, &job, stream);
-  for (int64_t i = 0; i < blocks; i++) clear_on_cpu(&job, i);
+    return bsk_plan_launch(plan, BSK_PORTABLE_KERNEL(bsk_padding_kernel), ctas, &call, stream);
+  for (int64_t i = 0; i < ctas; i++) clear_on_cpu(&call, i);
   return BSK_OK;
 }

@@ -1,7 +1,7 @@
 #include "plan/checks.h"
 
-#include "abi/bricks.h"
 #include "core/params.h"
+#include "host_device/bricks.h"
 #include "layout/layout.h"
 
 size_t bsk_operand_bytes(bsk_operand operand) {
@@ -109,7 +109,7 @@ bsk_status bsk_check_no_overlap(const char *name, const bsk_operand *operand) {
   bsk_footprint memory = bsk_footprint_of(operand);
   if (memory.count == 0) return BSK_OK;
   qsort(memory.levels, 3, sizeof *memory.levels, by_stride);
-  int64_t span = memory.run;
+  int64_t span = memory.adjacent;
   for (int i = 0; i < 3; i++) {
     if (memory.levels[i].extent > 1 && memory.levels[i].stride < span)
       return BSK_INVALID("%s overlaps itself: a stride of %" PRId64 " steps over %" PRId64

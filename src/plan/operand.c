@@ -1,6 +1,6 @@
 #include "plan/operand.h"
 
-#include "abi/bricks.h"
+#include "host_device/bricks.h"
 #include "layout/layout.h"
 
 static bsk_operand single_matrix(bsk_format format, bsk_type type, int64_t rows, int64_t cols) {
@@ -84,11 +84,11 @@ bsk_operand bsk_batched(bsk_operand operand, int64_t batch, int64_t heads) {
 }
 
 bsk_footprint bsk_footprint_of(const bsk_operand *operand) {
-  bsk_footprint memory = {.run = is_packed(operand) ? packed_elements(operand) : operand->cols,
+  bsk_footprint memory = {.adjacent = is_packed(operand) ? packed_elements(operand) : operand->cols,
                           .levels = {{is_packed(operand) ? 1 : operand->rows, operand->row_stride},
                                      {strided_heads(operand), operand->head_stride},
                                      {strided_batch(operand), operand->batch_stride}}};
-  memory.count = memory.span = memory.run;
+  memory.count = memory.span = memory.adjacent;
   for (int i = 0; i < 3; i++) {
     memory.count = bsk_saturating_mul(memory.count, memory.levels[i].extent);
     memory.span = memory.count ? bsk_span_after(memory.span, memory.levels[i]) : 0;

@@ -3,8 +3,8 @@
 
 #include <bsk/operand.h>
 
-#include "abi/view.h"
 #include "core/arithmetic.h"
+#include "host_device/view.h"
 
 // Extents as the operation sees them, after transposition.
 static inline int64_t bsk_rows(const bsk_operand *operand) {
@@ -25,9 +25,9 @@ typedef struct bsk_level {
   int64_t extent, stride;
 } bsk_level;
 
-// An operand's memory is runs of adjacent elements, repeated along three strides.
+// An operand's memory is so many adjacent elements, repeated along three strides.
 typedef struct bsk_footprint {
-  int64_t run;
+  int64_t adjacent;
   bsk_level levels[3];
   int64_t count, span; // its elements, and those from its first to its last
 } bsk_footprint;

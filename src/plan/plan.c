@@ -110,11 +110,11 @@ bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel) {
   return plan->context->gpu ? bsk_gpu_prepare(plan->context->gpu, kernel) : BSK_OK;
 }
 
-bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
-                           const void *job, bsk_stream stream) {
+bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t ctas,
+                           const void *call, bsk_stream stream) {
   return bsk_gpu_launch(plan->context->gpu, &(bsk_launch){.name = plan->operation->name,
                                                           .kernel = kernel,
-                                                          .blocks = blocks,
-                                                          .arguments = job,
+                                                          .ctas = ctas,
+                                                          .arguments = call,
                                                           .stream = stream});
 }

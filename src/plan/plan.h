@@ -43,8 +43,8 @@ bsk_status bsk_plan_view(bsk_plan *plan, const bsk_operand *operand, bsk_view *v
 // Loads a kernel that runs will launch. It does nothing on the CPU.
 bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel);
 
-bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t blocks,
-                           const void *job, bsk_stream stream);
+bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t ctas,
+                           const void *call, bsk_stream stream);
 
 // Before a run: refuses NULL, and a plan of another operation.
 bsk_status bsk_check_plan(const bsk_plan *plan, const bsk_operation *operation);

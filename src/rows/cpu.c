@@ -40,27 +40,27 @@ static void store(const bsk_array *array, const row *line, int64_t position, dou
 // Unlike fmax, it keeps a NaN.
 static double larger(double a, double b) { return isnan(a) || a > b ? a : b; }
 
-static float score(const bsk_softmax_job *job, const row *line, int64_t position) {
-  return job->scale * (float)load(&job->in, line, position);
+static float score(const bsk_softmax_call *call, const row *line, int64_t position) {
+  return call->scale * (float)load(&call->in, line, position);
 }
 
-static void softmax_row(const bsk_softmax_job *job, const row *line) {
+static void softmax_row(const bsk_softmax_call *call, const row *line) {
   double peak = -INFINITY, sum = 0;
-  for (int64_t i = 0; i < line->visible; i++) peak = larger(peak, score(job, line, i));
+  for (int64_t i = 0; i < line->visible; i++) peak = larger(peak, score(call, line, i));
   const int64_t alive = peak == -INFINITY ? 0 : line->visible;
-  for (int64_t i = 0; i < alive; i++) sum += exp(score(job, line, i) - peak);
+  for (int64_t i = 0; i < alive; i++) sum += exp(score(call, line, i) - peak);
   for (int64_t i = 0; i < line->stored; i++)
-    store(&job->out, line, i, i < alive ? exp(score(job, line, i) - peak) / sum : 0);
+    store(&call->out, line, i, i < alive ? exp(score(call, line, i) - peak) / sum : 0);
 }
 
-static void backward_row(const bsk_softmax_job *job, const row *line) {
+static void backward_row(const bsk_softmax_call *call, const row *line) {
   double sum = 0;
   for (int64_t i = 0; i < line->visible; i++)
-    sum += load(&job->in, line, i) * load(&job->gradient, line, i);
+    sum += load(&call->in, line, i) * load(&call->gradient, line, i);
   for (int64_t i = 0; i < line->visible; i++)
-    store(&job->out, line, i,
-          job->scale * load(&job->in, line, i) * (load(&job->gradient, line, i) - sum));
-  for (int64_t i = line->visible; i < line->stored; i++) store(&job->out, line, i, 0);
+    store(&call->out, line, i,
+          call->scale * load(&call->in, line, i) * (load(&call->gradient, line, i) - sum));
+  for (int64_t i = line->visible; i < line->stored; i++) store(&call->out, line, i, 0);
 }
 
 // The place of row `index`, counted through all matrices.
@@ -69,33 +69,33 @@ static bsk_place place_of(bsk_place extents, int64_t index) {
   return (bsk_place){matrix / extents.head, matrix % extents.head, index % extents.row, 0};
 }
 
-static void for_each_stored_row(const bsk_softmax_job *job, bsk_place extents,
-                                void (*visit)(const bsk_softmax_job *, const row *)) {
-  if (!job->out.data || extents.col == 0) return;
-  extents.row = bsk_round_up(extents.row, bsk_max(job->in.view.block, 1));
+static void for_each_stored_row(const bsk_softmax_call *call, bsk_place extents,
+                                void (*visit)(const bsk_softmax_call *, const row *)) {
+  if (!call->out.data || extents.col == 0) return;
+  extents.row = bsk_round_up(extents.row, bsk_max(call->in.view.block, 1));
   for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
-    const row line = row_at(&job->in.view, place_of(extents, i), job->diagonal);
-    visit(job, &line);
+    const row line = row_at(&call->in.view, place_of(extents, i), call->diagonal);
+    visit(call, &line);
   }
 }
 
-void bsk_softmax_on_cpu(const bsk_softmax_job *job, bsk_place extents) {
-  for_each_stored_row(job, extents, softmax_row);
+void bsk_softmax_on_cpu(const bsk_softmax_call *call, bsk_place extents) {
+  for_each_stored_row(call, extents, softmax_row);
 }
 
-void bsk_softmax_backward_on_cpu(const bsk_softmax_job *job, bsk_place extents) {
-  for_each_stored_row(job, extents, backward_row);
+void bsk_softmax_backward_on_cpu(const bsk_softmax_call *call, bsk_place extents) {
+  for_each_stored_row(call, extents, backward_row);
 }
 
-void bsk_reduce_on_cpu(const bsk_reduce_job *job, bsk_place extents, bsk_reduction reduction) {
+void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents, bsk_reduction reduction) {
   const bool sums = reduction == BSK_REDUCTION_SUM;
   for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
-    const row line = row_at(&job->in.view, place_of(extents, i), extents.col);
+    const row line = row_at(&call->in.view, place_of(extents, i), extents.col);
     double result = sums ? 0 : -INFINITY;
     for (int64_t position = 0; position < line.visible; position++) {
-      const double value = load(&job->in, &line, position);
+      const double value = load(&call->in, &line, position);
       result = sums ? result + value : larger(result, value);
     }
-    store(&job->out, &line, 0, result);
+    store(&call->out, &line, 0, result);
   }
 }

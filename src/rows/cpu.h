@@ -1,8 +1,8 @@
 // The row operations in plain C. `extents` are those of the input.
 #pragma once
 
-#include "abi/rows.h"
+#include "host_device/rows.h"
 
-void bsk_softmax_on_cpu(const bsk_softmax_job *job, bsk_place extents);
-void bsk_softmax_backward_on_cpu(const bsk_softmax_job *job, bsk_place extents);
-void bsk_reduce_on_cpu(const bsk_reduce_job *job, bsk_place extents, bsk_reduction reduction);
+void bsk_softmax_on_cpu(const bsk_softmax_call *call, bsk_place extents);
+void bsk_softmax_backward_on_cpu(const bsk_softmax_call *call, bsk_place extents);
+void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents, bsk_reduction reduction);

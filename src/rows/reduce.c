@@ -1,11 +1,11 @@
 // The public calls of the row reductions. Where strips are too few to fill the GPU, each is cut
 // into parts, whose results a second launch reduces.
 #include "core/params.h"
+#include "plan/dispatch.h"
 #include "rows/cpu.h"
-#include "rows/walk.h"
-#include "tiles/dispatch.h"
+#include "rows/partition.h"
 
-enum { THREAD_BLOCKS_PER_MULTIPROCESSOR = 8, LEAST_BYTES_PER_PART = 32 * 1024 };
+enum { CTAS_PER_SM = 8, LEAST_BYTES_PER_PART = 32 * 1024 };
 
 typedef struct reduce_plan {
   bsk_plan base;
@@ -15,7 +15,7 @@ typedef struct reduce_plan {
 } reduce_plan;
 
 static const bsk_operation operation = {"bsk_reduce", sizeof(reduce_plan)};
-static const bsk_walk_needs needs = {BSK_REDUCE_PIECES, BSK_REDUCE_THREADS, true};
+static const bsk_row_needs needs = {BSK_REDUCE_PIECES, BSK_REDUCE_THREADS, true};
 
 static const char *chunks_refusal(const bsk_variant *variant, const void *problem,
                                   const bsk_device_facts *facts) {
@@ -47,14 +47,14 @@ static bsk_status check_problem(reduce_plan *plan, const bsk_reduce_params *para
 }
 
 static bsk_status plan_parts(reduce_plan *plan) {
-  const int64_t blocks = bsk_max(plan->launch.blocks, 1);
-  const int64_t room = THREAD_BLOCKS_PER_MULTIPROCESSOR * plan->base.context->facts.multiprocessors;
+  const int64_t ctas = bsk_max(plan->launch.ctas, 1);
+  const int64_t room = CTAS_PER_SM * plan->base.context->facts.sm_count;
   const int64_t bytes = bsk_operand_bytes(plan->in.operand);
-  const int64_t parts = bsk_min(room, bytes / LEAST_BYTES_PER_PART) / blocks;
+  const int64_t parts = bsk_min(room, bytes / LEAST_BYTES_PER_PART) / ctas;
   if (parts < 2) return BSK_OK;
   const bsk_place out = bsk_extents(&plan->out);
   const bsk_operand partial = bsk_batched(bsk_dense(out.row, parts, BSK_F32), out.batch, out.head);
-  plan->launch.walk.parts = parts;
+  plan->launch.partition.parts = parts;
   plan->base.workspace_bytes = bsk_operand_bytes(partial);
   return bsk_plan_output(&plan->base, "workspace", partial, &plan->partial);
 }
@@ -70,7 +70,7 @@ static bsk_status build(reduce_plan *plan, const bsk_reduce_params *params) {
   if (variant == &chunks)
     plan->launch.access =
         params->in.orientation == BSK_TRANSPOSED ? BSK_READ_ACROSS : BSK_READ_ALONG;
-  BSK_TRY(bsk_plan_walk(&plan->base, &plan->in, needs, &plan->launch));
+  BSK_TRY(bsk_plan_partition(&plan->base, &plan->in, needs, &plan->launch));
   BSK_TRY(plan_parts(plan));
   return bsk_prepare_rows(&plan->base, kernels_for(plan->reduction), plan->launch.access,
                           params->in.type);
@@ -88,8 +88,8 @@ bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params
 static bsk_status launch(const reduce_plan *plan, bsk_row_launch planned, const bsk_argument *in,
                          const bsk_argument *out, bsk_stream stream) {
   const bsk_row_launch rows = bsk_launch_for(planned, in, needs);
-  const bsk_reduce_job job = {in->array, out->array, rows.walk};
-  return bsk_launch_rows(&plan->base, kernels_for(plan->reduction), &rows, in->operand.type, &job,
+  const bsk_reduce_call call = {in->array, out->array, rows.partition};
+  return bsk_launch_rows(&plan->base, kernels_for(plan->reduction), &rows, in->operand.type, &call,
                          stream);
 }
 
@@ -101,7 +101,7 @@ static bsk_status launch_in_parts(const reduce_plan *plan, const bsk_argument *i
   BSK_TRY(bsk_check_apart(&partial, in));
   BSK_TRY(bsk_check_apart(&partial, out));
   BSK_TRY(launch(plan, plan->launch, in, &partial, stream));
-  return launch(plan, (bsk_row_launch){.walk.parts = 1}, &partial, out, stream);
+  return launch(plan, (bsk_row_launch){.partition.parts = 1}, &partial, out, stream);
 }
 
 bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_stream stream) {
@@ -119,7 +119,7 @@ bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_str
 
   if (plan->workspace_bytes) return launch_in_parts(planned, &in, &out, run.workspace, stream);
   if (plan->context->gpu) return launch(planned, planned->launch, &in, &out, stream);
-  bsk_reduce_on_cpu(&(bsk_reduce_job){.in = in.array, .out = out.array}, bsk_extents(&in),
+  bsk_reduce_on_cpu(&(bsk_reduce_call){.in = in.array, .out = out.array}, bsk_extents(&in),
                     planned->reduction);
   return BSK_OK;
 }

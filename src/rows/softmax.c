@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "core/params.h"
+#include "plan/dispatch.h"
 #include "rows/cpu.h"
-#include "rows/walk.h"
-#include "tiles/dispatch.h"
+#include "rows/partition.h"
 
 typedef struct softmax_plan {
   bsk_plan base;
@@ -15,7 +15,7 @@ typedef struct softmax_plan {
 } softmax_plan;
 
 static const bsk_operation operation = {"bsk_softmax", sizeof(softmax_plan)};
-static const bsk_walk_needs needs = {BSK_SOFTMAX_PIECES, BSK_SOFTMAX_THREADS, false};
+static const bsk_row_needs needs = {BSK_SOFTMAX_PIECES, BSK_SOFTMAX_THREADS, false};
 
 static const char *along_refusal(const bsk_variant *variant, const void *problem,
                                  const bsk_device_facts *facts) {
@@ -60,7 +60,7 @@ static bsk_status build(softmax_plan *plan, const bsk_softmax_params *params) {
 
   const bsk_row_access access = variant == &along ? BSK_READ_ALONG : BSK_READ_SINGLY;
   plan->launch.access = access;
-  BSK_TRY(bsk_plan_walk(&plan->base, &plan->x, needs, &plan->launch));
+  BSK_TRY(bsk_plan_partition(&plan->base, &plan->x, needs, &plan->launch));
   BSK_TRY(bsk_prepare_rows(&plan->base, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), access, x->type));
   return bsk_prepare_rows(&plan->base, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels), access,
                           x->type);
@@ -83,18 +83,18 @@ static bsk_status bind_as(bsk_argument *argument, const char *name, const void *
   return bsk_bind(argument, data);
 }
 
-static bsk_softmax_job job_for(const softmax_plan *plan, const bsk_argument *in,
-                               const bsk_argument *out, const float *scale) {
-  return (bsk_softmax_job){
+static bsk_softmax_call call_for(const softmax_plan *plan, const bsk_argument *in,
+                                 const bsk_argument *out, const float *scale) {
+  return (bsk_softmax_call){
       .in = in->array, .out = out->array, .diagonal = plan->diagonal, .scale = scale ? *scale : 1};
 }
 
 static bsk_status launch(const softmax_plan *plan, const bsk_row_kernels *kernels,
-                         const bsk_argument *in, bsk_softmax_job *job, bsk_stream stream) {
+                         const bsk_argument *in, bsk_softmax_call *call, bsk_stream stream) {
   const bsk_row_launch rows = bsk_launch_for(plan->launch, in, needs);
-  job->walk = rows.walk;
-  job->walk.hides |= plan->diagonal < in->array.view.cols;
-  return bsk_launch_rows(&plan->base, kernels, &rows, in->operand.type, job, stream);
+  call->partition = rows.partition;
+  call->partition.hides |= plan->diagonal < in->array.view.cols;
+  return bsk_launch_rows(&plan->base, kernels, &rows, in->operand.type, call, stream);
 }
 
 bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args, bsk_stream stream) {
@@ -107,10 +107,10 @@ bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args, bsk_s
   BSK_TRY(bind_as(&y, "y", run.y, run.rows, run.cols));
   BSK_TRY(bsk_check_apart_or_same(&y, &x));
 
-  bsk_softmax_job job = job_for(planned, &x, &y, run.scale);
+  bsk_softmax_call call = call_for(planned, &x, &y, run.scale);
   if (plan->context->gpu)
-    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), &x, &job, stream);
-  bsk_softmax_on_cpu(&job, bsk_extents(&x));
+    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), &x, &call, stream);
+  bsk_softmax_on_cpu(&call, bsk_extents(&x));
   return BSK_OK;
 }
 
@@ -127,10 +127,10 @@ bsk_status bsk_softmax_backward(const bsk_plan *plan, const bsk_softmax_backward
   BSK_TRY(bsk_check_apart_or_same(&dx, &y));
   BSK_TRY(bsk_check_apart_or_same(&dx, &dy));
 
-  bsk_softmax_job job = job_for(planned, &y, &dx, run.scale);
-  job.gradient = dy.array;
+  bsk_softmax_call call = call_for(planned, &y, &dx, run.scale);
+  call.gradient = dy.array;
   if (plan->context->gpu)
-    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels), &y, &job, stream);
-  bsk_softmax_backward_on_cpu(&job, bsk_extents(&y));
+    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels), &y, &call, stream);
+  bsk_softmax_backward_on_cpu(&call, bsk_extents(&y));
   return BSK_OK;
 }

@@ -1,9 +1,9 @@
-// Planning and running the four operations on 2:4 matrices. abi/two_four.h does their work.
+// Planning and running the four operations on 2:4 matrices. host_device/two_four.h does their work.
 #include <bsk/two_four.h>
 
-#include "abi/two_four.h"
 #include "core/arithmetic.h"
 #include "core/params.h"
+#include "host_device/two_four.h"
 #include "layout/layout.h"
 #include "plan/plan.h"
 

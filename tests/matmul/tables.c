@@ -82,27 +82,27 @@ static void scores_with_small_blocks_have_a_kernel_of_their_own(void **state) {
 }
 
 // Follows every worker's list, and gives the longest load over the mean.
-static double check_jobs(const bsk_matmul_tables *tables) {
-  const bsk_job *jobs = tables->jobs.items;
-  const bsk_costed_piece *pieces = tables->pieces.items;
-  assert_int_equal(tables->jobs.count, tables->pieces.count * tables->period);
-  uint8_t *visits = zeroed(tables->jobs.count, 1);
+static double check_work_lists(const bsk_matmul_tables *tables) {
+  const bsk_work_node *nodes = tables->nodes.items;
+  const bsk_costed_item *items = tables->work.items;
+  assert_int_equal(tables->nodes.count, tables->work.count * tables->period);
+  uint8_t *visits = zeroed(tables->nodes.count, 1);
   double longest = 0, total = 0;
   for (int32_t worker = 0; worker < tables->workers; worker++) {
     double load = 0;
-    for (int32_t i = worker, least = 0; i >= 0; least = jobs[i].least_slab, i = jobs[i].next) {
-      assert_true(least <= jobs[i].least_slab);
-      assert_in_range(jobs[i].slab, jobs[i].least_slab, tables->period - 1);
-      int64_t piece = 0;
-      while (memcmp(&pieces[piece].piece, &jobs[i].piece, sizeof(bsk_piece)) != 0)
-        if (++piece == tables->pieces.count) fail_test("job %d is no piece", i);
-      visits[piece * tables->period + jobs[i].slab]++;
-      load += pieces[piece].cost;
+    for (int32_t i = worker, least = 0; i >= 0; least = nodes[i].least_slab, i = nodes[i].next) {
+      assert_true(least <= nodes[i].least_slab);
+      assert_in_range(nodes[i].slab, nodes[i].least_slab, tables->period - 1);
+      int64_t item = 0;
+      while (memcmp(&items[item].item, &nodes[i].item, sizeof(bsk_work_item)) != 0)
+        if (++item == tables->work.count) fail_test("job %d is no piece", i);
+      visits[item * tables->period + nodes[i].slab]++;
+      load += items[item].cost;
     }
     longest = fmax(longest, load);
     total += load;
   }
-  for (int64_t i = 0; i < tables->jobs.count; i++) assert_int_equal(visits[i], 1);
+  for (int64_t i = 0; i < tables->nodes.count; i++) assert_int_equal(visits[i], 1);
   free(visits);
   return total > 0 ? longest * tables->workers / total : 1;
 }
@@ -138,19 +138,18 @@ static void check_panel_tables(const bsk_layout *layout, int64_t n) {
   params.variant = block == 16 ? "sm90-panel16" : block == 32 ? "sm90-panel32" : "sm90-panel64";
   params.split_k = BSK_SPLIT_K_NONE;
   bsk_matmul_tables tables = build_for_h100(params);
-  check_jobs(&tables);
+  check_work_lists(&tables);
 
   const bsk_panel_shape shape = bsk_panel_shape_for(block);
   const int slots = BSK_PANEL_CONSUMERS * shape.rows, slices = 2 * block / shape.depth_bytes;
   uint8_t *units = zeroed(4 * layout->blocks, 1), *rows = zeroed(bsk_stacked_rows(layout), 1);
-  for (int64_t i = 0; i < tables.pieces.count; i++) {
-    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
-    const int32_t *first_rows = (const int32_t *)tables.words.items + piece.row;
+  for (int64_t i = 0; i < tables.work.count; i++) {
+    const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
+    const int32_t *first_rows = (const int32_t *)tables.words.items + item.row;
     for (int slot = 0; slot < slots; slot++)
-      if (first_rows[slot] >= 0)
-        rows[piece.batch * layout->block_rows + first_rows[slot] / block]++;
-    for (int32_t step = 0; step < piece.count; step++)
-      walk_step(layout, piece.batch, first_rows,
+      if (first_rows[slot] >= 0) rows[item.batch * layout->block_rows + first_rows[slot] / block]++;
+    for (int32_t step = 0; step < item.count; step++)
+      walk_step(layout, item.batch, first_rows,
                 first_rows + shape.steps_at + step * shape.step_words, units);
   }
   for (int32_t unit = 0; unit < 4 * layout->blocks; unit++)
@@ -166,20 +165,20 @@ static void check_gather_tables(const bsk_layout *layout) {
   bsk_matmul_tables tables = build_for_h100(
       *BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16), .b = bsk_dense(64, grid.cols, BSK_F16),
                   .out = bsk_sparse(layout, BSK_F16), .variant = "sm90-direct"));
-  check_jobs(&tables);
+  check_work_lists(&tables);
 
-  const int unit = bsk_gather_unit(grid.block), side = grid.block / unit;
+  const int unit = bsk_sddmm_unit(grid.block), side = grid.block / unit;
   const int down = BSK_DIRECT_ROWS / unit, across = BSK_DIRECT_COLS / unit;
   uint8_t *visits = zeroed(layout->blocks * side * side, 1);
-  for (int64_t i = 0; i < tables.pieces.count; i++) {
-    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
-    const int32_t *record = (const int32_t *)tables.words.items + piece.row;
+  for (int64_t i = 0; i < tables.work.count; i++) {
+    const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
+    const int32_t *record = (const int32_t *)tables.words.items + item.row;
     for (int at = 0; at < down * across; at++) {
       const int32_t row = record[at / across], col = record[down + at % across];
       const int32_t block = record[down + across + at];
       if (block < 0) continue;
       assert_int_equal(block,
-                       bsk_layout_find(layout, piece.batch, row / grid.block, col / grid.block));
+                       bsk_layout_find(layout, item.batch, row / grid.block, col / grid.block));
       visits[(block * side + row / unit % side) * side + col / unit % side]++;
     }
   }
@@ -188,7 +187,7 @@ static void check_gather_tables(const bsk_layout *layout) {
   bsk_tables_destroy(&tables);
 }
 
-static void check_sampled_pieces(const bsk_layout *layout) {
+static void check_sampled_tiles(const bsk_layout *layout) {
   const bsk_block_grid grid = layout->grid;
   bsk_matmul_tables tables =
       build_for_h100(*BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16),
@@ -196,12 +195,12 @@ static void check_sampled_pieces(const bsk_layout *layout) {
                                  .out = bsk_sparse(layout, BSK_F16), .variant = "sm80-sampled"));
   const int side = grid.block / BSK_PATCH;
   uint8_t *visits = zeroed(layout->blocks * side * side, 1);
-  for (int64_t i = 0; i < tables.pieces.count; i++) {
-    const bsk_piece piece = ((const bsk_costed_piece *)tables.pieces.items)[i].piece;
+  for (int64_t i = 0; i < tables.work.count; i++) {
+    const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
     int stored = 0;
-    for (int y = piece.row / BSK_PATCH; y < (piece.row + piece.count) / BSK_PATCH; y++)
-      for (int x = piece.col / BSK_PATCH; x < (piece.col + BSK_SAMPLED_COLS) / BSK_PATCH; x++) {
-        const int64_t block = bsk_layout_find(layout, piece.batch, y / side, x / side);
+    for (int y = item.row / BSK_PATCH; y < (item.row + item.count) / BSK_PATCH; y++)
+      for (int x = item.col / BSK_PATCH; x < (item.col + BSK_SAMPLED_COLS) / BSK_PATCH; x++) {
+        const int64_t block = bsk_layout_find(layout, item.batch, y / side, x / side);
         if (block >= 0) stored++, visits[(block * side + y % side) * side + x % side]++;
       }
     assert_true(stored > 0);
@@ -214,7 +213,7 @@ static void check_sampled_pieces(const bsk_layout *layout) {
 static void check_tables(bsk_layout *layout, int64_t n) {
   if (layout->grid.block <= 64) check_panel_tables(layout, n);
   check_gather_tables(layout);
-  check_sampled_pieces(layout);
+  check_sampled_tiles(layout);
   bsk_layout_destroy(layout);
 }
 
@@ -246,7 +245,7 @@ static void uneven_rows_are_balanced(void **state) {
     assert_ok(bsk_layout_from_mask(bsk_grid(8192, 8192, block), mask, &layout));
     free(mask);
     bsk_matmul_tables tables = build_for_h100(times_dense(layout, 8192, BSK_BF16));
-    assert_true(check_jobs(&tables) < 1.1);
+    assert_true(check_work_lists(&tables) < 1.1);
     bsk_tables_destroy(&tables);
     bsk_layout_destroy(layout);
   }
@@ -257,8 +256,8 @@ static void tables_do_not_grow_with_the_planned_columns(void **state) {
   bsk_layout *layout;
   assert_ok(bsk_layout_random(bsk_grid(1024, 1024, 128), 0.5, 1, &layout));
   bsk_matmul_tables tables = build_for_h100(times_dense(layout, 1 << 25, BSK_BF16));
-  assert_in_range(tables.jobs.count, 132, 132 * 100);
-  check_jobs(&tables);
+  assert_in_range(tables.nodes.count, 132, 132 * 100);
+  check_work_lists(&tables);
   bsk_tables_destroy(&tables);
   bsk_layout_destroy(layout);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "memory/variety.h"
-#include "rows/walk.h"
+#include "rows/partition.h"
 
 // Plans for `most`, and runs on `in`, which may be shorter.
 static void reduce_into(const target *on, const bsk_reduce_params *most, const tensor *in,
@@ -121,14 +121,14 @@ static void strips_cover_each_row_once(void **state) {
     const bsk_argument argument = {"in", operand, {.view = bsk_operand_view(&operand)}};
     bsk_row_launch launch = {.access = pick(&test, 2)};
     bsk_list strips = BSK_LIST(bsk_strip);
-    assert_ok(bsk_cut_strips(&argument, (bsk_walk_needs){4, 256, true}, &launch, &strips));
+    assert_ok(bsk_cut_strips(&argument, (bsk_row_needs){4, 256, true}, &launch, &strips));
     int64_t next_row = 0;
     for (int64_t i = 0; i < strips.count; i++) {
       const bsk_strip strip = ((const bsk_strip *)strips.items)[i];
       assert_int_equal(strip.row, next_row);
       next_row += 1 << strip.row_shift;
       assert_int_equal((next_row - 1) / test.block, strip.row / test.block);
-      assert_true(launch.threads >= 1 << (strip.row_shift + launch.walk.lane_shift));
+      assert_true(launch.threads >= 1 << (strip.row_shift + launch.partition.lane_shift));
     }
     assert_in_range(next_row, seen.rows, 3 * test.block);
     free(strips.items);

@@ -5,17 +5,17 @@
 
 static const bsk_device_facts h100 = {.paths = BSK_PATH_GENERIC | BSK_PATH_SM80 | BSK_PATH_SM90,
                                       .compute_capability = 90,
-                                      .multiprocessors = 132,
+                                      .sm_count = 132,
                                       .shared_bytes = 227 << 10,
                                       .l2_bytes = 50 << 20};
 static const bsk_device_facts a100 = {.paths = BSK_PATH_GENERIC | BSK_PATH_SM80,
                                       .compute_capability = 80,
-                                      .multiprocessors = 108,
+                                      .sm_count = 108,
                                       .shared_bytes = 163 << 10,
                                       .l2_bytes = 40 << 20};
 static const bsk_device_facts rtx4090 = {.paths = BSK_PATH_GENERIC | BSK_PATH_SM80,
                                          .compute_capability = 89,
-                                         .multiprocessors = 128,
+                                         .sm_count = 128,
                                          .shared_bytes = 99 << 10,
                                          .l2_bytes = 72 << 20};
 

@@ -1,0 +1,102 @@
+// The memory-bound launches around the backward pass. A CTA takes 64 queries of one head.
+#include "attention/scores.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int THREADS = 256, ROW_LANES = 16, ROWS_AT_ONCE = THREADS / ROW_LANES;
+
+template <bsk_type TYPE> BSK_DEVICE float dot_of_eight(uint4 a, uint4 b) {
+  const uint32_t left[] = {a.x, a.y, a.z, a.w}, right[] = {b.x, b.y, b.z, b.w};
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    const float2 x = unpack_pair<TYPE>(left[i]), y = unpack_pair<TYPE>(right[i]);
+    sum += x.x * y.x + x.y * y.y;
+  }
+  return sum;
+}
+
+// One lane's part of the dot product of a query's out and d_out.
+BSK_DEVICE float partial_delta(const bsk_attention_call &call, int batch, int head, int query) {
+  const bsk_view &out = call.out.view, &d_out = call.d_out.view;
+  const int64_t in_out = bsk_view_matrix(&out, batch, head) + query * out.row_stride;
+  const int64_t in_d_out = bsk_view_matrix(&d_out, batch, head) + query * d_out.row_stride;
+  const int lane = threadIdx.x % ROW_LANES;
+  float sum = 0;
+  if (call.vectorised) {
+    for (int i = lane; i < out.cols / 8; i += ROW_LANES) {
+      const uint4 a = static_cast<const uint4 *>(call.out.data)[in_out / 8 + i];
+      const uint4 b = static_cast<const uint4 *>(call.d_out.data)[in_d_out / 8 + i];
+      sum += out.type == BSK_F16 ? dot_of_eight<BSK_F16>(a, b) : dot_of_eight<BSK_BF16>(a, b);
+    }
+    return sum;
+  }
+#pragma unroll 1
+  for (int i = lane; i < out.cols; i += ROW_LANES)
+    sum += load_float(out.type, call.out.data, in_out + i * out.col_stride) *
+           load_float(out.type, call.d_out.data, in_d_out + i * d_out.col_stride);
+  return sum;
+}
+
+// Fills the workspace: lse2, the deltas, and zeros in the counters and in d_q_sums.
+__global__ void __launch_bounds__(THREADS)
+    prepare(const __grid_constant__ bsk_attention_call call) {
+  const bsk_walk_item own = own_rows<BSK_STEP>(call.heads, call.queries);
+  const int64_t first = bsk_padded_query(&call, own.batch, own.head, own.row);
+  const int length = bsk_band_of(&call, BSK_BY_QUERIES, own.batch).rows;
+  if (blockIdx.x == 0 && threadIdx.x < 2) call.claimed[threadIdx.x] = 0;
+  auto *acc = reinterpret_cast<float4 *>(call.d_q_sums + first * call.d_q_width);
+  for (int i = threadIdx.x; i < BSK_STEP * call.d_q_width / 4; i += THREADS) acc[i] = {};
+
+  for (int row = threadIdx.x / ROW_LANES; row < BSK_STEP; row += ROWS_AT_ONCE) {
+    const int query = own.row + row;
+    float lse = -INFINITY, delta = 0;
+    if (query < length) {
+      lse = call.lse[bsk_query_index(&call, own.batch, own.head, query)];
+      delta = partial_delta(call, own.batch, own.head, query);
+    }
+    for (int lanes = 1; lanes < ROW_LANES; lanes *= 2)
+      delta += __shfl_xor_sync(ALL_LANES, delta, lanes);
+    if (threadIdx.x % ROW_LANES != 0) continue;
+    // From 2^24 on, a float has lost the weights' sum, and their powers could overflow.
+    call.lse2[first + row] = fabsf(lse) >= 0x1p24f ? INFINITY : lse * LOG2_E;
+    call.deltas[first + row] = delta;
+  }
+}
+
+// Scales d_q_sums into d_q. Sixteen adjacent sums are eight columns of two rows, eight apart.
+__global__ void __launch_bounds__(THREADS)
+    round_d_q(const __grid_constant__ bsk_attention_call call) {
+  const bsk_walk_item own = own_rows<BSK_STEP>(call.heads, call.queries);
+  const bsk_view &view = call.d_q.view;
+  const int chunks = call.d_q_width / 8, warp_chunks = chunks / 2;
+  const auto *tile = reinterpret_cast<const float4 *>(
+      call.d_q_sums + bsk_padded_query(&call, own.batch, own.head, own.row) * call.d_q_width);
+  const auto rounded = [&](float first, float second) {
+    return view.type == BSK_F16 ? pack_pair<BSK_F16>(first * call.scale, second * call.scale)
+                                : pack_pair<BSK_BF16>(first * call.scale, second * call.scale);
+  };
+
+  for (int i = threadIdx.x; i < BSK_STEP / 2 * chunks; i += THREADS) {
+    const int chunk = i % chunks, strip = i / chunks / 8, row = i / chunks % 8;
+    if (8 * chunk >= view.cols) continue;
+    const int warp = chunk / warp_chunks * 4 + strip;
+    const float4 *acc = tile + (warp * warp_chunks + chunk % warp_chunks) * WARP + 4 * row;
+    const float4 a = acc[0], b = acc[1], c = acc[2], d = acc[3];
+    const int query = own.row + strip * BSK_STRIP + row;
+    auto *target = static_cast<uint4 *>(call.d_q.data) + chunk +
+                   (bsk_view_matrix(&view, own.batch, own.head) + query * view.row_stride) / 8;
+    if (query < call.queries)
+      *target = {rounded(a.x, a.y), rounded(b.x, b.y), rounded(c.x, c.y), rounded(d.x, d.y)};
+    if (query + 8 < call.queries)
+      target[view.row_stride] = {rounded(a.z, a.w), rounded(b.z, b.w), rounded(c.z, c.w),
+                                 rounded(d.z, d.w)};
+  }
+}
+
+} // namespace
+} // namespace bsk
+
+const bsk_kernel bsk_attention_prepare_kernel = BSK_KERNEL(bsk::prepare, bsk::THREADS, 0);
+const bsk_kernel bsk_attention_round_d_q_kernel = BSK_KERNEL(bsk::round_d_q, bsk::THREADS, 0);

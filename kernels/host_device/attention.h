@@ -1,0 +1,193 @@
+// What the host hands to the attention kernels and to the CPU path.
+//
+// The scores are walked from one of two sides. By queries, a row is a query and a column is a key;
+// by keys it is the reverse. Rows are a worker's own, and columns stream past them.
+#pragma once
+
+#include <math.h>
+
+#include "host_device/view.h"
+
+typedef enum bsk_side { BSK_BY_QUERIES, BSK_BY_KEYS } bsk_side;
+
+enum {
+  BSK_MAX_HEAD_SIZE = 256,
+  BSK_MAX_TOKENS = 1 << 28, // so that positions, and their sums with a reach, fit 32 bits
+  BSK_ENDLESS_REACH = 1 << 29,
+  BSK_LARGE_SCORE = 1024, // from here on, rounding a score to f32 changes its weight by 2^-14
+  BSK_STRIP = 16,         // the rows of one warp; a square of that side never straddles blocks
+  BSK_STEP = 64           // the columns of one step, in most kernels
+};
+
+// What causality, the window and the lengths leave: lowest <= col - row <= highest.
+typedef struct bsk_band {
+  int32_t rows, cols;
+  int32_t lowest, highest;
+} bsk_band;
+
+typedef struct bsk_range {
+  int32_t first, end;
+} bsk_range;
+
+BSK_INLINE int32_t bsk_clamp(int32_t value, int32_t lowest, int32_t highest) {
+  return value < lowest ? lowest : value > highest ? highest : value;
+}
+
+// The columns that any of `count` rows sees.
+BSK_INLINE bsk_range bsk_band_reach(bsk_band band, int32_t row, int32_t count) {
+  const int32_t end_row = row + count < band.rows ? row + count : band.rows;
+  bsk_range reach;
+  reach.first = bsk_clamp(row + band.lowest, 0, band.cols);
+  reach.end = bsk_clamp(row < end_row ? end_row + band.highest : 0, reach.first, band.cols);
+  return reach;
+}
+
+// Whether a whole rectangle lies inside.
+BSK_INLINE bool bsk_band_covers(bsk_band band, int32_t row, int32_t rows, int32_t col,
+                                int32_t cols) {
+  return row + rows <= band.rows && col + cols <= band.cols &&
+         col - (row + rows - 1) >= band.lowest && col + cols - 1 - row <= band.highest;
+}
+
+// A span is a run of columns that a tile of rows must visit: its first column, a multiple of 16,
+// shifted left by two, and these flags. A span without flags is full, and needs no masking.
+enum {
+  BSK_SPAN_HIDDEN = 15,  // bit i: strip i of the tile lies in a block row that lacks the block
+  BSK_SPAN_PARTIAL = 16, // the band cuts it
+  BSK_SPAN_EXTRAS = 32   // the mask or the bias stores something there
+};
+
+BSK_INLINE int32_t bsk_span_at(int32_t col) { return col << 2; }
+BSK_INLINE int32_t bsk_span_col(int32_t span) { return span >> 6 << 4; }
+
+// A tile of rows. By keys, `head` is a key head, and the tile visits each head of its group.
+typedef struct bsk_walk_item {
+  int32_t batch, head, row;
+} bsk_walk_item;
+
+// The tables of the tensor-core kernels.
+typedef struct bsk_walk {
+  const bsk_walk_item *items; // in the order in which to start them
+  const int32_t *starts;      // the first span of each pattern's tiles in turn, then the end
+  const int32_t *spans;       // rising within a tile
+  int32_t item_count;
+  int32_t batch_tiles, head_tiles; // from one pattern to the next, or 0
+  int32_t span_shift;              // a span has 1 << span_shift columns
+} bsk_walk;
+
+typedef struct bsk_attention_tensor {
+  bsk_view view;
+  void *data; // NULL if there is none
+} bsk_attention_tensor;
+
+typedef struct bsk_attention_call {
+  int32_t batch, heads, key_heads, group, queries, keys;
+  int32_t reach_back, reach_ahead; // from a query's own key
+  bool bottom_right;
+  bool vectorised; // tokens are 16-bit elements in runs of 16 aligned bytes
+  float scale;
+  int32_t span_flags; // added to every span
+  const int32_t *query_lengths, *key_lengths;
+
+  bsk_walk walks[2];   // by side
+  bsk_view layouts[2]; // by side, for what has no walk
+
+  bsk_attention_tensor q, k, v, out, mask, bias, d_out, d_q, d_k, d_v;
+  float *lse;
+  void *d_bias;
+  int32_t bias_batch, bias_heads;
+
+  // In the workspace. All but the first are indexed by bsk_padded_query.
+  int32_t *claimed;     // by side: items taken by persistent kernels; zero at the start
+  float *lse2;          // to base 2; plus infinity for a query without a gradient
+  float *lse_residuals; // the CPU and generic paths keep bsk_lse_residual in place of lse2
+  float *deltas;        // the dot product of out and d_out
+  float *d_q_sums; // `d_q_width` for each query, in the order of the registers that add to them
+  int32_t d_q_width;
+  int32_t padded_queries; // a multiple of BSK_STEP
+} bsk_attention_call;
+
+BSK_INLINE int64_t bsk_query_index(const bsk_attention_call *call, int64_t batch, int32_t head,
+                                   int32_t query) {
+  return (batch * call->heads + head) * call->queries + query;
+}
+
+BSK_INLINE int64_t bsk_padded_query(const bsk_attention_call *call, int64_t batch, int32_t head,
+                                    int32_t query) {
+  return (batch * call->heads + head) * call->padded_queries + query;
+}
+
+// What storing a large log-sum-exp as a float lost, given its excess when it is summed again. An
+// excess beyond rounding means that the caller merged it with other keys', and then it stands.
+BSK_INLINE float bsk_lse_residual(float lse, float excess) {
+  return fabsf(excess) <= fabsf(lse) * 0x1p-20f ? excess : 0;
+}
+
+BSK_INLINE bool bsk_is_large_lse(float lse) {
+  return fabsf(lse) >= BSK_LARGE_SCORE && isfinite(lse);
+}
+
+BSK_INLINE bool bsk_has_lengths(const bsk_attention_call *call) {
+  return call->query_lengths || call->key_lengths;
+}
+
+BSK_INLINE bsk_band bsk_band_of(const bsk_attention_call *call, bsk_side side, int32_t batch) {
+  int32_t queries = call->queries, keys = call->keys;
+  if (call->query_lengths) queries = bsk_clamp(call->query_lengths[batch], 0, queries);
+  if (call->key_lengths) keys = bsk_clamp(call->key_lengths[batch], 0, keys);
+  const int32_t own = call->bottom_right ? keys - queries : 0;
+  const bsk_band by_queries = {queries, keys, own - call->reach_back, own + call->reach_ahead};
+  const bsk_band by_keys = {keys, queries, -by_queries.highest, -by_queries.lowest};
+  return side == BSK_BY_QUERIES ? by_queries : by_keys;
+}
+
+// The first column from `col` on that a row stores, or BSK_ENDLESS_REACH.
+BSK_INLINE int32_t bsk_next_column(const bsk_view *view, int32_t batch, int32_t head, int32_t row,
+                                   int32_t col) {
+  if (!view->block) return col;
+  const int32_t *start = bsk_view_starts(view, batch, head) + row / view->block;
+  const int32_t entry = bsk_lower_bound(view->columns, start[0], start[1], col / view->block);
+  if (entry == start[1]) return BSK_ENDLESS_REACH;
+  return bsk_clamp(view->columns[entry] * view->block, col, BSK_ENDLESS_REACH);
+}
+
+// Whether the layout stores the block of a query and a key, which may lie past the edge.
+BSK_INLINE bool bsk_attends(const bsk_attention_call *call, int32_t batch, int32_t head,
+                            int32_t query, int32_t key) {
+  return query < call->queries && key < call->keys &&
+         bsk_next_column(&call->layouts[BSK_BY_QUERIES], batch, head, query, key) == key;
+}
+
+// An extent with the padding of the edge blocks.
+BSK_INLINE int32_t bsk_stored_extent(const bsk_view *view, int32_t extent) {
+  return view->block ? (extent + view->block - 1) / view->block * view->block : extent;
+}
+
+// The sm90 kernels' argument. By queries, rows are q and d_out and columns are k and v; by keys it
+// is the reverse. The results are out; or d_q; or d_k and d_v.
+typedef struct bsk_attention_sm90_call {
+  bsk_tensor_map rows[2], cols[2], results[2];
+  bsk_attention_call call;
+} bsk_attention_sm90_call;
+
+typedef enum bsk_attention_task {
+  BSK_TASK_FORWARD,
+  BSK_TASK_D_QUERIES,
+  BSK_TASK_D_KEYS, // d_k and d_v
+  BSK_TASK_D_BIAS,
+  BSK_TASK_COUNT
+} bsk_attention_task;
+
+// One task's instances: for f16 and bf16, and for heads padded to 64, 128 and 256.
+typedef struct bsk_attention_kernels {
+  bsk_kernel of[2][3];
+} bsk_attention_kernels;
+
+BSK_BEGIN_DECLS
+extern const bsk_kernel bsk_attention_prepare_kernel, bsk_attention_round_d_q_kernel;
+extern const bsk_kernel bsk_attention_generic_kernels[BSK_TASK_COUNT];
+extern const bsk_attention_kernels bsk_attention_sm80_forward, bsk_attention_sm80_d_queries,
+    bsk_attention_sm80_d_keys, bsk_attention_sm80_d_bias;
+extern const bsk_attention_kernels bsk_attention_sm90_forward_64, bsk_attention_sm90_forward_128,
+    bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all;
+BSK_END_DECLS

@@ -1,0 +1,58 @@
+// The walk along rows that softmax, its gradient and the reductions share.
+//
+// A CTA takes a strip of adjacent rows, and each thread a few pieces of one of them. The
+// bits of a thread's index hold, from the lowest: its lane in a segment of the row, its row in the
+// strip, and which segment it starts at.
+#pragma once
+
+#include <bsk/reduce.h>
+
+#include "host_device/squares.h"
+
+enum {
+  BSK_SOFTMAX_PIECES = 4, // that a thread keeps in registers
+  BSK_SOFTMAX_THREADS = 1024,
+  BSK_REDUCE_PIECES = 8, // that a thread has in flight
+  BSK_REDUCE_THREADS = 256,
+  BSK_LONGEST_CHUNKED_ROW = 1 << 30
+};
+
+typedef struct bsk_strip {
+  alignas(16) int64_t row; // its first
+  int32_t batch, head;     // of its pattern
+  int32_t first, end;      // its block row's entries
+  int32_t row_shift;       // the logarithm of the threads' rows
+} bsk_strip;
+
+typedef struct bsk_row_partition {
+  const bsk_strip *strips; // NULL if dense, where they are all alike
+  int64_t strips_per_slab, slab_heads;
+  int32_t lane_shift; // the logarithm of the threads side by side in a segment
+  int32_t row_shift;  // of dense strips
+  int32_t parts;      // CTAs that share a strip
+  bool hides;         // some threads may meet an edge or a mask
+} bsk_row_partition;
+
+typedef struct bsk_softmax_call {
+  bsk_array in, gradient, out; // x, nothing and y; or y, dy and dx
+  bsk_row_partition partition;
+  int64_t diagonal; // row i sees the columns up to i + diagonal
+  float scale;
+} bsk_softmax_call;
+
+typedef struct bsk_reduce_call {
+  bsk_array in, out; // out has a column for each part
+  bsk_row_partition partition;
+} bsk_reduce_call;
+
+// How a kernel reads: single elements of any type, or 16 bytes along a row or across rows.
+typedef enum bsk_row_access { BSK_READ_SINGLY, BSK_READ_ALONG, BSK_READ_ACROSS } bsk_row_access;
+
+typedef struct bsk_row_kernels {
+  bsk_kernel singly, along[BSK_WIDE_FLOATS], across[BSK_WIDE_FLOATS]; // softmax has none across
+} bsk_row_kernels;
+
+BSK_BEGIN_DECLS
+extern const bsk_row_kernels bsk_softmax_kernels, bsk_softmax_backward_kernels;
+extern const bsk_row_kernels bsk_row_sum_kernels, bsk_row_max_kernels;
+BSK_END_DECLS

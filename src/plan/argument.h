@@ -1,0 +1,53 @@
+// An operand of a memory-bound operation, from planning to the launch. A plan holds its arguments;
+// a run copies them, may shorten the copies, and binds them to memory.
+#pragma once
+
+#include "host_device/squares.h"
+#include "plan/plan.h"
+
+typedef struct bsk_argument {
+  const char *name; // the field that a message blames
+  bsk_operand operand;
+  bsk_array array;
+} bsk_argument;
+
+// Each checks the operand, and has the plan keep its layout.
+bsk_status bsk_plan_input(bsk_plan *plan, const char *name, bsk_operand operand,
+                          bsk_argument *argument);
+bsk_status bsk_plan_output(bsk_plan *plan, const char *name, bsk_operand operand,
+                           bsk_argument *argument);
+
+// Uploads the layout, for an argument whose blocks are looked up by their places.
+bsk_status bsk_plan_lookup(bsk_plan *plan, bsk_argument *argument);
+
+// Whether both are dense, or they have equal layouts and orientations.
+bool bsk_stored_alike(const bsk_argument *a, const bsk_argument *b);
+
+// Checks an input that is read at each of `lead`'s elements, and makes its extents of 1 broadcast.
+// It must be dense, or stored like `lead`.
+bsk_status bsk_follow(bsk_argument *follower, const bsk_argument *lead);
+
+bsk_status bsk_require_wide_float(const bsk_argument *argument);
+
+// Refuses two arguments, naming their extents and the rule that those break.
+bsk_status bsk_refuse_extents(const bsk_argument *a, const bsk_argument *b, const char *rule);
+
+static inline bsk_place bsk_extents(const bsk_argument *argument) {
+  const bsk_operand *operand = &argument->operand;
+  return (bsk_place){operand->batch, operand->heads, bsk_rows(operand), bsk_cols(operand)};
+}
+
+// Applies a run's extents, of which NULL leaves the planned one.
+bsk_status bsk_shorten(bsk_argument *argument, const int64_t *rows, const int64_t *cols);
+
+// Cuts a dense argument's rows and columns down to those of `lead`.
+void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead);
+
+// Checks a run's pointer. An argument that was never planned takes NULL alone.
+bsk_status bsk_bind(bsk_argument *argument, const void *data);
+
+// Refuses an output that shares memory with another bound argument.
+bsk_status bsk_check_apart(const bsk_argument *out, const bsk_argument *other);
+
+// The same, but the two may be one: the same operand at the same address.
+bsk_status bsk_check_apart_or_same(const bsk_argument *out, const bsk_argument *other);
