@@ -4,34 +4,16 @@ if not with_cuda
   subdir_done()
 endif
 
-portable_sources = files(
-  'attention/backward_pre_post.cu',
-  'attention/generic.cu',
-  'attention/sm80.cu',
-  'attention/sm80_d_bias.cu',
-  'block_norms/block_norms.cu',
-  'gather/generic.cu',
-  'gather/rows.cu',
-  'gather/staged.cu',
-  'matmul/generic.cu',
-  'matmul/sm80.cu',
-  'matmul/sm80_sampled.cu',
-  'move/transfer.cu',
-  'pointwise/elementwise.cu',
-  'rows/reduce.cu',
-  'rows/softmax.cu',
-  'two_four/generic.cu',
-)
-
-sm90_sources = files(
-  'attention/sm90_d_keys.cu',
-  'attention/sm90_d_queries.cu',
-  'attention/sm90_forward.cu',
-  'matmul/sm90_compressed.cu',
-  'matmul/sm90_direct.cu',
-  'matmul/sm90_panel.cu',
-  'matmul/sm90_tile.cu',
-)
+portable_sources = []
+sm90_sources = []
+subdir('attention')
+subdir('block_norms')
+subdir('gather')
+subdir('matmul')
+subdir('move')
+subdir('pointwise')
+subdir('rows')
+subdir('two_four')
 
 cuda_version = meson.get_compiler('cuda').version()
 if cuda_version.version_compare('< 12.8')
@@ -69,7 +51,7 @@ cuda_runtime = declare_dependency(
 nvcc_args = [
   '-std=c++17',
   '--compress-mode=size',
-  '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden',
+  '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden,-Wno-missing-field-initializers',
 ]
 if get_option('werror')
   # A user's toolkit may spill where ours does not, so only strict builds fail on it.

@@ -1,74 +1,24 @@
-sources = files(
-  'attention/cpu.c',
-  'attention/plan.c',
-  'attention/problem.c',
-  'attention/run.c',
-  'attention/variants.c',
-  'attention/walk.c',
-  'block_norms/from_values.c',
-  'core/element.c',
-  'core/log.c',
-  'core/memory.c',
-  'core/params.c',
-  'core/status.c',
-  'device/context.c',
-  with_cuda ? 'device/gpu.c' : 'device/no_gpu.c',
-  'gather/cpu.c',
-  'gather/from_indices.c',
-  'gather/gather.c',
-  'gather/indexing.c',
-  'gather/scatter.c',
-  'layout/algebra.c',
-  'layout/builder.c',
-  'layout/coordinates.c',
-  'layout/diagonal.c',
-  'layout/draw.c',
-  'layout/import.c',
-  'layout/index.c',
-  'layout/layout.c',
-  'layout/patterns.c',
-  'layout/random.c',
-  'matmul/compressed.c',
-  'matmul/cpu.c',
-  'matmul/matching.c',
-  'matmul/panels.c',
-  'matmul/plan.c',
-  'matmul/problem.c',
-  'matmul/run.c',
-  'matmul/sampled.c',
-  'matmul/schedule.c',
-  'matmul/sddmm_tiles.c',
-  'matmul/sm90.c',
-  'matmul/tuner.c',
-  'matmul/tuning.c',
-  'matmul/variants.c',
-  'matmul/work_items.c',
-  'move/layout.c',
-  'move/mapping.c',
-  'move/move.c',
-  'move/padding.c',
-  'move/transfer.c',
-  'plan/argument.c',
-  'plan/checks.c',
-  'plan/dispatch.c',
-  'plan/operand.c',
-  'plan/plan.c',
-  'plan/regions.c',
-  'plan/variant.c',
-  'pointwise/elementwise.c',
-  'pointwise/tiling.c',
-  'rows/cpu.c',
-  'rows/partition.c',
-  'rows/reduce.c',
-  'rows/softmax.c',
-  'two_four/two_four.c',
-)
+sources = []
+subdir('attention')
+subdir('block_norms')
+subdir('core')
+subdir('device')
+subdir('gather')
+subdir('layout')
+subdir('matmul')
+subdir('move')
+subdir('plan')
+subdir('pointwise')
+subdir('rows')
+subdir('two_four')
 
+version_argument = '-DBSK_VERSION="@0@"'.format(meson.project_version())
 libbsk = library(
   'bsk',
   sources,
+  with_cuda ? 'device/gpu.c' : 'device/no_gpu.c',
   objects: kernel_objects,
-  c_args: '-DBSK_VERSION="@0@"'.format(meson.project_version()),
+  c_args: version_argument,
   include_directories: private_includes,
   dependencies: [libm, cuda_runtime],
   gnu_symbol_visibility: 'hidden',

@@ -52,13 +52,18 @@ static void outputs_may_interleave_but_not_overlap(void **state) {
   const bsk_operand whole = bsk_dense(4, 4, BSK_F32);
   bsk_operand half = whole;
   half.row_stride = 8;
-  assert_ok(bsk_check_disjoint("out", &half, memory, "a", &half, memory + 4));
-  assert_ok(bsk_check_disjoint("out", &whole, memory, "a", &whole, memory + 16));
-  assert_refused(bsk_check_disjoint("out", &whole, memory, "a", &whole, memory + 12),
+  assert_ok(BSK_CHECK_REGIONS({"a", &half, memory + 4, BSK_IS_READ},
+                              {"out", &half, memory, BSK_IS_WRITTEN}));
+  assert_ok(BSK_CHECK_REGIONS({"a", &whole, memory + 16, BSK_IS_READ},
+                              {"out", &whole, memory, BSK_IS_WRITTEN}));
+  assert_refused(BSK_CHECK_REGIONS({"a", &whole, memory + 12, BSK_IS_READ},
+                                   {"out", &whole, memory, BSK_IS_WRITTEN}),
                  BSK_ERROR_INVALID, "out overlaps a");
-  assert_refused(bsk_check_disjoint("out", &half, memory + 4, "a", &whole, memory),
+  assert_refused(BSK_CHECK_REGIONS({"a", &whole, memory, BSK_IS_READ},
+                                   {"out", &half, memory + 4, BSK_IS_WRITTEN}),
                  BSK_ERROR_INVALID, "out overlaps a");
-  assert_refused(bsk_check_disjoint("out", &half, memory, "a", &whole, memory + 24),
+  assert_refused(BSK_CHECK_REGIONS({"a", &whole, memory + 24, BSK_IS_READ},
+                                   {"out", &half, memory, BSK_IS_WRITTEN}),
                  BSK_ERROR_INVALID, "out overlaps a");
 }
 

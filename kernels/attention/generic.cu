@@ -241,8 +241,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 __global__ void __launch_bounds__(THREADS, 2)
     bias_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_view &bias = call.bias.view;
-  const int rows = bsk_stored_extent(&bias, call.queries),
-            cols = bsk_stored_extent(&bias, call.keys);
+  const int rows = bsk_stored_rows(&bias, call.queries), cols = bsk_stored_cols(&bias, call.keys);
   const bsk_walk_item own = own_rows(call.bias_heads, rows);
   for (int key = 0; (key = bsk_next_column(&bias, own.batch, own.head, own.row, key)) < cols;
        key += BSK_STRIP) {

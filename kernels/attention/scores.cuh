@@ -16,7 +16,7 @@ BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }
 BSK_DEVICE int col_of(int sum) { return sum / 4 * 8 + lane_index() % 4 * 2 + sum % 2; }
 
 // Tiles in shared memory are boxes of 64 elements, each with swizzled rows of 128 bytes.
-constexpr int BOX = 64, BOX_ROW_BYTES = 128;
+constexpr int BOX = BSK_ATTENTION_BOX, BOX_ROW_BYTES = 128;
 
 template <int ROWS> BSK_DEVICE uint32_t element_address(uint32_t tile, int row, int col) {
   return tile + col / BOX * ROWS * BOX_ROW_BYTES +
@@ -56,7 +56,6 @@ BSK_DEVICE void visit_stored(const bsk_attention_tensor &extra, Strip strip, Ste
   const unsigned rows = BY_KEYS ? view.cols : view.rows, cols = BY_KEYS ? view.rows : view.cols;
   const int64_t row_stride = BY_KEYS ? view.col_stride : view.row_stride;
   const int64_t col_stride = BY_KEYS ? view.row_stride : view.col_stride;
-  __builtin_assume(view.block >= 0); // which allows divisions of 32 bits
 
   // Lane i searches for patch i.
   const unsigned row = strip.row, col = step.token<2 * COUNT>(lane_index() % (COUNT / 8) * 16);
@@ -65,8 +64,9 @@ BSK_DEVICE void visit_stored(const bsk_attention_tensor &extra, Strip strip, Ste
     found =
         bsk_view_locate(&view, strip.batch, strip.head, BY_KEYS ? col : row, BY_KEYS ? row : col);
 
-  const Element *first =
-      static_cast<const Element *>(extra.data) + row_of(0) * row_stride + col_of(0) * col_stride;
+  const Element *first = static_cast<const Element *>(extra.data) +
+                         (row + row_of(0)) % BSK_STRIP * row_stride +
+                         (row + col_of(0)) % BSK_STRIP * col_stride;
   const int rows_left = rows - row - row_of(0);
 #pragma unroll
   for (int patch = 0; patch < COUNT / 8; patch++) {
@@ -105,6 +105,10 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT>
 BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
                              Step step) {
   if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return call.scale;
+  // The shuffles keep all that follows from being worked out ahead of the main loop, where there
+  // are no registers to keep it in. For that, addresses are derived from the strip's row.
+  strip = {static_cast<int>(uniform(strip.batch)), static_cast<int>(uniform(strip.head)),
+           static_cast<int>(uniform(strip.row))};
   scale_rows(S, call.scale, call.scale);
   if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(S, call, strip, step);
 

@@ -9,15 +9,16 @@
 namespace bsk {
 namespace {
 
-constexpr int ROWS = 64, THREADS = 4 * WARP, SCORES = BSK_STEP / 2;
+constexpr int ROWS = bsk_attention_sm80_shape.tile_rows, THREADS = 4 * WARP, SCORES = BSK_STEP / 2;
 
 // Shared memory holds ROW_TILES tiles of rows, then the stages. A stage is two tiles of columns,
 // with lse2 and the deltas if those are queries.
 template <int SIZE, int ROW_TILES> struct Tiles {
-  static constexpr int STAGES = SIZE <= 128 ? 2 : 1, TILE_BYTES = ROWS * SIZE * 2;
+  static constexpr int STAGES = BSK_ATTENTION_SM80_STAGES(SIZE), TILE_BYTES = ROWS * SIZE * 2;
   static constexpr int VALUE_BYTES = BSK_STEP * sizeof(float);
   static constexpr int STAGE_BYTES = 2 * (TILE_BYTES + VALUE_BYTES);
-  static constexpr int BYTES = ROW_TILES * TILE_BYTES + STAGES * STAGE_BYTES;
+  static constexpr int BYTES = BSK_ATTENTION_SM80_BYTES(SIZE, ROW_TILES);
+  static_assert(BYTES == ROW_TILES * TILE_BYTES + STAGES * STAGE_BYTES);
 
   static BSK_DEVICE uint32_t rows(int which) {
     extern __shared__ __align__(128) uint8_t shared_memory[];
@@ -74,8 +75,8 @@ BSK_DEVICE void follow(const Iterator &iterator, Load load, Use use) {
 }
 
 // scores += (this warp's strip of `rows`) * cols^T
-template <bsk_type TYPE, int SIZE>
-BSK_DEVICE void add_scores(float (&S)[SCORES], uint32_t rows, uint32_t cols) {
+template <bsk_type TYPE, int SIZE, int COUNT>
+BSK_DEVICE void add_scores(float (&S)[COUNT], uint32_t rows, uint32_t cols) {
 #pragma unroll 1
   for (int box = 0; box < SIZE / BOX; box++) {
     const uint32_t offset = box * ROWS * BOX_ROW_BYTES;
@@ -84,7 +85,7 @@ BSK_DEVICE void add_scores(float (&S)[SCORES], uint32_t rows, uint32_t cols) {
       uint32_t a[4], b[4];
       load_matrices<false>(a, patch_address<ROWS>(rows + offset, strip_row(), k));
 #pragma unroll
-      for (int quarter = 0; quarter < 4; quarter++) {
+      for (int quarter = 0; quarter < COUNT / 8; quarter++) {
         load_matrices<false>(b, patch_address<ROWS>(cols + offset, 16 * quarter, k));
         mma<TYPE>(S + 8 * quarter, a, b[0], b[2]);
         mma<TYPE>(S + 8 * quarter + 4, a, b[1], b[3]);
@@ -190,9 +191,18 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (hidden == BSK_SPAN_HIDDEN) return;
     float S[SCORES] = {}, dS[SCORES] = {};
     add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-    recompute_P(S, mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step), lse2);
-    add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));
-    through_softmax(dS, S, deltas);
+    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
+    recompute_P(S, factor, lse2);
+    constexpr int PART = SIZE > 128 ? SCORES / 2 : SCORES; // for want of registers
+#pragma unroll
+    for (int first = 0; first < SCORES; first += PART) {
+      float dP[PART] = {};
+      add_scores<TYPE, SIZE>(dP, Memory::rows(1),
+                             Memory::cols(number, 1) + 2 * first * BOX_ROW_BYTES);
+#pragma unroll
+      for (int i = 0; i < PART; i++)
+        dS[first + i] = S[first + i] * (dP[i] - deltas.values[half_of(i)]);
+    }
     add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
     // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
     keep_rounding_errors<TYPE>(dS);

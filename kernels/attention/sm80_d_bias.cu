@@ -73,8 +73,7 @@ template <bsk_type TYPE>
 __global__ void __launch_bounds__(WARPS *WARP, 1)
     bias_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_view &view = call.bias.view;
-  const int rows = bsk_stored_extent(&view, call.queries),
-            cols = bsk_stored_extent(&view, call.keys);
+  const int rows = bsk_stored_rows(&view, call.queries), cols = bsk_stored_cols(&view, call.keys);
   const bsk_walk_item own = own_rows(call.bias_heads, rows);
   const bsk_type type = view.type == BSK_F32 ? BSK_F32 : TYPE;
   unsigned turn = 0;

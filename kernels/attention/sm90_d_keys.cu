@@ -210,5 +210,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
 } // namespace
 } // namespace bsk
 
-const bsk_attention_kernels bsk_attention_sm90_d_keys = BSK_TEAM_KERNELS(KeyGradients, 64);
-const bsk_attention_kernels bsk_attention_sm90_d_all = BSK_TEAM_KERNELS(KeyGradients, 128);
+const bsk_attention_kernels bsk_attention_sm90_d_keys =
+    BSK_TEAM_KERNELS(KeyGradients, bsk_attention_sm90_64_shape.tile_rows);
+const bsk_attention_kernels bsk_attention_sm90_d_all =
+    BSK_TEAM_KERNELS(KeyGradients, bsk_attention_sm90_128_shape.tile_rows);

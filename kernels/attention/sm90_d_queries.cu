@@ -85,4 +85,5 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
 } // namespace
 } // namespace bsk
 
-const bsk_attention_kernels bsk_attention_sm90_d_queries = BSK_TEAM_KERNELS(QueryGradient, 64);
+const bsk_attention_kernels bsk_attention_sm90_d_queries =
+    BSK_TEAM_KERNELS(QueryGradient, bsk_attention_sm90_64_shape.tile_rows);

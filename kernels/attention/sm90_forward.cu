@@ -116,5 +116,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
 } // namespace
 } // namespace bsk
 
-const bsk_attention_kernels bsk_attention_sm90_forward_64 = BSK_TEAM_KERNELS(Forward, 64);
-const bsk_attention_kernels bsk_attention_sm90_forward_128 = BSK_TEAM_KERNELS(Forward, 128);
+const bsk_attention_kernels bsk_attention_sm90_forward_64 =
+    BSK_TEAM_KERNELS(Forward, bsk_attention_sm90_64_shape.tile_rows);
+const bsk_attention_kernels bsk_attention_sm90_forward_128 =
+    BSK_TEAM_KERNELS(Forward, bsk_attention_sm90_128_shape.tile_rows);

@@ -4,19 +4,18 @@
 // A team is the consumers of one tile, with a producer warp and shared memory of its own: one team
 // for tiles of 128 rows, two for tiles of 64. The producer claims items, reads the tables and fills
 // rings of stages. Consumers learn all they need from the note that comes with each stage.
-//
-// Each lane that touches a stage arrives at its barriers itself, since racecheck sees no other
-// order.
 #pragma once
 
 #include "attention/scores.cuh"
+#include "attention/sm90_ring.cuh"
+#include "attention/sm90_scheduler.cuh"
 #include "common/ampere.cuh"
 #include "common/hopper.cuh"
 #include "common/wgmma.cuh"
 
 namespace bsk {
 
-constexpr int SM90_THREADS = 3 * WARPGROUP, CONSUMER_WARPS = 8, WARPGROUP_ROWS = 64;
+constexpr int SM90_THREADS = 3 * WARPGROUP, CONSUMER_WARPS = 8;
 constexpr int PRODUCER_REGISTERS = 24, CONSUMER_REGISTERS = 240;
 
 // True in one lane of the warp, always the same.
@@ -24,108 +23,6 @@ BSK_DEVICE bool elected() {
   uint32_t chosen;
   asm volatile("{ .reg .pred one; elect.sync _|one, -1; selp.b32 %0, 1, 0, one; }" : "=r"(chosen));
   return chosen;
-}
-
-// The note of an item's first stage. Fewer than 0 steps mean that no item is left.
-struct Assignment {
-  int batch, head, row, steps;
-};
-
-// A tile, and beside it two barriers, a note of four words, and perhaps a float for each row.
-struct Stage {
-  static constexpr int CONTROL_BYTES = 32;
-  uint32_t tile, control, parity;
-
-  BSK_DEVICE Barrier full() const { return {control}; }
-  BSK_DEVICE Barrier empty() const { return {control + 8}; }
-  BSK_DEVICE uint32_t note(int word) const { return control + 16 + 4 * word; }
-  BSK_DEVICE uint32_t row_values() const { return control + CONTROL_BYTES; }
-
-  BSK_DEVICE void write(Step step) const {
-    if (lane_index() < 4) store_shared(note(lane_index()), step.quarter);
-  }
-  BSK_DEVICE void write(Assignment item) const {
-    if (lane_index() != 0) return;
-    store_shared(note(0), item.batch), store_shared(note(1), item.head);
-    store_shared(note(2), item.row), store_shared(note(3), item.steps);
-  }
-  BSK_DEVICE int word(int index) const {
-    return uniform(lane_index() == 0 ? load_shared(note(index)) : 0);
-  }
-  BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
-  BSK_DEVICE Step step() const {
-    return {lane_index() < 4 ? static_cast<int>(load_shared(note(lane_index()))) : 0};
-  }
-
-  // Each consumer warp does one of these, once. If just the note was read, its lanes stand for all.
-  BSK_DEVICE void release_by_all() const { empty().arrive(); }
-  BSK_DEVICE void release() const {
-    if (lane_index() < 4) empty().arrive(WARP / 4);
-  }
-};
-
-template <int STAGES, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
-  static constexpr int TILE_BYTES = ROWS * SIZE * 2;
-  static constexpr int CONTROL_BYTES = Stage::CONTROL_BYTES + ROW_VALUE_BYTES;
-  using Tiles = uint8_t[STAGES][TILE_BYTES];
-  using Controls = uint8_t[STAGES][CONTROL_BYTES];
-
-  uint32_t tiles, controls;
-  Cursor<STAGES> cursor;
-
-  BSK_DEVICE Ring(Tiles &tiles, Controls &controls)
-      : tiles(shared_address(tiles)), controls(shared_address(controls)) {}
-
-  BSK_DEVICE Stage at(int index) const {
-    return {tiles + index * TILE_BYTES, controls + index * CONTROL_BYTES, cursor.parity};
-  }
-  BSK_DEVICE void init(int consumer_warps) const {
-    for (int i = 0; i < STAGES; i++)
-      at(i).full().init(WARP), at(i).empty().init(consumer_warps * WARP);
-  }
-  BSK_DEVICE Stage acquire() {
-    const Stage stage = at(cursor.stage);
-    stage.empty().wait(stage.parity ^ 1);
-    cursor.advance();
-    return stage;
-  }
-  BSK_DEVICE Stage receive() {
-    const Stage stage = at(cursor.stage);
-    stage.full().wait(stage.parity);
-    cursor.advance();
-    return stage;
-  }
-  BSK_DEVICE void close() {
-    const Stage stage = acquire();
-    stage.write(Assignment{0, 0, 0, -1});
-    stage.full().arrive();
-  }
-};
-
-// Who a warp is, in a CTA with tiles of ROWS rows.
-template <int ROWS> struct Role {
-  static constexpr int TEAMS = 2 * WARPGROUP_ROWS / ROWS, TEAM_WARPS = ROWS / BSK_STRIP;
-  int warp = uniform(threadIdx.x / WARP);
-
-  BSK_DEVICE bool in_producer_group() const { return warp < 4; }
-  BSK_DEVICE bool produces() const { return warp < TEAMS; }
-  BSK_DEVICE int consumer() const { return warp - 4; }
-  BSK_DEVICE int team() const { return (warp < 4 ? warp : consumer() / TEAM_WARPS) % TEAMS; }
-  BSK_DEVICE int strip_row() const { return consumer() % TEAM_WARPS * BSK_STRIP; }
-  BSK_DEVICE int warpgroup() const { return strip_row() / WARPGROUP_ROWS; } // within its team
-};
-
-// A team's first item is fixed, and it claims the later ones as it becomes free. There is no
-// counter if the first items are all.
-template <bsk_side SIDE, int ROWS, class Visit>
-BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
-  const bsk_walk &walk = call.walks[SIDE];
-  for (unsigned index = role.team() * gridDim.x + blockIdx.x; index < walk.item_count;) {
-    visit(walk.items[index]);
-    if (!call.claimed) break;
-    if (lane_index() == 0) index = atomicAdd(call.claimed + SIDE, 1);
-    index = uniform(index) + Role<ROWS>::TEAMS * gridDim.x;
-  }
 }
 
 // One matrix of a tensor. Its tokens from `length` on are to read as zeros.

@@ -56,6 +56,11 @@ BSK_DEVICE void prefetch(const void *global) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
 }
 
+// Up to 1 KB, a sector for each lane.
+BSK_DEVICE void prefetch_by_warp(const void *global, int bytes) {
+  if (lane_index() * 32 < bytes) prefetch(static_cast<const char *>(global) + lane_index() * 32);
+}
+
 BSK_DEVICE void prefetch_to_l2(const void *global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }

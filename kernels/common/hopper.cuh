@@ -72,17 +72,15 @@ template <int REGISTERS> BSK_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
 }
 
-// A box's first element in a tensor map of rank 4.
-struct Corner {
-  int col, row, head, batch;
-};
+using Corner = bsk_corner;
 
 // Saves a kernel's first load the wait for its map.
 BSK_DEVICE void prefetch_map(const bsk_tensor_map &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// There is no L2 hint on purpose: even evict_normal stops neighbouring CTAs from sharing
+// CTAs 2i and 2i + 1 share their reads from L2 when they ask for the same data at once, without a
+// cluster. There is no L2 hint on purpose: even evict_normal stops them from sharing
 // their reads, which halves the bandwidth from L2.
 BSK_DEVICE void tma_load(uint32_t target, const bsk_tensor_map &map, Corner at, Barrier full) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"

@@ -86,7 +86,7 @@ BSK_DEVICE void raise(const bsk_index_call &call, int64_t listed, int64_t addres
   }
 }
 
-__global__ void __launch_bounds__(BSK_TILED_THREADS)
+__global__ void __launch_bounds__(BSK_TILED_THREADS, 4)
     follow_indices(const __grid_constant__ bsk_index_call call) {
   unsigned bad = 0;
   for_each_element(call.tiling, [&](const bsk_square &element) {

@@ -33,11 +33,12 @@ struct Strip {
     first = starts[0];
     end = starts[1];
     corner =
-        (static_cast<int64_t>(first) * view.block + (place.row & (view.block - 1))) * view.block;
+        (static_cast<int64_t>(first) * view.block_height + (place.row & (view.block_height - 1))) *
+        view.block_width;
     count = (end - first) << (block_shift + row_shift);
     rows = bsk_up_to(view.rows - place.row, 1 << row_shift);
-    length = view.cols & (view.block - 1) ? bsk_stored_before(&view, first, end, view.cols)
-                                          : (end - first) << block_shift;
+    length = view.cols & (view.block_width - 1) ? bsk_stored_before(&view, first, end, view.cols)
+                                                : (end - first) << block_shift;
   }
 
   BSK_DEVICE int block_of(int i) const { return i >> (block_shift + row_shift); }

@@ -49,27 +49,35 @@ BSK_INLINE bool bsk_band_covers(bsk_band band, int32_t row, int32_t rows, int32_
          col - (row + rows - 1) >= band.lowest && col + cols - 1 - row <= band.highest;
 }
 
-// A span is a run of columns that a tile of rows must visit: its first column, a multiple of 16,
-// shifted left by two, and these flags. A span without flags is full, and needs no masking.
+// A span is adjacent columns that a tile of rows must visit. One without flags needs no masking.
+// It is one word, so that spans sort by column and pass between lanes in one shuffle:
+//
+//     | first column / 16 | extras | partial | hidden from strip 3, 2, 1, 0 |
+//      31                6     5         4     3                          0
+typedef int32_t bsk_span;
+
 enum {
   BSK_SPAN_HIDDEN = 15,  // bit i: strip i of the tile lies in a block row that lacks the block
   BSK_SPAN_PARTIAL = 16, // the band cuts it
   BSK_SPAN_EXTRAS = 32   // the mask or the bias stores something there
 };
 
-BSK_INLINE int32_t bsk_span_at(int32_t col) { return col << 2; }
-BSK_INLINE int32_t bsk_span_col(int32_t span) { return span >> 6 << 4; }
+BSK_INLINE bsk_span bsk_span_at(int32_t col) { return col << 2; }
+BSK_INLINE int32_t bsk_span_col(bsk_span span) { return span >> 6 << 4; }
 
 // A tile of rows. By keys, `head` is a key head, and the tile visits each head of its group.
 typedef struct bsk_walk_item {
   int32_t batch, head, row;
 } bsk_walk_item;
 
-// The tables of the tensor-core kernels.
+// The tables of the tensor-core kernels: a CSR of spans, and the order of its tiles.
+//
+//     tile 0   [ 0 ][64p]              items   tile 1, tile 0
+//     tile 1   [ 0 ][64 ][128p]        starts  0 2 5
 typedef struct bsk_walk {
   const bsk_walk_item *items; // in the order in which to start them
   const int32_t *starts;      // the first span of each pattern's tiles in turn, then the end
-  const int32_t *spans;       // rising within a tile
+  const bsk_span *spans;      // rising within a tile
   int32_t item_count;
   int32_t batch_tiles, head_tiles; // from one pattern to the next, or 0
   int32_t span_shift;              // a span has 1 << span_shift columns
@@ -144,11 +152,11 @@ BSK_INLINE bsk_band bsk_band_of(const bsk_attention_call *call, bsk_side side, i
 // The first column from `col` on that a row stores, or BSK_ENDLESS_REACH.
 BSK_INLINE int32_t bsk_next_column(const bsk_view *view, int32_t batch, int32_t head, int32_t row,
                                    int32_t col) {
-  if (!view->block) return col;
-  const int32_t *start = bsk_view_starts(view, batch, head) + row / view->block;
-  const int32_t entry = bsk_lower_bound(view->columns, start[0], start[1], col / view->block);
+  if (!view->is_sparse) return col;
+  const int32_t *start = bsk_view_starts(view, batch, head) + row / view->block_height;
+  const int32_t entry = bsk_lower_bound(view->columns, start[0], start[1], col / view->block_width);
   if (entry == start[1]) return BSK_ENDLESS_REACH;
-  return bsk_clamp(view->columns[entry] * view->block, col, BSK_ENDLESS_REACH);
+  return bsk_clamp(view->columns[entry] * view->block_width, col, BSK_ENDLESS_REACH);
 }
 
 // Whether the layout stores the block of a query and a key, which may lie past the edge.
@@ -158,9 +166,12 @@ BSK_INLINE bool bsk_attends(const bsk_attention_call *call, int32_t batch, int32
          bsk_next_column(&call->layouts[BSK_BY_QUERIES], batch, head, query, key) == key;
 }
 
-// An extent with the padding of the edge blocks.
-BSK_INLINE int32_t bsk_stored_extent(const bsk_view *view, int32_t extent) {
-  return view->block ? (extent + view->block - 1) / view->block * view->block : extent;
+// A view's extents, with the padding of the edge blocks.
+BSK_INLINE int32_t bsk_stored_rows(const bsk_view *view, int32_t rows) {
+  return view->is_sparse ? (rows + view->block_height - 1) & -view->block_height : rows;
+}
+BSK_INLINE int32_t bsk_stored_cols(const bsk_view *view, int32_t cols) {
+  return view->is_sparse ? (cols + view->block_width - 1) & -view->block_width : cols;
 }
 
 // The sm90 kernels' argument. By queries, rows are q and d_out and columns are k and v; by keys it
@@ -182,6 +193,30 @@ typedef enum bsk_attention_task {
 typedef struct bsk_attention_kernels {
   bsk_kernel of[2][3];
 } bsk_attention_kernels;
+
+// What a family of tensor-core kernels is built for. They take their constants from this, and the
+// host its walks and tensor maps.
+typedef struct bsk_attention_shape {
+  int32_t tile_rows;
+  int32_t forward_cols; // of a step; the backward pass has BSK_STEP
+  int32_t teams;        // that claim items in a persistent CTA; 0 if each item has a CTA
+} bsk_attention_shape;
+
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm80_shape = {.tile_rows = 64, .forward_cols = 64};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_64_shape = {
+    .tile_rows = 64, .forward_cols = 64, .teams = 2};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_128_shape = {
+    .tile_rows = 128, .forward_cols = 128, .teams = 1};
+
+// The elements of a token that one TMA box holds. Its tokens are a tile's rows, a span, or for a
+// result a strip.
+enum { BSK_ATTENTION_BOX = 64 };
+
+// The sm80 kernels keep `row_tiles` tiles of rows, and stages of two tiles of columns with two
+// floats for each column.
+#define BSK_ATTENTION_SM80_STAGES(size) ((size) <= 128 ? 2 : 1)
+#define BSK_ATTENTION_SM80_BYTES(size, row_tiles)                                                  \
+  (BSK_STEP * ((row_tiles) * (size) * 2 + BSK_ATTENTION_SM80_STAGES(size) * 2 * ((size) * 2 + 4)))
 
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_attention_prepare_kernel, bsk_attention_round_d_q_kernel;

@@ -20,7 +20,7 @@ typedef struct bsk_brick {
 } bsk_brick;
 
 BSK_INLINE bsk_brick bsk_brick_of(bsk_type type) {
-  const int size = type == BSK_F32 ? 4 : type == BSK_F16 || type == BSK_BF16 ? 2 : 1;
+  const int size = bsk_input_bytes(type);
   const int group = size == 4 ? 2 : 4, cols = BSK_BRICK_GROUPS * group;
   const int value_bytes = BSK_BRICK_ROWS * cols * size / 2;
   const bsk_brick brick = {size, group, cols, value_bytes, value_bytes + BSK_BRICK_METADATA_BYTES};

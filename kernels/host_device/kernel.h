@@ -7,12 +7,25 @@
 
 #ifdef __CUDACC__
 #define BSK_INLINE static __host__ __device__ __forceinline__
+#define BSK_CONSTANT_FUNCTION BSK_INLINE constexpr
+#define BSK_CONSTANT inline constexpr
 #else
 #define BSK_INLINE static inline
+#define BSK_CONSTANT_FUNCTION static inline
+#define BSK_CONSTANT static const
 #endif
 
 // The most that a thread moves at once.
 enum { BSK_CHUNK_BYTES = 16 };
+
+// Of a power of two.
+BSK_INLINE int bsk_log2(int32_t power) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(power);
+#else
+  return __builtin_ctz(power);
+#endif
+}
 
 // A kernel takes one struct by value.
 typedef struct bsk_kernel {
@@ -38,3 +51,8 @@ typedef struct bsk_kernel {
 typedef struct bsk_tensor_map {
   alignas(128) uint64_t opaque[16];
 } bsk_tensor_map;
+
+// A box's first element in a tensor map of rank 4.
+typedef struct bsk_corner {
+  int32_t col, row, head, batch;
+} bsk_corner;

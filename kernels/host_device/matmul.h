@@ -27,16 +27,21 @@ typedef struct bsk_epilogue {
   bool wide_store; // the output and its strides are aligned to 8 bytes
 } bsk_epilogue;
 
-// A work item is the part of the work that the layouts fix: one tile of a sparse output, or one row
-// of tiles of a dense one, with a range of k. A run repeats it for every slab, which is a column of
-// tiles in one of the matrices that share a pattern.
+// The part of the work that the layouts fix: one tile of a sparse output, or one row of tiles of a
+// dense one, with a stretch of k. A run repeats it for every slab, which is a column of tiles in
+// one of the matrices that share a pattern. Tables thus cover the sparse dimensions only.
+//
+//                A's entries       slab 0  slab 1  slab 2
+//     item 0     x . x .          [ tile ][ tile ][ tile ]
+//     item 1     . x x x          [ tile ][ tile ][ tile ]
 typedef struct bsk_work_item {
-  int32_t batch, head;  // 0 at a level where no layout has patterns
-  int32_t row, col;     // in tiles, unless the kernel has a table for them; col is 0 if dense
-  int32_t block;        // a sparse output's packed block, unless the kernel has a table for it
-  int32_t first, count; // A's entries, or the kernel's own steps; unused if A is dense
-  int16_t part, parts;  // split-K: it takes this share of the range
-  int32_t slot;         // split-K: where the tile's part 0 lies in a slab's workspace
+  int32_t batch, head;        // 0 at a level where no layout has patterns
+  int32_t tile_row, tile_col; // the column is 0 if the output is dense
+  int32_t block;              // the packed block of a sparse output that holds the tile
+  int32_t gathered;           // a tile of scattered rows has this record instead of those three
+  int32_t first, count;       // its stretch of the kernel's table along k; unused if A is dense
+  int16_t part, parts;        // split-K: it takes this share of the stretch
+  int32_t slot;               // split-K: where the tile's part 0 lies in a slab's workspace
 } bsk_work_item;
 
 typedef enum bsk_split_phase {
@@ -66,78 +71,37 @@ typedef struct bsk_product {
 
   const bsk_work_item *items;
   int32_t item_count;
-  int32_t raster_group; // columns of tiles that all work items finish before the next ones start
+  int32_t tile_rows;
+  int32_t raster_group; // columns of tiles that all items finish before the next ones start
   int64_t col_tiles;    // 1 if the output is sparse
   int64_t slab_heads;   // heads that share a pattern
   int64_t slabs;        // col_tiles * slab_heads * the batch entries that share a pattern
 } bsk_product;
 
-// One work item in one slab.
-typedef struct bsk_tile {
-  const bsk_work_item *item;
-  int64_t slab, batch, head;
-  int64_t row, col; // in tiles
-} bsk_tile;
+// What a kernel is built for. The kernel takes its constants from this, and the host its tables.
+typedef struct bsk_matmul_shape {
+  int32_t rows, cols;                 // of one CTA's tile
+  int32_t cluster_rows, cluster_cols; // CTAs of a cluster, down and across; 0 means 1
+  int32_t warps_down, warps_across;   // that multiply
+  int32_t depth_bytes, stages;        // k in one stage of the pipeline, and the stages
+  int32_t out_buffers;                // in shared memory, for each warpgroup's results
+  int32_t block;                      // the one block size of A that it takes, or 0
+  int32_t residents;                  // CTAs that fit on an SM, which caps the registers
+  int32_t saturating;                 // CTAs that keep an SM busy; 0 if it never splits k
+} bsk_matmul_shape;
 
-// The tiles in an order that keeps a band of B in L2. `Index` is as narrow as the caller allows,
-// because a GPU divides 64-bit integers slowly.
-#ifdef __cplusplus
-template <class Index>
-#else
-typedef int64_t Index;
-#endif
-BSK_INLINE bsk_tile bsk_tile_at(const bsk_product *product, Index index) {
-  const Index items = product->item_count, col_tiles = (Index)product->col_tiles;
-  const Index raster_group = product->raster_group, heads = (Index)product->slab_heads;
-  const Index matrix = index / (items * col_tiles), in_matrix = index % (items * col_tiles);
-  const Index first_col = in_matrix / (items * raster_group) * raster_group,
-              in_group = in_matrix % (items * raster_group);
-  const Index width = col_tiles - first_col < raster_group ? col_tiles - first_col : raster_group;
-  const Index col = first_col + in_group % width;
-  bsk_tile tile;
-  tile.item = product->items + in_group / width;
-  tile.slab = matrix * col_tiles + col;
-  tile.batch = tile.item->batch + matrix / heads;
-  tile.head = tile.item->head + matrix % heads;
-  tile.row = tile.item->row;
-  tile.col = tile.item->col + col;
-  return tile;
+// Declares a kernel, and its shape as `name`_shape.
+#define BSK_MATMUL_KERNEL(name, ...)                                                               \
+  BSK_CONSTANT bsk_matmul_shape name##_shape = {__VA_ARGS__};                                      \
+  extern const bsk_kernel name
+
+BSK_CONSTANT_FUNCTION int32_t bsk_cluster_rows(bsk_matmul_shape shape) {
+  return shape.cluster_rows ? shape.cluster_rows : 1;
 }
-
-// The first k, from `k` on, at which an input stores something in `row`; its `cols` if none.
-BSK_INLINE int64_t bsk_next_stored(const bsk_view *input, const bsk_tile *tile, int64_t row,
-                                   int64_t k) {
-  if (row >= input->rows || k >= input->cols) return input->cols;
-  if (!input->block) return k;
-  const int32_t *start = bsk_view_starts(input, tile->batch, tile->head) + row / input->block;
-  const int32_t entry =
-      bsk_lower_bound(input->columns, start[0], start[1], (int32_t)(k / input->block));
-  if (entry == start[1]) return input->cols;
-  const int64_t block_start = (int64_t)input->columns[entry] * input->block;
-  return block_start > k ? block_start : k;
+BSK_CONSTANT_FUNCTION int32_t bsk_cluster_cols(bsk_matmul_shape shape) {
+  return shape.cluster_cols ? shape.cluster_cols : 1;
 }
-
-// The first k, from `k` on, at which both inputs store something for a tile of one patch.
-BSK_INLINE int64_t bsk_next_common(const bsk_product *product, const bsk_tile *tile, int64_t k) {
-  for (;;) {
-    const int64_t in_a = bsk_next_stored(&product->a, tile, tile->row * BSK_PATCH, k);
-    k = bsk_next_stored(&product->b, tile, tile->col * BSK_PATCH, in_a);
-    if (k == in_a) return k;
-  }
-}
-
-// The sampled kernel's work item is `count` rows from `row` on, and its columns from `col` on, all
-// in elements.
-enum {
-  BSK_SAMPLED_ROWS = 4096, // at most
-  BSK_SAMPLED_COLS = 512,
-  BSK_SAMPLED_DEPTH = 128, // at most
-  BSK_SAMPLED_SHARED_BYTES = BSK_SAMPLED_COLS * BSK_SAMPLED_DEPTH * 2
-};
 
 BSK_BEGIN_DECLS
-extern const bsk_kernel bsk_matmul_generic_kernel, bsk_matmul_sm80_sampled;
-extern const bsk_kernel bsk_matmul_sm80_128x128, bsk_matmul_sm80_64x256, bsk_matmul_sm80_64x64,
-    bsk_matmul_sm80_32x128, bsk_matmul_sm80_32x32, bsk_matmul_sm80_32x16,
-    bsk_matmul_sm80_32x16_deep, bsk_matmul_sm80_16x128, bsk_matmul_sm80_16x16;
+BSK_MATMUL_KERNEL(bsk_matmul_generic, .rows = BSK_PATCH, .cols = BSK_PATCH);
 BSK_END_DECLS

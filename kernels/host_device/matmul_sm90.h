@@ -1,117 +1,166 @@
-// The tables of the Hopper matmul kernels.
+// The matmul kernels for TMA and wgmma: their argument, and each family's shapes and boxes.
 #pragma once
 
-#include "host_device/matmul.h"
+#include "host_device/bricks.h"
+#include "host_device/panel_steps.h"
+#include "host_device/sddmm_tile.h"
+#include "host_device/tile_scheduler.h"
 
-#ifdef __cplusplus
-#define BSK_CONSTANT_FUNCTION BSK_INLINE constexpr
-#else
-#define BSK_CONSTANT_FUNCTION BSK_INLINE
-#endif
-
-// The direct and the panel kernel are persistent. A worker (a CTA, or a cluster) starts at
-// the work item with its own number and follows `next`. The lists cover `period` slabs, and repeat
-// for the rest.
-typedef struct bsk_work_node {
-  bsk_work_item item;
-  int32_t slab;
-  int32_t
-      least_slab; // of this work item and the worker's later ones, so that a short run stops early
-  int32_t next;   // -1 at the end
-  int32_t next_table; // where the next work item starts in `words`, or else in A's entries
-  int32_t unused[3];  // so that a work item lies in one cache line
-} bsk_work_node;
-
-typedef struct bsk_work_lists {
-  const bsk_work_node *nodes;
-  const int32_t *words; // gathers or steps, as below
-  int32_t period;
-  int32_t cluster; // CTAs in a worker, side by side along n
-} bsk_work_lists;
-
-// For dividends below 2^31, the quotient is dividend * multiplier >> (31 + shift).
-typedef struct bsk_divisor {
-  uint32_t value, multiplier, shift;
-} bsk_divisor;
+// How results reach the output.
+typedef enum bsk_store_path {
+  BSK_STORE_FROM_REGISTERS,
+  BSK_STORE_16_BIT_BOXES, // through shared memory and TMA
+  BSK_STORE_32_BIT_BOXES
+} bsk_store_path;
 
 typedef struct bsk_sm90_product {
-  bsk_tensor_map a, b, out;
+  bsk_tensor_map a, b, out; // packed blocks count as one tall matrix
   bsk_product product;
   bsk_work_lists lists;
-  bsk_divisor col_tiles, heads; // as in `product`
-  int32_t row_tiles;            // work items from this row on lie beyond the run's m
+  const bsk_sddmm_tile *sddmm_tiles;
+  const bsk_panel_group *panel_groups;
+  const bsk_panel_step *panel_steps;
+  bsk_store_path store_path; // `out` is valid if that is by boxes
+  bool has_inputs;           // `a` and `b` are valid: neither input is empty
   bool whole_panels; // `b` moves a panel at once; if MN-major, its boxes stand in for the heads
-  bool has_inputs;   // `a` and `b` are valid: neither input is empty
-  bool staged;       // `out` is valid: results leave through shared memory and TMA
-  bool staged_words; // the same for 32-bit results, in boxes of 16 rows by BSK_WORD_BOX_COLS
 } bsk_sm90_product;
 
-enum { BSK_WORD_BOX_COLS = 32 };
-
-// TMA moves dense operands in boxes of this many rows of A or columns of B.
-enum { BSK_TMA_BOX = 64 };
-
-// ---- The direct kernel ----
-
-enum { BSK_DIRECT_ROWS = 128, BSK_DIRECT_COLS = 256, BSK_DIRECT_DEPTH_BYTES = 128 };
-
-// For a sparse output a tile is gathered from squares of `unit` elements a side, and work item.row
-// is the offset of a record in `words`: the first row of each row of units, the first column of
-// each column of units, then each unit's packed block, row by row. -1 means none.
-BSK_INLINE int bsk_sddmm_unit(int32_t block) {
-  return block && block < BSK_TMA_BOX ? block : BSK_TMA_BOX;
+// The coordinates of (row, col) in an operand's tensor map, whose broadcast levels have one matrix.
+// `block` is the packed block of a sparse operand, and row and col then count within it.
+BSK_INLINE bsk_corner bsk_corner_in(const bsk_view *view, bool row_major, int batch, int head,
+                                    int block, int row, int col) {
+  const bsk_corner corner = {row_major ? col : row,
+                             block * view->block_height + (row_major ? row : col),
+                             view->head_stride ? head : 0, view->batch_stride ? batch : 0};
+  return corner;
 }
 
-// ---- The panel kernel ----
+// What one TMA instruction moves, in a view's rows and columns. Zero if the kernel has no such map.
+typedef struct bsk_box {
+  int32_t rows, cols;
+} bsk_box;
+
+typedef struct bsk_matmul_boxes {
+  bsk_box a, b, out_16_bit, out_32_bit;
+  bsk_box wide_b; // in place of `b`, if it is never clipped and the map has room for it
+} bsk_matmul_boxes;
 
 enum {
-  BSK_PANEL_CONSUMERS = 3,
-  BSK_PANEL_ROWS = 128 * BSK_PANEL_CONSUMERS,
-  BSK_PANEL_COLS = 128,
-  BSK_PANEL_STAGES = 4,
-  BSK_PANEL_STAGE_BYTES = 50 * 1024
+  BSK_TMA_BOX = 64, // the usual rows of A or columns of B: 128 bytes of an MN-major input
+  BSK_WORD_BOX_COLS = 32
 };
 
-// A block is cut along k into units, and a panel is the part of B that one column of units
-// multiplies. A work item is a group of block rows; its row i belongs to consumer i % 3.
-//
-// At words[work item.row] lie the first rows of its block rows (-1 for none), consumer by consumer,
-// and then its work item.count steps. A step fills one pipeline stage, and its record holds:
-//   the number of panels, and the number of units;
-//   per consumer, the offset of its first unit in the stage, then for each of its rows a mask of
-//   the panels at which that row has a unit;
-//   each panel's first k;
-//   each unit, as packed block * 4 + its place along k, by consumer, row and falling panel.
-typedef struct bsk_panel_shape {
-  int depth_bytes, unit_bytes, panel_bytes;
-  int rows; // block rows per consumer
-  int max_panels, max_units;
-  int mask_bits, head_words;                     // per row, and per consumer
-  int steps_at;                                  // in a work item
-  int heads_at, panels_at, units_at, step_words; // in a step
-} bsk_panel_shape;
-
-// Steps start at multiples of 16 bytes, so that TMA can copy their heads.
-BSK_CONSTANT_FUNCTION int bsk_whole_chunks(int words) { return (words + 3) / 4 * 4; }
-
-BSK_CONSTANT_FUNCTION bsk_panel_shape bsk_panel_shape_for(int block) {
-  const int depth_bytes = block == 16 ? 32 : 64;
-  const int unit_bytes = block * depth_bytes, panel_bytes = BSK_PANEL_COLS * depth_bytes;
-  const int rows = 128 / block;
-  const int max_panels = block == 16 ? 12 : 5, mask_bits = block == 16 ? 16 : 8;
-  const int max_units = (BSK_PANEL_STAGE_BYTES - panel_bytes) / unit_bytes;
-  const int head_words = 1 + (rows * mask_bits + 31) / 32;
-  const int panels_at = 2 + BSK_PANEL_CONSUMERS * head_words, units_at = panels_at + max_panels;
-  const int steps_at = bsk_whole_chunks(BSK_PANEL_CONSUMERS * rows),
-            step_words = bsk_whole_chunks(units_at + max_units);
-  const bsk_panel_shape shape = {depth_bytes, unit_bytes, panel_bytes, rows,     max_panels,
-                                 max_units,   mask_bits,  head_words,  steps_at, 2,
-                                 panels_at,   units_at,   step_words};
-  return shape;
+BSK_INLINE int32_t bsk_depth_of(const bsk_matmul_shape *shape, const bsk_product *product) {
+  return shape->depth_bytes / bsk_input_bytes(product->a.type);
 }
 
 BSK_BEGIN_DECLS
-extern const bsk_kernel bsk_matmul_sm90_direct;
-extern const bsk_kernel bsk_matmul_sm90_128x128, bsk_matmul_sm90_64x64, bsk_matmul_sm90_64x16;
-extern const bsk_kernel bsk_matmul_sm90_panel64, bsk_matmul_sm90_panel32, bsk_matmul_sm90_panel16;
+
+// ---- Direct: persistent, for large blocks of A, dense inputs and sparse outputs ----
+
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_direct, .rows = BSK_SDDMM_ROWS, .cols = BSK_SDDMM_COLS,
+                  .warps_down = 8, .warps_across = 1, .depth_bytes = 128, .stages = 4,
+                  .out_buffers = 2, .residents = 1, .saturating = 1);
+
+BSK_INLINE bsk_matmul_boxes bsk_direct_boxes(const bsk_matmul_shape *shape,
+                                             const bsk_product *product) {
+  const int32_t unit = bsk_sddmm_unit(&product->out), depth = bsk_depth_of(shape, product);
+  const bsk_matmul_boxes boxes = {
+      .a = {unit, depth}, .b = {unit, depth}, .out_16_bit = {unit, unit}};
+  return boxes;
+}
+
+// ---- Panel: persistent, for small blocks of A. Few columns get no cluster. ----
+
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel64, .rows = BSK_PANEL_ROWS, .cols = 128, .cluster_cols = 2,
+                  .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4, .depth_bytes = 64,
+                  .stages = 4, .out_buffers = 1, .block = 64, .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel32, .rows = BSK_PANEL_ROWS, .cols = 128, .cluster_cols = 2,
+                  .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4, .depth_bytes = 64,
+                  .stages = 4, .out_buffers = 1, .block = 32, .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel16, .rows = BSK_PANEL_ROWS, .cols = 128, .cluster_cols = 2,
+                  .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4, .depth_bytes = 32,
+                  .stages = 4, .out_buffers = 1, .block = 16, .residents = 1, .saturating = 1);
+
+// With small blocks the producer barely keeps up, so one instruction a panel is worth having.
+BSK_INLINE bsk_matmul_boxes bsk_panel_boxes(const bsk_matmul_shape *shape,
+                                            const bsk_product *product) {
+  const int32_t depth = bsk_depth_of(shape, product);
+  const bsk_matmul_boxes boxes = {.a = {shape->block, depth},
+                                  .b = {BSK_TMA_BOX, depth},
+                                  .out_16_bit = {shape->block, BSK_TMA_BOX},
+                                  .wide_b = {shape->cols, depth}};
+  return boxes;
+}
+
+// Where in `b` the box of a panel at (col, k) starts.
+BSK_INLINE bsk_corner bsk_panel_corner(const bsk_sm90_product *arguments, int batch, int head,
+                                       int col, int k) {
+  const bsk_product *product = &arguments->product;
+  bsk_corner corner = bsk_corner_in(&product->b, product->b_is_k_major, batch, head, 0, col, k);
+  if (arguments->whole_panels && !product->b_is_k_major)
+    corner.col = 0, corner.head = col / BSK_TMA_BOX;
+  return corner;
+}
+
+// ---- Tile: a CTA for each tile, which lies within one block of each sparse operand ----
+
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_128x128, .rows = 128, .cols = 128, .warps_down = 8,
+                  .warps_across = 1, .depth_bytes = 128, .stages = 3, .residents = 2,
+                  .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_64x64, .rows = 64, .cols = 64, .warps_down = 4, .warps_across = 1,
+                  .depth_bytes = 128, .stages = 3, .residents = 4, .saturating = 2);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_64x16, .rows = 64, .cols = 16, .warps_down = 4, .warps_across = 1,
+                  .depth_bytes = 128, .stages = 7, .residents = 3, .saturating = 2);
+
+BSK_CONSTANT_FUNCTION int32_t bsk_tile_b_box(bsk_matmul_shape shape) {
+  return shape.cols < BSK_TMA_BOX ? shape.cols : BSK_TMA_BOX;
+}
+
+BSK_INLINE bsk_matmul_boxes bsk_tile_boxes(const bsk_matmul_shape *shape,
+                                           const bsk_product *product) {
+  const int32_t depth = bsk_depth_of(shape, product);
+  const bsk_matmul_boxes boxes = {.a = {BSK_TMA_BOX, depth}, .b = {bsk_tile_b_box(*shape), depth}};
+  return boxes;
+}
+
+// ---- Compressed: persistent, for a 2:4 A, whose bricks are copied without a map ----
+
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_512x192, .rows = 256, .cols = 192, .cluster_rows = 2,
+                  .warps_down = 8, .warps_across = 1, .depth_bytes = 128, .stages = 4,
+                  .out_buffers = 2, .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_256x256, .rows = 256, .cols = 128, .cluster_cols = 2,
+                  .warps_down = 8, .warps_across = 1, .depth_bytes = 128, .stages = 5,
+                  .out_buffers = 2, .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_128x256, .rows = 128, .cols = 256, .warps_down = 8,
+                  .warps_across = 1, .depth_bytes = 128, .stages = 4, .out_buffers = 2,
+                  .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_64x256, .rows = 64, .cols = 256, .warps_down = 4,
+                  .warps_across = 1, .depth_bytes = 128, .stages = 5, .out_buffers = 2,
+                  .residents = 1, .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_128x64, .rows = 128, .cols = 64, .warps_down = 8,
+                  .warps_across = 1, .depth_bytes = 128, .stages = 12, .residents = 1,
+                  .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_64x64, .rows = 64, .cols = 64, .warps_down = 4,
+                  .warps_across = 1, .depth_bytes = 128, .stages = 16, .residents = 1,
+                  .saturating = 1);
+
+// Whether a thread has registers for a second set of accumulators, which exact fp8 sums need.
+BSK_CONSTANT_FUNCTION bool bsk_can_promote(bsk_matmul_shape shape) {
+  return shape.rows * shape.cols <= 128 * 32 * shape.warps_down;
+}
+
+// A narrow B gets a narrow box, because TMA fills in zeros slowly.
+BSK_INLINE int bsk_box_for(int64_t n) { return n <= 16 ? 16 : n <= 32 ? 32 : BSK_TMA_BOX; }
+
+BSK_INLINE bsk_matmul_boxes bsk_compressed_boxes(const bsk_matmul_shape *shape,
+                                                 const bsk_product *product) {
+  const bsk_box halves = {BSK_TMA_BOX, BSK_TMA_BOX}, words = {BSK_PATCH, BSK_WORD_BOX_COLS},
+                none = {0, 0};
+  const bsk_matmul_boxes boxes = {.b = {bsk_box_for(product->b.rows), bsk_depth_of(shape, product)},
+                                  .out_16_bit = shape->out_buffers ? halves : none,
+                                  .out_32_bit = shape->out_buffers ? words : none};
+  return boxes;
+}
+
 BSK_END_DECLS

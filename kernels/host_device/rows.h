@@ -1,8 +1,5 @@
-// The walk along rows that softmax, its gradient and the reductions share.
-//
-// A CTA takes a strip of adjacent rows, and each thread a few pieces of one of them. The
-// bits of a thread's index hold, from the lowest: its lane in a segment of the row, its row in the
-// strip, and which segment it starts at.
+// What the host hands to softmax, its gradient and the reductions. row_share.h says how their
+// threads divide a row.
 #pragma once
 
 #include <bsk/reduce.h>

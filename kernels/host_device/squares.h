@@ -89,8 +89,8 @@ BSK_INLINE bsk_square bsk_square_element(const bsk_tiling *tiling, bsk_square sq
 BSK_INLINE int64_t bsk_square_offset(const bsk_view *view, const bsk_square *square) {
   const bsk_place *place = &square->place;
   return bsk_view_matrix(view, place->batch, place->head) +
-         (view->block ? square->offset
-                      : place->row * view->row_stride + place->col * view->col_stride);
+         (view->is_sparse ? square->offset
+                          : place->row * view->row_stride + place->col * view->col_stride);
 }
 
 // A view's strides from one line of a square to the next, and along a line.
@@ -109,12 +109,12 @@ BSK_INLINE int64_t bsk_locate(const bsk_view *view, bsk_place place) {
 BSK_INLINE int64_t bsk_stored_before(const bsk_view *view, int32_t first, int32_t end,
                                      int64_t limit) {
   if (first == end || limit <= 0) return 0;
-  const int32_t column = (int32_t)(limit / view->block), last = view->columns[end - 1];
-  if (last < column) return (int64_t)(end - first) * view->block;
+  const int32_t column = (int32_t)(limit / view->block_width), last = view->columns[end - 1];
+  if (last < column) return (int64_t)(end - first) * view->block_width;
   const int32_t entry =
       last == column ? end - 1 : bsk_lower_bound(view->columns, first, end, column);
-  return (int64_t)(entry - first) * view->block +
-         (view->columns[entry] == column ? limit % view->block : 0);
+  return (int64_t)(entry - first) * view->block_width +
+         (view->columns[entry] == column ? limit % view->block_width : 0);
 }
 
 // Tiled kernels have this many threads. Those that work in pieces, of 16 bytes or of BSK_VECTOR

@@ -46,14 +46,14 @@ BSK_INLINE bsk_site bsk_site_at(const bsk_two_four_work *work, uint32_t index) {
   int64_t batch = copy / work->shared_heads, head = copy % work->shared_heads;
   int64_t row = (int64_t)(index / work->across % work->down) * BSK_BRICK_ROWS;
   int64_t col = (int64_t)(index % work->across) * bsk_brick_of(out->type).cols;
-  if (out->block) {
+  if (out->is_sparse) {
     const int32_t entry = (int32_t)(area % work->areas);
     const int32_t stacked_row =
         bsk_lower_bound(out->starts, 0, work->patterns * work->block_rows, entry + 1) - 1;
     batch += stacked_row / work->block_rows / work->pattern_heads;
     head += stacked_row / work->block_rows % work->pattern_heads;
-    row += (int64_t)(stacked_row % work->block_rows) * out->block;
-    col += (int64_t)out->columns[entry] * out->block;
+    row += (int64_t)(stacked_row % work->block_rows) * out->block_height;
+    col += (int64_t)out->columns[entry] * out->block_width;
   }
   const bool inside = row < in->rows && col < in->cols;
   const bsk_site site = {batch * work->heads + head, row, col,
@@ -104,7 +104,7 @@ BSK_INLINE void bsk_write_group(const bsk_two_four_work *work, const bsk_site *s
   const bsk_view *out = &work->out;
   const bsk_brick brick = bsk_brick_of(out->type);
   const int inside = bsk_group_length(out, site, row, group);
-  const int length = out->block ? brick.group : inside;
+  const int length = out->is_sparse ? brick.group : inside;
   if (length == 0) return;
   if (inside < brick.group) bits &= ((bsk_group)1 << 8 * brick.size * inside) - 1;
   const int64_t first = row * out->row_stride + group * brick.group * out->col_stride;

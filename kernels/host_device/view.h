@@ -1,5 +1,9 @@
 // An operand as the CPU path and the plain kernels address it: transposition and broadcasting are
-// folded into strides, and a layout is three arrays in the device's memory.
+// folded into strides, and a layout is its CSR in the device's memory.
+//
+//     x . x        starts   0 2 2 3
+//     . . .        columns  0 2 1      an entry is a place in this array
+//     . x .        blocks   NULL, or for a transposed operand where each entry's values lie
 #pragma once
 
 #include <bsk/operand.h>
@@ -9,6 +13,11 @@
 BSK_INLINE bool bsk_is_wide_float(bsk_type type) { return type >= BSK_F16 && type <= BSK_F32; }
 BSK_INLINE bool bsk_is_fp8(bsk_type type) { return type == BSK_F8_E4M3 || type == BSK_F8_E5M2; }
 
+// Of the types that are multiplied: floats up to f32, and i8.
+BSK_INLINE int bsk_input_bytes(bsk_type type) {
+  return type == BSK_F32 ? 4 : type == BSK_F16 || type == BSK_BF16 ? 2 : 1;
+}
+
 typedef struct bsk_view {
   int64_t rows, cols;
   int64_t row_stride, col_stride;    // inside a block, if there are blocks
@@ -16,11 +25,12 @@ typedef struct bsk_view {
   bsk_type type;
   bsk_format format; // host_device/bricks.h addresses a compressed one
 
-  int32_t block;                 // 0 if dense; the rest is then unused
-  int32_t batch_rows, head_rows; // stacked block rows from one pattern to the next, or 0
-  const int32_t *starts;         // each stacked block row's first entry, then the end
-  const int32_t *columns;        // each entry's block column
-  const int32_t *blocks;         // each entry's packed block; NULL if that is the entry itself
+  bool is_sparse;                    // if not, the rest is zero
+  int32_t block_height, block_width; // powers of two
+  int32_t batch_rows, head_rows;     // stacked block rows from one pattern to the next, or 0
+  const int32_t *starts;             // each stacked block row's first entry, then the end
+  const int32_t *columns;            // each entry's block column
+  const int32_t *blocks;             // each entry's packed block; NULL if that is the entry itself
 } bsk_view;
 
 // The first of columns[first .. end), which rise, that is not below `column`; or `end`.
@@ -53,20 +63,47 @@ BSK_INLINE const int32_t *bsk_view_starts(const bsk_view *view, int64_t batch, i
   return view->starts + batch * view->batch_rows + head * view->head_rows;
 }
 
+BSK_INLINE int32_t bsk_block_area(const bsk_view *view) {
+  return view->block_height * view->block_width;
+}
+
+// A row or column within its block. A dense view counts as one block: its mask is all ones.
+BSK_INLINE int32_t bsk_row_in_block(const bsk_view *view, int32_t row) {
+  return row & (view->block_height - 1);
+}
+BSK_INLINE int32_t bsk_col_in_block(const bsk_view *view, int32_t col) {
+  return col & (view->block_width - 1);
+}
+
+// Whether its edge blocks reach beyond the matrix.
+BSK_INLINE bool bsk_has_padding(const bsk_view *view) {
+  return view->is_sparse && (view->rows % view->block_height || view->cols % view->block_width);
+}
+
+// The offset of an element of a packed block from its matrix. A dense view's block is 0.
+BSK_INLINE int64_t bsk_view_offset(const bsk_view *view, int32_t block, int32_t row, int32_t col) {
+  return (int64_t)block * bsk_block_area(view) + bsk_row_in_block(view, row) * view->row_stride +
+         bsk_col_in_block(view, col) * view->col_stride;
+}
+
+BSK_INLINE int32_t bsk_block_of_entry(const bsk_view *view, int32_t entry) {
+  return view->blocks ? view->blocks[entry] : entry;
+}
+
 // The offset of an entry's block from its matrix, in elements.
 BSK_INLINE int64_t bsk_view_block(const bsk_view *view, int32_t entry) {
-  return (int64_t)(view->blocks ? view->blocks[entry] : entry) * view->block * view->block;
+  return (int64_t)bsk_block_of_entry(view, entry) * bsk_block_area(view);
 }
 
 // The offset of any element, or -1 if its block is absent.
 BSK_INLINE int64_t bsk_view_locate(const bsk_view *view, int64_t batch, int64_t head, int64_t row,
                                    int64_t col) {
   const int64_t matrix = bsk_view_matrix(view, batch, head);
-  if (!view->block) return matrix + row * view->row_stride + col * view->col_stride;
-  const int32_t *start = bsk_view_starts(view, batch, head) + row / view->block;
-  const int32_t entry =
-      bsk_find_column(view->columns, start[0], start[1], (int32_t)(col / view->block));
+  if (!view->is_sparse) return matrix + row * view->row_stride + col * view->col_stride;
+  const int32_t *start = bsk_view_starts(view, batch, head) + (row >> bsk_log2(view->block_height));
+  const int32_t entry = bsk_find_column(view->columns, start[0], start[1],
+                                        (int32_t)(col >> bsk_log2(view->block_width)));
   if (entry < 0) return -1;
-  return matrix + bsk_view_block(view, entry) + row % view->block * view->row_stride +
-         col % view->block * view->col_stride;
+  return matrix +
+         bsk_view_offset(view, bsk_block_of_entry(view, entry), (int32_t)row, (int32_t)col);
 }

@@ -1,8 +1,8 @@
 // Finishing and storing tensor-core sums, one 16 x 16 patch at a time.
 //
 // mma.sync and wgmma leave a patch in the same places: a thread's value i is at
-// p = lane / 4 + 8 * (i / 2 % 2) and q = 2 * (lane % 4) + 8 * (i / 4) + i % 2. p is the output's
-// row and q its column, or the reverse in a kernel that multiplies with its operands SWAPPED.
+// y = lane / 4 + 8 * (i / 2 % 2) and x = 2 * (lane % 4) + 8 * (i / 4) + i % 2. y is the output's
+// row and x its column, or the reverse in a kernel that multiplies with its operands SWAPPED.
 #pragma once
 
 #include "matmul/activation.cuh"
@@ -55,12 +55,13 @@ template <bool SWAPPED> class Patch {
 public:
   BSK_DEVICE Patch(const bsk_product &product, int corner_row, int corner_col, int64_t offset)
       : out(product.out), epilogue(product.epilogue), integer_sums(product.a.type == BSK_I8) {
-    const int lane = fresh_lane(), p = lane / 4, q = lane % 4 * 2;
-    row = corner_row + (SWAPPED ? q : p);
-    col = corner_col + (SWAPPED ? p : q);
+    const int lane = fresh_lane(), y = lane / 4, x = lane % 4 * 2;
+    row = corner_row + (SWAPPED ? x : y);
+    col = corner_col + (SWAPPED ? y : x);
     first = offset + ((row - corner_row) * static_cast<int>(out.row_stride) +
                       (col - corner_col) * static_cast<int>(out.col_stride));
-    whole = out.block || (corner_row + BSK_PATCH <= out.rows && corner_col + BSK_PATCH <= out.cols);
+    whole =
+        out.is_sparse || (corner_row + BSK_PATCH <= out.rows && corner_col + BSK_PATCH <= out.cols);
   }
 
   // Turns sums into the output's values, and stores the second output.

@@ -3,6 +3,7 @@
 // A CTA computes one 16 x 16 patch of the output, a thread one element. For each 16 of k
 // that both inputs store, the block converts their two patches to floats in shared memory.
 #include "host_device/bricks.h"
+#include "host_device/patch_iterator.h"
 #include "matmul/activation.cuh"
 
 namespace bsk {
@@ -31,7 +32,7 @@ BSK_DEVICE void store_result(const bsk_product &product, const bsk_tile &tile, i
   const bsk_view &out = product.out;
   const bsk_epilogue &epilogue = product.epilogue;
   const bool inside = row < out.rows && col < out.cols;
-  if (!inside && !out.block) return;
+  if (!inside && !out.is_sparse) return;
   const int64_t at = bsk_view_locate(&out, tile.batch, tile.head, row, col);
   if (out.type == BSK_I32) {
     auto *element = static_cast<uint32_t *>(epilogue.out) + at;
@@ -80,4 +81,4 @@ __global__ void __launch_bounds__(BSK_PATCH *BSK_PATCH)
 } // namespace
 } // namespace bsk
 
-const bsk_kernel bsk_matmul_generic_kernel = BSK_KERNEL(bsk::multiply, BSK_PATCH *BSK_PATCH, 0);
+const bsk_kernel bsk_matmul_generic = BSK_KERNEL(bsk::multiply, BSK_PATCH *BSK_PATCH, 0);

@@ -27,10 +27,6 @@ template <bsk_type A, bsk_type B = A, Major A_IS = Major::K, Major B_IS = Major:
 BSK_DEVICE float as_bits(float sum) { return sum; }
 BSK_DEVICE float as_bits(int32_t sum) { return __int_as_float(sum); }
 
-BSK_DEVICE int element_bytes(bsk_type type) {
-  return type == BSK_F32 ? 4 : type == BSK_F16 || type == BSK_BF16 ? 2 : 1;
-}
-
 template <bsk_type TYPE, bool COMPRESSED, class Body>
 BSK_DEVICE void with_majors(const bsk_product &product, Body body) {
   if constexpr (COMPRESSED)

@@ -2,35 +2,52 @@
 // output then takes longer than multiplying, so the kernel computes stored blocks alone and keeps
 // many warps' stores in flight.
 //
-// A CTA takes a work item: a band of rows within 512 columns, whose part of B it copies to
+// A CTA takes a tile of many rows by 512 columns, whose part of B it copies to
 // shared memory once. After that barrier the warps are independent. Each claims a strip of rows,
 // takes it from global memory into registers, and makes its stored squares one by one.
 //
 // A lane holds eight adjacent k where mma.sync expects others. Both inputs agree, so the sums do.
 #include "common/ampere.cuh"
+#include "host_device/matmul_sm80.h"
+#include "host_device/tile_scheduler.h"
 #include "matmul/epilogue.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int WARPS = 12, THREADS = WARPS * WARP, COLS = BSK_SAMPLED_COLS;
-constexpr int LINE_BYTES = 2 * BSK_SAMPLED_DEPTH, CHUNK = 8, SLICE = 4 * CHUNK;
-constexpr int SLICES = BSK_SAMPLED_DEPTH / SLICE, HALF_DEPTH = BSK_SAMPLED_DEPTH / 2;
+constexpr bsk_matmul_shape SHAPE = bsk_matmul_sm80_sampled_shape;
+constexpr int WARPS = SHAPE.warps_down, THREADS = WARPS * WARP, MOST_ROWS = SHAPE.rows,
+              COLS = SHAPE.cols;
+constexpr int DEPTH = SHAPE.depth_bytes / 2, HALF_DEPTH = DEPTH / 2;
+constexpr int CHUNK = 8, LINE_CHUNKS = DEPTH / CHUNK, SLICE = 4 * CHUNK, SLICES = DEPTH / SLICE;
+
+// This CTA's tile, in elements.
+struct Tile {
+  int64_t batch, head;
+  int row, col, rows;
+};
+
+BSK_DEVICE Tile own_tile(const bsk_product &product) {
+  const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
+  const int row = static_cast<int>(tile.row) * product.tile_rows;
+  return {tile.batch, tile.head, row, static_cast<int>(tile.col) * COLS,
+          bsk_sampled_rows(&product, row)};
+}
 
 // Two neighbouring columns are read at once, so they take opposite halves of the banks.
 BSK_DEVICE uint4 *chunk_of_b(int col, int chunk) {
   extern __shared__ uint4 lines[];
-  return lines + col * (LINE_BYTES / 16) + (chunk ^ col % 2 * 4);
+  return lines + col * LINE_CHUNKS + (chunk ^ col % 2 * 4);
 }
 
-BSK_DEVICE void copy_b(const bsk_product &product, const bsk_tile &tile) {
+BSK_DEVICE void copy_b(const bsk_product &product, const Tile &tile) {
   const bsk_view &b = product.b;
-  const int chunk = threadIdx.x % (LINE_BYTES / 16), k = static_cast<int>(b.cols);
+  const int chunk = threadIdx.x % LINE_CHUNKS, k = static_cast<int>(b.cols);
   const int bytes = 2 * max(0, min(k - chunk * CHUNK, CHUNK));
   const auto *first = static_cast<const uint16_t *>(product.b_data) +
                       bsk_view_matrix(&b, tile.batch, tile.head) + chunk * CHUNK;
   if (chunk * CHUNK < HALF_DEPTH || k > HALF_DEPTH)
-    for (int col = threadIdx.x / (LINE_BYTES / 16); col < COLS; col += THREADS / (LINE_BYTES / 16))
+    for (int col = threadIdx.x / LINE_CHUNKS; col < COLS; col += THREADS / LINE_CHUNKS)
       copy_async(shared_address(chunk_of_b(col, chunk)), first + (tile.col + col) * b.row_stride,
                  tile.col + col < b.rows ? bytes : 0);
   copy_commit();
@@ -44,8 +61,8 @@ __device__ __noinline__ uint4 load_short_chunk(const uint16_t *from, int count) 
   return {words[0], words[1], words[2], words[3]};
 }
 
-// All work items of a band need the same rows at about the same time, so all would wait for DRAM.
-BSK_DEVICE void prefetch_rows(const bsk_product &product, const bsk_tile &tile, int first_row,
+// All tiles of a row need the same rows at about the same time, so all would wait for DRAM.
+BSK_DEVICE void prefetch_rows(const bsk_product &product, const Tile &tile, int first_row,
                               int count) {
   const bsk_view &a = product.a;
   const int row = first_row + lane_index() % count;
@@ -68,7 +85,7 @@ template <int SIDE> struct Strip {
     high[eighth % 2] = chunk.z, high[2 + eighth % 2] = chunk.w;
   }
 
-  BSK_DEVICE void load(const bsk_product &product, const bsk_tile &tile, int first_row) {
+  BSK_DEVICE void load(const bsk_product &product, const Tile &tile, int first_row) {
     const bsk_view &a = product.a;
     const int row = first_row + lane_index() / 4, first_k = lane_index() % 4 * CHUNK;
     const auto *first = static_cast<const uint16_t *>(product.a_data) +
@@ -96,7 +113,7 @@ template <int SIDE> struct Strip {
     // were loaded, and gathers four of them anew before every mma.sync.
 #pragma unroll
     for (int i = 0; i < PATCHES * SLICES * 8; i++)
-      fragments[i / (SLICES * 8)][i / 4 % (2 * SLICES)][i % 4] |= a.block;
+      fragments[i / (SLICES * 8)][i / 4 % (2 * SLICES)][i % 4] |= a.block_width;
   }
 
   // If SHUFFLED, B's columns enter so that each lane's sums in a row are adjacent columns.
@@ -109,8 +126,7 @@ template <int SIDE> struct Strip {
 #pragma unroll
       for (int x = 0; x < SIDE / 8; x++) {
         const uint4 b = chunk_of_b(
-            lane_col,
-            4 * slice + lane_index() % 4)[(col + x * (SHUFFLED ? 2 : 8)) * (LINE_BYTES / 16)];
+            lane_col, 4 * slice + lane_index() % 4)[(col + x * (SHUFFLED ? 2 : 8)) * LINE_CHUNKS];
 #pragma unroll
         for (int y = 0; y < PATCHES; y++) {
           mma<TYPE>(acc + (y * SIDE / 8 + x) * 4, fragments[y][2 * slice], b.x, b.y);
@@ -132,7 +148,7 @@ template <bsk_type TYPE, int SIDE>
 BSK_DEVICE void make_plain(const bsk_product &product, const Strip<SIDE> &strip, Square square) {
   float acc[Strip<SIDE>::ACC_REGS] = {};
   strip.template multiply<TYPE, true>(acc, square.own_col, static_cast<int>(product.a.cols));
-  const int pitch = product.out.block;
+  const int pitch = product.out.block_width;
   const float alpha = product.epilogue.alpha;
   auto *first = static_cast<uint16_t *>(product.epilogue.out) + square.offset +
                 (lane_index() / 4 * pitch + lane_index() % 4 * (SIDE / 4));
@@ -168,43 +184,43 @@ BSK_DEVICE void make_finished(const bsk_product &product, const Strip<SIDE> &str
 }
 
 // What the warps of a CTA share, beside B.
-struct Band {
-  int2 entries[BSK_SAMPLED_ROWS / BSK_PATCH]; // each strip's first in the work item, and how many
+struct Strips {
+  int2 entries[MOST_ROWS / BSK_PATCH]; // each strip's first in the tile, and how many
   int claimed;
 };
 
 // A thread for each strip. A barrier must follow.
-BSK_DEVICE void find_entries(const bsk_view &out, const bsk_tile &tile, int side, Band &band) {
-  static_assert(BSK_SAMPLED_ROWS / BSK_PATCH <= THREADS);
-  const int shift = __ffs(out.block) - 1, down = threadIdx.x * side,
-            col = static_cast<int>(tile.col);
-  if (threadIdx.x == 0) band.claimed = WARPS;
-  if (down >= tile.item->count) return;
+BSK_DEVICE void find_entries(const bsk_view &out, const Tile &tile, int side, Strips &shared) {
+  static_assert(MOST_ROWS / BSK_PATCH <= THREADS);
+  const int shift = __ffs(out.block_width) - 1, down = threadIdx.x * side, col = tile.col;
+  if (threadIdx.x == 0) shared.claimed = WARPS;
+  if (down >= tile.rows) return;
   const int32_t *start =
       bsk_view_starts(&out, tile.batch, tile.head) + ((tile.row + down) >> shift);
   const int first = bsk_lower_bound(out.columns, start[0], start[1], col >> shift);
   const int end = bsk_lower_bound(out.columns, first, first + min(start[1] - first, WARP),
-                                  (col + COLS + out.block - 1) >> shift);
-  band.entries[threadIdx.x] = {first, end - first};
+                                  (col + COLS + out.block_width - 1) >> shift);
+  shared.entries[threadIdx.x] = {first, end - first};
 }
 
-BSK_DEVICE int claim_strip(Band &band) {
-  return static_cast<int>(uniform(lane_index() == 0 ? atomicAdd(&band.claimed, 1) : 0));
+BSK_DEVICE int claim_strip(Strips &shared) {
+  return static_cast<int>(uniform(lane_index() == 0 ? atomicAdd(&shared.claimed, 1) : 0));
 }
 
 // Lane i reads the i-th of a strip's entries for all.
 template <int SIDE, class Make>
-BSK_DEVICE void for_each_square(const bsk_product &product, const bsk_tile &tile, Band &band,
+BSK_DEVICE void for_each_square(const bsk_product &product, const Tile &tile, Strips &shared,
                                 Make make) {
   static_assert(COLS <= WARP * BSK_PATCH);
   const bsk_view &out = product.out;
-  const int shift = __ffs(out.block) - 1, inside = out.block - 1, strips = tile.item->count / SIDE;
-  const int first_col = static_cast<int>(tile.col), end_col = first_col + COLS;
+  const int shift = __ffs(out.block_width) - 1, inside = out.block_width - 1,
+            strips = tile.rows / SIDE;
+  const int first_col = tile.col, end_col = first_col + COLS;
   const int64_t matrix = bsk_view_matrix(&out, tile.batch, tile.head);
-  for (int index = threadIdx.x / WARP; index < strips; index = claim_strip(band)) {
-    const int row = static_cast<int>(tile.row) + index * SIDE;
-    const int first = band.entries[index].x, count = band.entries[index].y;
-    if (index + WARPS < strips && band.entries[index + WARPS].y)
+  for (int index = threadIdx.x / WARP; index < strips; index = claim_strip(shared)) {
+    const int row = tile.row + index * SIDE;
+    const int first = shared.entries[index].x, count = shared.entries[index].y;
+    if (index + WARPS < strips && shared.entries[index + WARPS].y)
       prefetch_rows(product, tile, row + WARPS * SIDE, SIDE);
     if (count == 0) continue;
     const int entry = first + min(lane_index(), count - 1);
@@ -218,7 +234,7 @@ BSK_DEVICE void for_each_square(const bsk_product &product, const bsk_tile &tile
           matrix + (static_cast<int64_t>(__shfl_sync(ALL_LANES, own_block, i)) << 2 * shift) +
           (row & inside) * static_cast<int>(out.row_stride);
 #pragma unroll 1
-      for (int col = max(block_col, first_col); col < min(block_col + out.block, end_col);
+      for (int col = max(block_col, first_col); col < min(block_col + out.block_width, end_col);
            col += SIDE)
         make(strip, Square{row, col, line + (col & inside) * static_cast<int>(out.col_stride),
                            col - first_col});
@@ -227,8 +243,8 @@ BSK_DEVICE void for_each_square(const bsk_product &product, const bsk_tile &tile
 }
 
 template <int SIDE>
-BSK_DEVICE void sample_in(const bsk_product &product, const bsk_tile &tile, Band &band) {
-  const auto each = [&](auto make) { for_each_square<SIDE>(product, tile, band, make); };
+BSK_DEVICE void sample_in(const bsk_product &product, const Tile &tile, Strips &shared) {
+  const auto each = [&](auto make) { for_each_square<SIDE>(product, tile, shared, make); };
   if (!product.epilogue.plain || !product.out_is_row_major || product.out.type == BSK_F32)
     each([&](const Strip<SIDE> &strip, Square square) { make_finished(product, strip, square); });
   else if (product.out.type == BSK_F16)
@@ -243,18 +259,18 @@ BSK_DEVICE void sample_in(const bsk_product &product, const bsk_tile &tile, Band
 
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_sampled(const __grid_constant__ bsk_product product) {
-  __shared__ Band band;
-  const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
-  const int side = product.out.block == BSK_PATCH ? BSK_PATCH : 2 * BSK_PATCH;
+  __shared__ Strips shared;
+  const Tile tile = own_tile(product);
+  const int side = product.out.block_width == BSK_PATCH ? BSK_PATCH : 2 * BSK_PATCH;
   copy_b(product, tile);
-  prefetch_rows(product, tile, static_cast<int>(tile.row) + threadIdx.x / WARP * side, side);
-  find_entries(product.out, tile, side, band);
+  prefetch_rows(product, tile, tile.row + threadIdx.x / WARP * side, side);
+  find_entries(product.out, tile, side, shared);
   copy_wait<0>();
   __syncthreads();
   if (side == BSK_PATCH)
-    sample_in<BSK_PATCH>(product, tile, band);
+    sample_in<BSK_PATCH>(product, tile, shared);
   else
-    sample_in<2 * BSK_PATCH>(product, tile, band);
+    sample_in<2 * BSK_PATCH>(product, tile, shared);
 }
 
 } // namespace

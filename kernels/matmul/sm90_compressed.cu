@@ -5,58 +5,66 @@
 // the steps in turn, a lane for each slot or box. Each consumer warpgroup multiplies its own rows
 // by all columns. The two CTAs of a cluster each load half of the input that they share.
 #include "common/sparse_wgmma.cuh"
-#include "host_device/matmul_compressed.h"
+#include "matmul/sm90_epilogue.cuh"
+#include "matmul/sm90_mma.cuh"
+#include "matmul/sm90_ring.cuh"
 #include "matmul/sm90_store_words.cuh"
 #include "matmul/tile_store.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES, PRODUCER_WARPS = WARPGROUP / WARP;
+constexpr int DEPTH = BSK_BRICK_PITCH_BYTES, PRODUCER_WARPS = WARPGROUP / WARP;
 constexpr int SLOT_BYTES = 5120; // the most that 64 rows of A take in a stage
 
 enum class Shared { NOTHING, A, B };
 
-template <int CONSUMER_COUNT, int SLOTS_EACH, int TILE_COLS, int STAGE_COUNT, int BUFFER_COUNT,
-          Shared SHARED_INPUT>
-struct Shape {
-  static constexpr int CONSUMERS = CONSUMER_COUNT, THREADS = (CONSUMERS + 1) * WARPGROUP;
-  static constexpr int OWN_SLOTS = SLOTS_EACH, SLOTS = CONSUMERS * OWN_SLOTS;
-  static constexpr int ROWS = SLOTS * BSK_BRICK_ROWS, COLS = TILE_COLS; // of one CTA
+template <const bsk_matmul_shape &SHAPE> struct Shape {
+  static constexpr int CONSUMERS = SHAPE.warps_down / 4, THREADS = (CONSUMERS + 1) * WARPGROUP;
+  static constexpr int ROWS = SHAPE.rows, COLS = SHAPE.cols;
+  static constexpr int SLOTS = ROWS / BSK_BRICK_ROWS, OWN_SLOTS = SLOTS / CONSUMERS;
   static constexpr int ACC_REGS = OWN_SLOTS * COLS / 2;
-  static constexpr int STAGES = STAGE_COUNT, BUFFERS = BUFFER_COUNT;
-  static constexpr Shared SHARED = SHARED_INPUT;
-  static constexpr int CLUSTER = SHARED == Shared::NOTHING ? 1 : 2;
+  static constexpr bool CAN_PROMOTE = bsk_can_promote(SHAPE);
+  static constexpr int STAGES = SHAPE.stages, BUFFERS = SHAPE.out_buffers;
+  static constexpr Shared SHARED = SHAPE.cluster_rows   ? Shared::B
+                                   : SHAPE.cluster_cols ? Shared::A
+                                                        : Shared::NOTHING;
+  static constexpr int CLUSTER = bsk_cluster_rows(SHAPE) * bsk_cluster_cols(SHAPE);
+  static_assert(SHAPE.depth_bytes == DEPTH && CLUSTER <= 2);
   static constexpr int REMOTE_ARRIVALS = SHARED == Shared::A ? WARP : CLUSTER - 1; // of a warp
   static constexpr int A_AT = COLS * DEPTH;
-  using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, CONSUMERS * BUFFERS * SQUARE_BYTES>;
+  using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, CONSUMERS * BUFFERS * SUBTILE_BYTES>;
   static_assert(STAGES >= PRODUCER_WARPS, "or a warp could wait two phases ahead of a barrier");
 
   static BSK_DEVICE int rank() { return blockIdx.x % CLUSTER; }
   static BSK_DEVICE int first_row(const TileScheduler &scheduler) {
-    return (SHARED == Shared::B ? 2 * scheduler.item().row + rank() : scheduler.item().row) * ROWS;
+    return (SHARED == Shared::B ? 2 * scheduler.item().tile_row + rank()
+                                : scheduler.item().tile_row) *
+           ROWS;
   }
   static BSK_DEVICE int first_col(const TileScheduler &scheduler) {
-    return (SHARED == Shared::A ? 2 * scheduler.col_tile() + rank() : scheduler.col_tile()) * COLS;
+    return (SHARED == Shared::A ? 2 * scheduler.tile_col() + rank() : scheduler.tile_col()) * COLS;
   }
 };
 
 // Boxes beyond B are left out, and bricks beyond A repeat its last row of them, so that all
-// metadata words are valid. Neither reaches an output.
+// metadata is valid. Neither reaches an output.
 template <class S>
 BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ring, int warp) {
   const bsk_product &product = arguments.product;
   const bsk_view &a = product.a, &b = product.b;
   const bsk_brick brick = bsk_brick_of(a.type);
   const int depth = DEPTH / brick.size, slot_bytes = depth / brick.cols * brick.bytes;
-  const int lane = lane_index(), box = lane - S::SLOTS, block_shift = __ffs(a.block) - 1;
+  const int lane = lane_index(), box = lane - S::SLOTS, block_shift = __ffs(a.block_width) - 1;
   const bool loads_a = box < 0, shares = S::SHARED == (loads_a ? Shared::A : Shared::B);
   const uint32_t place = loads_a ? S::A_AT + lane * SLOT_BYTES : box * BSK_TMA_BOX * DEPTH;
 
   Cursor<S::STAGES> cursor{static_cast<uint32_t>(warp), 1};
   int turn = warp; // the work item's first step that falls to this warp
   for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
-    if (warp == 0) scheduler.prefetch_next();
+    if (warp == 0)
+      scheduler.prefetch_next(
+          [&](const bsk_work_node &node) { scheduler.prefetch_entries(node.next_first); });
     const int last_row = (static_cast<int>(a.rows) - 1) & -BSK_BRICK_ROWS;
     const int row = min(S::first_row(scheduler) + lane * BSK_BRICK_ROWS, last_row);
     const int col = S::first_col(scheduler) + box * BSK_TMA_BOX;
@@ -68,15 +76,15 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
               first_entry = scheduler.item().first;
     const char *row_of_bricks = static_cast<const char *>(product.a_data) +
                                 bsk_view_matrix(&a, batch, head) * brick.size +
-                                bsk_brick_offset(brick, (row & (a.block - 1)) * a.row_stride);
+                                bsk_brick_offset(brick, bsk_row_in_block(&a, row) * a.row_stride);
 
-    const Range steps = steps_of(product, scheduler.item());
+    const bsk_k_range steps = bsk_steps_of(&product, &scheduler.item(), DEPTH);
 #pragma unroll 1
     for (; turn < steps.count; turn += PRODUCER_WARPS) {
       int k = (steps.first + turn) * depth;
       int64_t slot = steps.first + turn;
-      if (a.block) {
-        const int entry = first_entry + (k >> block_shift), in_block = k & (a.block - 1);
+      if (a.is_sparse) {
+        const int entry = first_entry + (k >> block_shift), in_block = bsk_col_in_block(&a, k);
         // The blocks before this one count as so many rows of bricks, each a block long.
         slot =
             (static_cast<int64_t>(entry) << (2 * block_shift - 6) | in_block) >> (__ffs(depth) - 1);
@@ -95,7 +103,7 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
         else
           bulk_load(target, source, slot_bytes, full);
       } else if (loads) {
-        const Corner at = corner_in(b, product.b_is_k_major, batch, head, 0, col, k);
+        const Corner at = bsk_corner_in(&b, product.b_is_k_major, batch, head, 0, col, k);
         if constexpr (S::SHARED == Shared::B)
           tma_multicast(target, arguments.b, at, full, 0b11);
         else
@@ -121,7 +129,7 @@ template <class S> struct Consumer {
     return ring.stage(cursor.stage) + S::A_AT + warpgroup * S::OWN_SLOTS * SLOT_BYTES;
   }
 
-  // Every lane has read metadata words, and racecheck sees that order only if it tells their writer
+  // Every lane has read metadata, and racecheck sees that order only if it tells their writer
   // itself.
   BSK_DEVICE void release(int stage) const {
     ring.empty(stage).arrive();
@@ -156,8 +164,8 @@ template <class S> struct Consumer {
         b.first + (col * DEPTH + 2 * HALF * b.slice_bytes), metadata.words[slot][HALF], accumulate);
   }
 
-  // The instructions read their metadata words as they run, so a step must end before the next one
-  // starts. Nor may the next metadata words be fetched meanwhile: ptxas would load them into the
+  // The instructions read their metadata as they run, so a step must end before the next one
+  // starts. Nor may the next metadata be fetched meanwhile: ptxas would load them into the
   // same registers.
   template <class In> BSK_DEVICE void multiply(float (&result)[S::ACC_REGS], int steps, int box) {
     typename In::Acc acc[S::ACC_REGS] = {};
@@ -173,7 +181,7 @@ template <class S> struct Consumer {
       for (int y = 0; y < S::OWN_SLOTS; y++)
         issue<In, S::COLS, 1>(acc + y * S::COLS / 2, metadata, y, 0, box);
       wgmma_commit();
-      fence_async_proxy(); // TMA will overwrite the metadata words; here the wait hides the fence
+      fence_async_proxy(); // TMA will overwrite the metadata; here the wait hides the fence
       wgmma_wait<0>();
       release(cursor.stage);
     }
@@ -211,12 +219,14 @@ template <class S> struct Consumer {
 };
 
 template <class S> struct Placement {
-  static constexpr int box_p = SQUARE, box_q = SQUARE, ACROSS = S::COLS / SQUARE;
+  static constexpr bool SWAPPED = false;
+  static constexpr int CONSUMERS = S::CONSUMERS, BUFFERS = S::BUFFERS;
+  static constexpr int box_y = SUBTILE, box_x = SUBTILE, ACROSS = S::COLS / SUBTILE;
   const bsk_view &out;
   int row, col;
 
-  BSK_DEVICE Destination at(int square, int p, int q) const {
-    const int y = row + square / ACROSS * SQUARE + p, x = col + square % ACROSS * SQUARE + q;
+  BSK_DEVICE Destination at(int subtile, int y, int x) const {
+    y += row + subtile / ACROSS * SUBTILE, x += col + subtile % ACROSS * SUBTILE;
     return {y, x, y < out.rows && x < out.cols ? 0 : -1};
   }
 };
@@ -226,18 +236,17 @@ template <class S>
 BSK_DEVICE void store(const bsk_sm90_product &arguments, const TileScheduler &scheduler,
                       uint32_t buffers, int warpgroup, float (&acc)[S::ACC_REGS]) {
   const bsk_product &product = arguments.product;
-  const int row = S::first_row(scheduler) + warpgroup * S::OWN_SLOTS * SQUARE,
+  const int row = S::first_row(scheduler) + warpgroup * S::OWN_SLOTS * SUBTILE,
             col = S::first_col(scheduler);
   if constexpr (S::BUFFERS == 0)
     store_tile<S::COLS / BSK_PATCH>(
         product, {&scheduler.item(), scheduler.slab(), scheduler.batch(), scheduler.head(), 0, 0},
         row + threadIdx.x / WARP % 4 * BSK_PATCH, col, 4 * S::CONSUMERS, acc);
-  else if (arguments.staged_words && !is_split(product.split, scheduler.item()))
+  else if (arguments.store_path == BSK_STORE_32_BIT_BOXES &&
+           !bsk_is_split(&product.split, &scheduler.item()))
     store_words<S::COLS, S::BUFFERS>(arguments, scheduler, {row, col, 0}, buffers, acc);
   else
-    Results<false, S::CONSUMERS, S::BUFFERS, Placement<S>>(arguments, scheduler,
-                                                           {product.out, row, col}, buffers)
-        .store(acc);
+    store_results(arguments, scheduler, Placement<S>{product.out, row, col}, buffers, acc);
 }
 
 template <class S>
@@ -245,11 +254,11 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ri
   const bsk_product &product = arguments.product;
   Consumer<S> consumer{ring, warpgroup, {}};
   for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
-    const int steps = uniform(steps_of(product, scheduler.item()).count);
+    const int steps = uniform(bsk_steps_of(&product, &scheduler.item(), DEPTH).count);
     float acc[S::ACC_REGS];
     with_inputs<Types::ALL, true>(product, [&](auto inputs) {
       using In = decltype(inputs);
-      if constexpr (In::IS_FP8 && S::ACC_REGS <= 128) // the host knows this limit
+      if constexpr (In::IS_FP8 && S::CAN_PROMOTE)
         if (product.precision != BSK_PRECISION_FAST_FP8)
           return consumer.template multiply_and_promote<In>(acc, steps);
       consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
@@ -287,14 +296,13 @@ __global__ void __launch_bounds__(S::THREADS, 1)
 } // namespace
 } // namespace bsk
 
-// Consumers; slots for each; columns; stages; buffers for each consumer; what a cluster shares.
-using bsk::Shape, bsk::Shared;
-#define COMPRESSED_KERNEL(...)                                                                     \
-  BSK_KERNEL((bsk::multiply_compressed<Shape<__VA_ARGS__>>), (Shape<__VA_ARGS__>::THREADS),        \
-             (Shape<__VA_ARGS__>::Stages::BYTES))
-const bsk_kernel bsk_matmul_sm90_s24_512x192 = COMPRESSED_KERNEL(2, 2, 192, 4, 2, Shared::B);
-const bsk_kernel bsk_matmul_sm90_s24_256x256 = COMPRESSED_KERNEL(2, 2, 128, 5, 2, Shared::A);
-const bsk_kernel bsk_matmul_sm90_s24_128x256 = COMPRESSED_KERNEL(2, 1, 256, 4, 2, Shared::NOTHING);
-const bsk_kernel bsk_matmul_sm90_s24_64x256 = COMPRESSED_KERNEL(1, 1, 256, 5, 2, Shared::NOTHING);
-const bsk_kernel bsk_matmul_sm90_s24_128x64 = COMPRESSED_KERNEL(2, 1, 64, 12, 0, Shared::NOTHING);
-const bsk_kernel bsk_matmul_sm90_s24_64x64 = COMPRESSED_KERNEL(1, 1, 64, 16, 0, Shared::NOTHING);
+#define DEFINE_KERNEL(name)                                                                        \
+  const bsk_kernel name =                                                                          \
+      BSK_KERNEL(bsk::multiply_compressed<bsk::Shape<name##_shape>>,                               \
+                 bsk::Shape<name##_shape>::THREADS, bsk::Shape<name##_shape>::Stages::BYTES)
+DEFINE_KERNEL(bsk_matmul_sm90_s24_512x192);
+DEFINE_KERNEL(bsk_matmul_sm90_s24_256x256);
+DEFINE_KERNEL(bsk_matmul_sm90_s24_128x256);
+DEFINE_KERNEL(bsk_matmul_sm90_s24_64x256);
+DEFINE_KERNEL(bsk_matmul_sm90_s24_128x64);
+DEFINE_KERNEL(bsk_matmul_sm90_s24_64x64);

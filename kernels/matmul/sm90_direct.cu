@@ -4,36 +4,38 @@
 // multiplies 64 rows with m64n256 instructions, and a producer warpgroup feeds them by TMA through
 // four stages of 128 bytes of k. A sparse output's tile is gathered from the rows and columns that
 // its table names, and only its stored blocks are written.
-#include "matmul/sm90_store.cuh"
+#include "matmul/sm90_epilogue.cuh"
+#include "matmul/sm90_mma.cuh"
+#include "matmul/sm90_ring.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int ROWS = BSK_DIRECT_ROWS, COLS = BSK_DIRECT_COLS, DEPTH = BSK_DIRECT_DEPTH_BYTES;
-constexpr int CONSUMERS = 2, STAGES = 4, BUFFERS = 2, ACC_REGS = COLS / 2, SLICES = DEPTH / 32;
-constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Results
+constexpr bsk_matmul_shape SHAPE = bsk_matmul_sm90_direct_shape;
+constexpr int ROWS = SHAPE.rows, COLS = SHAPE.cols, DEPTH = SHAPE.depth_bytes, SLICES = DEPTH / 32;
+constexpr int CONSUMERS = SHAPE.warps_down / 4, STAGES = SHAPE.stages, BUFFERS = SHAPE.out_buffers;
+constexpr int ACC_REGS = COLS / 2;
+static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
+constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Staging
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
-using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SQUARE_BYTES>;
+using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SUBTILE_BYTES>;
 
 // A tile's units: those of its rows, and then those of its columns.
 struct Units {
-  const int32_t *gather; // NULL for a dense output
+  const bsk_sddmm_tile *gathered; // NULL for a dense output
   int side, shift, row, col;
 
   BSK_DEVICE Units(const bsk_sm90_product &arguments, const TileScheduler &scheduler)
-      : gather(arguments.product.out.block ? arguments.lists.words + scheduler.item().row
-                                           : nullptr),
-        side(bsk_sddmm_unit(arguments.product.out.block)), shift(side == 64   ? 6
-                                                                 : side == 32 ? 5
-                                                                              : 4),
-        row(gather ? 0 : scheduler.item().row * ROWS), col(scheduler.col_tile() * COLS) {}
+      : gathered(arguments.product.out.is_sparse ? arguments.sddmm_tiles + scheduler.item().gathered
+                                                 : nullptr),
+        side(bsk_sddmm_unit(&arguments.product.out)), shift(4 + side / 32),
+        row(scheduler.item().tile_row * ROWS), col(scheduler.tile_col() * COLS) {}
 
-  // The row or column at a unit's `offset` in the tile's rows followed by its columns; or -1.
-  BSK_DEVICE int start(int offset) const {
-    return gather ? gather[offset >> shift] : offset < ROWS ? row + offset : col + offset - ROWS;
-  }
+  // Where the unit that starts at row y or column x of the tile lies in the output; or -1.
+  BSK_DEVICE int first_row(int y) const { return gathered ? gathered->rows[y >> shift] : row + y; }
+  BSK_DEVICE int first_col(int x) const { return gathered ? gathered->cols[x >> shift] : col + x; }
   BSK_DEVICE int block(int y, int x) const {
-    return gather ? gather[(ROWS + COLS + (y >> shift) * COLS + x) >> shift] : 0;
+    return gathered ? gathered->blocks[y >> shift][x >> shift] : 0;
   }
 };
 
@@ -41,36 +43,44 @@ struct Units {
 // zeros slowly, and what they leave in the stage reaches no output.
 BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp) {
   const bsk_product &product = arguments.product;
-  const int depth = DEPTH / element_bytes(product.a.type);
-  const int block_shift = __ffs(product.a.block) - 1;
+  const int depth = DEPTH / bsk_input_bytes(product.a.type);
+  const int block_shift = __ffs(product.a.block_width) - 1;
   uint32_t parity = 1;
   int turn = warp; // the work item's first step that falls to this warp
   for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
-    if (warp == 0) scheduler.prefetch_next();
+    if (warp == 0)
+      scheduler.prefetch_next([&](const bsk_work_node &node) {
+        if (product.out.is_sparse)
+          prefetch_by_warp(arguments.sddmm_tiles + node.next_gathered, sizeof(bsk_sddmm_tile));
+        scheduler.prefetch_entries(node.next_first);
+      });
     const Units units(arguments, scheduler);
     const int offset = lane_index() * units.side;
     const bool loads_a = offset < ROWS;
     const bsk_view &input = loads_a ? product.a : product.b;
     const bool k_major = loads_a ? product.a_is_k_major : product.b_is_k_major;
-    const int start = offset < ROWS + COLS ? units.start(offset) : -1;
+    const int start = loads_a                ? units.first_row(offset)
+                      : offset < ROWS + COLS ? units.first_col(offset - ROWS)
+                                             : -1;
     const bool loads = start >= 0 && start < input.rows;
     const uint32_t bytes = __popc(__ballot_sync(ALL_LANES, loads)) * units.side * DEPTH;
     const int batch = scheduler.batch(), head = scheduler.head(),
               first_entry = scheduler.item().first;
 
-    const Range steps = steps_of(product, scheduler.item());
+    const bsk_k_range steps = bsk_steps_of(&product, &scheduler.item(), DEPTH);
 #pragma unroll 1
     for (; turn < steps.count; turn += STAGES, parity ^= 1) {
       int k = (steps.first + turn) * depth, block = 0;
-      if (product.a.block) {
+      if (product.a.is_sparse) {
         const int entry = first_entry + (k >> block_shift);
-        k &= product.a.block - 1;
+        k = bsk_col_in_block(&product.a, k);
         if (loads_a)
-          block = product.a.blocks ? product.a.blocks[entry] : entry;
+          block = bsk_block_of_entry(&product.a, entry);
         else
           k += product.a.columns[entry] << block_shift;
       }
-      const Corner at = corner_in(input, k_major, batch, head, block, start & (input.block - 1), k);
+      const Corner at =
+          bsk_corner_in(&input, k_major, batch, head, block, bsk_row_in_block(&input, start), k);
       ring.empty(warp).wait(parity);
       if (lane_index() == 0) ring.full(warp).arrive_expecting(bytes);
       if (loads)
@@ -151,13 +161,15 @@ struct Consumer {
 };
 
 struct Placement {
+  static constexpr bool SWAPPED = false;
+  static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = bsk::BUFFERS;
   Units units;
-  int first_y, box_p, box_q;
+  int first_y, box_y, box_x;
 
-  BSK_DEVICE Destination at(int square, int p, int q) const {
-    const int y = first_y + p, x = square * SQUARE + q, inside = units.side - 1;
-    return {units.start(y & ~inside) + (y & inside),
-            units.start(ROWS + (x & ~inside)) + (x & inside), units.block(y, x)};
+  BSK_DEVICE Destination at(int subtile, int y, int x) const {
+    const int down = first_y + y, across = subtile * SUBTILE + x, inside = units.side - 1;
+    return {units.first_row(down & ~inside) + (down & inside),
+            units.first_col(across & ~inside) + (across & inside), units.block(down, across)};
   }
 };
 
@@ -168,11 +180,11 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
   // tensor cores, so that one stores while the other multiplies. All of a tile's steps must fit the
   // ring for that, and a sparse A has those of whole blocks.
   const bool take_turns =
-      !product.a.block && product.a.cols * element_bytes(product.a.type) <= 2 * DEPTH;
+      !product.a.is_sparse && product.a.cols * bsk_input_bytes(product.a.type) <= 2 * DEPTH;
   if (take_turns && warpgroup == 1) arrive_threads(TURN_BARRIERS, CONSUMERS * WARPGROUP);
   for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
     const Units units(arguments, scheduler);
-    const int steps = steps_of(product, scheduler.item()).count;
+    const int steps = bsk_steps_of(&product, &scheduler.item(), DEPTH).count;
     float acc[ACC_REGS];
     if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
     if (steps == 0)
@@ -187,8 +199,7 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
       });
     if (take_turns) arrive_threads(TURN_BARRIERS + 1 - warpgroup, CONSUMERS * WARPGROUP);
     const Placement placement{units, 64 * warpgroup, units.side, units.side};
-    Results<false, CONSUMERS, BUFFERS, Placement>(arguments, scheduler, placement, ring.buffers())
-        .store(acc);
+    store_results(arguments, scheduler, placement, ring.buffers(), acc);
   }
   tma_store_wait_read<0>();
 }

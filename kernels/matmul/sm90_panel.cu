@@ -5,32 +5,53 @@
 // operands swapped, out^T = B^T A^T, which makes a unit of A the instruction's narrow side. Each of
 // three consumer warpgroups holds the sums of 128 rows, and loops over each row's own units.
 //
-// A stage holds a step's panels and then its units; host_device/matmul_sm90.h describes the steps.
+// A stage holds a step's panels and then its units; host_device/panel_steps.h describes the steps.
 // In a cluster, two CTAs take neighbouring columns, and each loads half of the units for both.
-#include "matmul/sm90_store.cuh"
+#include "matmul/sm90_epilogue.cuh"
+#include "matmul/sm90_mma.cuh"
+#include "matmul/sm90_ring.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
-constexpr int COLS = BSK_PANEL_COLS, BOXES = COLS / BSK_TMA_BOX, ACC_REGS = 128;
+// A consumer has few registers beside its accumulators. Its branches must be provably uniform
+// across the warp, or ptxas leaves the uniform registers unused, and spills.
+constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP,
+              ACC_REGS = 128;
 
-template <int BLOCK> struct Panels {
-  static constexpr bsk_panel_shape SHAPE = bsk_panel_shape_for(BLOCK);
-  static constexpr int DEPTH = SHAPE.depth_bytes, UNIT_BYTES = SHAPE.unit_bytes;
-  static constexpr int PANEL_BYTES = SHAPE.panel_bytes, BOX_BYTES = PANEL_BYTES / BOXES;
-  static constexpr int STAGES = BSK_PANEL_STAGES, ROWS = SHAPE.rows, MASK_BITS = SHAPE.mask_bits;
-  static constexpr int HEAD_WORDS = SHAPE.head_words, STEPS_AT = SHAPE.steps_at;
-  static constexpr int HEADS_AT = SHAPE.heads_at, PANELS_AT = SHAPE.panels_at;
-  static constexpr int UNITS_AT = SHAPE.units_at, STEP_WORDS = SHAPE.step_words;
-  static constexpr int MAX_PANELS = SHAPE.max_panels, MAX_UNITS = SHAPE.max_units;
-  static constexpr int FRONT_BYTES = 4 * bsk_whole_chunks(PANELS_AT); // of a step, with its heads
-  static_assert(MAX_PANELS * BOXES <= WARP);
+// The front of each step's record, which the consumers read, comes with its stage.
+constexpr int FRONT_BYTES = (offsetof(bsk_panel_step, panel_count) + 15) / 16 * 16;
 
-  using Stages =
-      Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SQUARE_BYTES, STAGES * FRONT_BYTES>;
+template <int COUNT> BSK_DEVICE void load_words(uint32_t (&to)[COUNT], uint32_t address) {
+  if constexpr (COUNT == 1)
+    to[0] = load_shared(address);
+  else if constexpr (COUNT == 2)
+    asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(to[0]), "=r"(to[1])
+                 : "r"(address)
+                 : "memory");
+  else
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(address)
+                 : "memory");
+}
 
-  // The front of each step's record comes with its stage, for the consumers.
+template <const bsk_matmul_shape &SHAPE> struct Panels {
+  static constexpr bsk_panel_sizes SIZES = bsk_panel_sizes_of(SHAPE);
+  static constexpr int BLOCK = SHAPE.block, COLS = SHAPE.cols, DEPTH = SHAPE.depth_bytes;
+  static constexpr int STAGES = SHAPE.stages, ROWS = SIZES.consumer_rows;
+  static constexpr int UNIT_BYTES = SIZES.unit_bytes, PANEL_BYTES = SIZES.panel_bytes;
+  static constexpr int BOXES = COLS / BSK_TMA_BOX, BOX_BYTES = PANEL_BYTES / BOXES;
+  static constexpr int MOST_PANELS = SIZES.most_panels, MOST_UNITS = SIZES.most_units;
+  static constexpr int STEP_BYTES = SIZES.step_bytes;
+  static_assert(MOST_PANELS <= BSK_MOST_PANELS && MOST_UNITS <= BSK_MOST_UNITS);
+  static_assert(MOST_PANELS * BOXES <= WARP, "a lane loads each box");
+  static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
+
+  using Stages = Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SHAPE.out_buffers * SUBTILE_BYTES,
+                      STAGES * FRONT_BYTES>;
+
   static BSK_DEVICE uint32_t front(Stages ring, int stage) {
     return ring.extra() + stage * FRONT_BYTES;
   }
@@ -40,14 +61,14 @@ template <int BLOCK> struct Panels {
   }
   static BSK_DEVICE int first_col(const bsk_sm90_product &arguments,
                                   const TileScheduler &scheduler) {
-    return (scheduler.col_tile() * arguments.lists.cluster + rank(arguments)) * COLS;
+    return (scheduler.tile_col() * arguments.lists.cluster + rank(arguments)) * COLS;
   }
 
-  static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target, int unit,
-                                   int batch, int head, Barrier full) {
+  static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target,
+                                   bsk_panel_unit unit, int batch, int head, Barrier full) {
     const bsk_product &product = arguments.product;
-    const Corner at = corner_in(product.a, product.a_is_k_major, batch, head, unit >> 2, 0,
-                                (unit & 3) * (DEPTH / element_bytes(product.a.type)));
+    const Corner at = bsk_corner_in(&product.a, product.a_is_k_major, batch, head, unit.block, 0,
+                                    unit.slice * (DEPTH / bsk_input_bytes(product.a.type)));
     if (arguments.lists.cluster == 2)
       tma_multicast(target, arguments.a, at, full, 0b11);
     else
@@ -61,19 +82,25 @@ template <int BLOCK> struct Panels {
     uint32_t parity = 1;
     int turn = warp; // the work item's first step that falls to this warp
     for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
-      if (warp == 0) scheduler.prefetch_next();
+      if (warp == 0)
+        scheduler.prefetch_next([&](const bsk_work_node &node) {
+          prefetch_by_warp(bsk_panel_step_at(arguments.panel_steps, STEP_BYTES, node.next_first),
+                           1024);
+        });
       const int col = first_col(arguments, scheduler), batch = scheduler.batch(),
                 head = scheduler.head();
       const int boxes = (col < product.b.rows) + (col + BSK_TMA_BOX < product.b.rows);
-      const Range steps = share_of(product.split, scheduler.item(), scheduler.item().count);
-      const int first_word = scheduler.item().row + STEPS_AT + steps.first * STEP_WORDS;
+      const bsk_k_range steps =
+          bsk_share_of(&product.split, &scheduler.item(), scheduler.item().count);
+      const int first_step = scheduler.item().first + steps.first;
 #pragma unroll 1
       for (; turn < steps.count; turn += STAGES, parity ^= 1) {
-        const int32_t *step = arguments.lists.words + first_word + turn * STEP_WORDS;
-        const int panels = step[0], units = step[1];
-        const int k = step[PANELS_AT + min(lane / BOXES, MAX_PANELS - 1)];
+        const bsk_panel_step *step =
+            bsk_panel_step_at(arguments.panel_steps, STEP_BYTES, first_step + turn);
+        const int panels = step->panel_count, units = step->unit_count;
+        const int k = step->panel_k[min(lane / BOXES, MOST_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
-        int unit = step[UNITS_AT + min(index, MAX_UNITS - 1)];
+        bsk_panel_unit unit = step->units[min(index, MOST_UNITS - 1)];
 
         ring.empty(warp).wait(parity);
         if (lane == 0) {
@@ -82,16 +109,13 @@ template <int BLOCK> struct Panels {
           bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));
         }
         const int box = lane % BOXES;
-        Corner at =
-            corner_in(product.b, product.b_is_k_major, batch, head, 0, col + box * BSK_TMA_BOX, k);
-        if (arguments.whole_panels && !product.b_is_k_major)
-          at.col = 0, at.head = col / BSK_TMA_BOX;
+        const Corner at = bsk_panel_corner(&arguments, batch, head, col + box * BSK_TMA_BOX, k);
         if (lane / BOXES < panels && box < boxes && (box == 0 || !arguments.whole_panels))
           tma_load(ring.stage(warp) + lane * BOX_BYTES, arguments.b, at, ring.full(warp));
 #pragma unroll 1
         for (; index < units; index += WARP * cluster) {
-          const int present = unit;
-          if (MAX_UNITS > WARP) unit = step[UNITS_AT + min(index + WARP * cluster, MAX_UNITS - 1)];
+          const bsk_panel_unit present = unit;
+          if (MOST_UNITS > WARP) unit = step->units[min(index + WARP * cluster, MOST_UNITS - 1)];
           load_unit(arguments, ring.stage(warp) + panels * PANEL_BYTES + index * UNIT_BYTES,
                     present, batch, head, ring.full(warp));
         }
@@ -103,15 +127,17 @@ template <int BLOCK> struct Panels {
 
   // The sums are [box][row][BLOCK / 2].
   template <class In>
-  static BSK_DEVICE void multiply_step(typename In::Acc *acc, uint32_t stage, uint32_t head) {
+  static BSK_DEVICE void multiply_step(typename In::Acc *acc, uint32_t stage, uint32_t front,
+                                       int consumer) {
     const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_BOX);
-    WgmmaInput<In::A_MAJOR> unit(stage + load_shared(head), DEPTH, BLOCK);
-    uint32_t masks[HEAD_WORDS - 1];
-#pragma unroll
-    for (int i = 0; i < HEAD_WORDS - 1; i++) masks[i] = load_shared(head + 4 + 4 * i);
+    WgmmaInput<In::A_MAJOR> unit(
+        stage + load_shared(front + offsetof(bsk_panel_step, units_at) + 4 * consumer), DEPTH,
+        BLOCK);
+    uint32_t masks[ROWS / 2];
+    load_words(masks, front + consumer * sizeof(bsk_panel_step::masks[0]));
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-      uint32_t mask = masks[row * MASK_BITS / 32] >> row * MASK_BITS % 32 & ((1u << MASK_BITS) - 1);
+      uint32_t mask = masks[row / 2] >> row % 2 * 16 & 0xffff;
 #pragma unroll 1
       while (mask) {
         uint32_t index;
@@ -130,7 +156,7 @@ template <int BLOCK> struct Panels {
         unit.first = unit.first + UNIT_BYTES;
       }
     }
-    fence_async_proxy(); // TMA will overwrite the head; here the wait hides the fence
+    fence_async_proxy(); // TMA will overwrite the front; here the wait hides the fence
     wgmma_wait<0>();
   }
 
@@ -142,9 +168,8 @@ template <int BLOCK> struct Panels {
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
       ring.full(cursor.stage).wait(cursor.parity);
-      multiply_step<In>(acc, ring.stage(cursor.stage),
-                        front(ring, cursor.stage) + 4 * (HEADS_AT + warpgroup * HEAD_WORDS));
-      ring.empty(cursor.stage).arrive(); // by every lane that read the head, as racecheck needs it
+      multiply_step<In>(acc, ring.stage(cursor.stage), front(ring, cursor.stage), warpgroup);
+      ring.empty(cursor.stage).arrive(); // by every lane that read the front, as racecheck needs it
       if (lane_index() == 0 && cluster > 1) ring.empty(cursor.stage).arrive_at(~blockIdx.x & 1);
     }
     pin(acc);
@@ -153,40 +178,46 @@ template <int BLOCK> struct Panels {
   }
 
   struct Placement {
-    static constexpr int box_p = SQUARE, box_q = BLOCK;
+    static constexpr bool SWAPPED = true;
+    static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = SHAPE.out_buffers;
+    static constexpr int box_y = SUBTILE, box_x = BLOCK;
     const int32_t *first_rows;
     int col;
 
-    BSK_DEVICE Destination at(int square, int p, int q) const {
-      const int y = square % 2 * SQUARE + q, row = first_rows[y / BLOCK];
-      return {row + y % BLOCK, col + square / 2 * BSK_TMA_BOX + p, row < 0 ? -1 : 0};
+    BSK_DEVICE Destination at(int subtile, int y, int x) const {
+      const int down = subtile % 2 * SUBTILE + x, row = first_rows[down / BLOCK];
+      return {row + down % BLOCK, col + subtile / 2 * BSK_TMA_BOX + y, row < 0 ? -1 : 0};
     }
   };
+
+  static BSK_DEVICE const int32_t *first_rows(const bsk_sm90_product &arguments,
+                                              const TileScheduler &scheduler, int warpgroup) {
+    return arguments.panel_groups[scheduler.item().gathered].first_rows + warpgroup * ROWS;
+  }
 
   static BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warpgroup) {
     const bsk_product &product = arguments.product;
     const int cluster = arguments.lists.cluster;
     Cursor<STAGES> cursor;
     for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
-      const int steps = share_of(product.split, scheduler.item(), scheduler.item().count).count;
-      prefetch(arguments.lists.words + scheduler.item().row + warpgroup * ROWS); // for the store
+      const int steps =
+          bsk_share_of(&product.split, &scheduler.item(), scheduler.item().count).count;
+      prefetch(first_rows(arguments, scheduler, warpgroup)); // for the store
       float acc[ACC_REGS];
       with_inputs<BLOCK == 64 ? Types::NO_FP8 : Types::NO_8_BIT>(product, [&](auto inputs) {
         multiply<decltype(inputs)>(acc, ring, cursor, warpgroup, steps, cluster);
       });
-      const Placement placement{arguments.lists.words + scheduler.item().row + warpgroup * ROWS,
+      const Placement placement{first_rows(arguments, scheduler, warpgroup),
                                 first_col(arguments, scheduler)};
-      Results<true, CONSUMERS, 1, Placement>(arguments, scheduler, placement, ring.buffers())
-          .store(acc);
+      store_results(arguments, scheduler, placement, ring.buffers(), acc);
     }
     tma_store_wait_read<0>();
   }
 };
 
-template <int BLOCK>
+template <class P>
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
-  using P = Panels<BLOCK>;
   prefetch_input_maps(arguments);
   const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1));
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
@@ -206,8 +237,9 @@ __global__ void __launch_bounds__(THREADS, 1)
 } // namespace
 } // namespace bsk
 
-#define PANEL_KERNEL(block)                                                                        \
-  BSK_KERNEL(bsk::multiply_panels<block>, bsk::THREADS, bsk::Panels<block>::Stages::BYTES)
-const bsk_kernel bsk_matmul_sm90_panel64 = PANEL_KERNEL(64);
-const bsk_kernel bsk_matmul_sm90_panel32 = PANEL_KERNEL(32);
-const bsk_kernel bsk_matmul_sm90_panel16 = PANEL_KERNEL(16);
+#define DEFINE_KERNEL(name)                                                                        \
+  const bsk_kernel name = BSK_KERNEL(bsk::multiply_panels<bsk::Panels<name##_shape>>,              \
+                                     bsk::THREADS, bsk::Panels<name##_shape>::Stages::BYTES)
+DEFINE_KERNEL(bsk_matmul_sm90_panel64);
+DEFINE_KERNEL(bsk_matmul_sm90_panel32);
+DEFINE_KERNEL(bsk_matmul_sm90_panel16);

@@ -5,7 +5,7 @@
 // another.
 #pragma once
 
-#include "matmul/sm90_store.cuh"
+#include "matmul/sm90_staging.cuh"
 
 namespace bsk {
 
@@ -20,9 +20,9 @@ BSK_DEVICE void store_words(const bsk_sm90_product &arguments, const TileSchedul
   const bsk_product &product = arguments.product;
   const bool row_major = product.out_is_row_major, exact = product.out.type == BSK_I32;
   const int warp = uniform(fresh_thread() / WARP), lane = fresh_lane();
-  const int p = lane / 4, q = lane % 4 * 2;
-  const Corner first = corner_in(product.out, row_major, scheduler.batch(), scheduler.head(), 0,
-                                 corner.row + warp % 4 * BSK_PATCH, corner.col);
+  const int y = lane / 4, x = lane % 4 * 2;
+  const Corner first = bsk_corner_in(&product.out, row_major, scheduler.batch(), scheduler.head(),
+                                     0, corner.row + warp % 4 * BSK_PATCH, corner.col);
   const auto bits = [&](float sum) {
     return __float_as_uint(exact ? sum : sum * product.epilogue.alpha);
   };
@@ -35,19 +35,19 @@ BSK_DEVICE void store_words(const bsk_sm90_product &arguments, const TileSchedul
     // Value i lies 8 * (i / 2 % 2) rows and 8 * (i / 4) + i % 2 columns from value 0. Columns that
     // are 8 apart differ by an XOR under a swizzle of rows, and by a sum under one of columns.
     if (row_major) {
-      const uint32_t own = buffer + swizzle(128 * p + 4 * q, 128);
+      const uint32_t own = buffer + swizzle(128 * y + 4 * x, 128);
 #pragma unroll
       for (int i = 0; i < BOX_REGS; i += 2)
         store_shared((own ^ i / 4 * 32) + i / 2 % 2 * 1024, bits(values[i]), bits(values[i + 1]));
     } else {
-      const uint32_t own = buffer + swizzle(64 * q + 4 * p, 64);
+      const uint32_t own = buffer + swizzle(64 * x + 4 * y, 64);
 #pragma unroll
       for (int i = 0; i < BOX_REGS; i++)
         store_shared((own ^ i / 2 % 2 * 32) + i / 4 * 512 + i % 2 * 64, bits(values[i]));
     }
     fence_async_proxy();
     __syncwarp();
-    const int down = box / ACROSS * SQUARE, across = box % ACROSS * BSK_WORD_BOX_COLS;
+    const int down = box / ACROSS * SUBTILE, across = box % ACROSS * BSK_WORD_BOX_COLS;
     Corner at = first;
     at.col += row_major ? across : down;
     at.row += row_major ? down : across;

@@ -1,23 +1,22 @@
 // Hopper's matmul for products whose tiles can share nothing: two sparse operands, or few columns.
 //
 // A CTA computes one tile within one block of each sparse operand, a warpgroup 64 rows of
-// it. Its first warp finds the runs of k and loads them by TMA into a ring of stages, between its
-// own multiplications. Several CTAs share a SM and fill each other's gaps.
+// it. Its first warp finds the segments of k and loads them by TMA into a ring of stages, between
+// its own multiplications. Several CTAs share a SM and fill each other's gaps.
 #include "matmul/k_iterator.cuh"
-#include "matmul/sm90_pipeline.cuh"
+#include "matmul/sm90_mma.cuh"
 #include "matmul/tile_store.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int DEPTH = BSK_DIRECT_DEPTH_BYTES;
-
-template <int TILE_ROWS, int TILE_COLS, int STAGE_COUNT, int RESIDENT_CTAS> struct Shape {
-  static constexpr int ROWS = TILE_ROWS, COLS = TILE_COLS, ACC_REGS = COLS / 2;
-  static constexpr int B_BOX = COLS < BSK_TMA_BOX ? COLS : BSK_TMA_BOX;
-  static constexpr int WARPS = ROWS / BSK_PATCH, THREADS = WARPS * WARP;
-  static constexpr int STAGES = STAGE_COUNT, STAGE_BYTES = (ROWS + COLS) * DEPTH;
-  static constexpr int BYTES = STAGES * (STAGE_BYTES + 8), RESIDENTS = RESIDENT_CTAS;
+template <const bsk_matmul_shape &SHAPE> struct Shape {
+  static constexpr int ROWS = SHAPE.rows, COLS = SHAPE.cols, DEPTH = SHAPE.depth_bytes;
+  static constexpr int ACC_REGS = COLS / 2, B_BOX = bsk_tile_b_box(SHAPE);
+  static constexpr int WARPS = SHAPE.warps_down, THREADS = WARPS * WARP;
+  static constexpr int STAGES = SHAPE.stages, STAGE_BYTES = (ROWS + COLS) * DEPTH;
+  static constexpr int BYTES = STAGES * (STAGE_BYTES + 8), RESIDENTS = SHAPE.residents;
+  static_assert(ROWS == WARPS * BSK_PATCH && BYTES <= HOPPER_SHARED_BYTES);
 };
 
 // The first warp's side of the ring.
@@ -37,7 +36,7 @@ template <class S> struct Loader {
     const bsk_product &product = arguments.product;
     constexpr int A_BOXES = S::ROWS / BSK_TMA_BOX, BOXES = A_BOXES + S::COLS / S::B_BOX;
     const int lane = lane_index();
-    const uint32_t target = stages + stage * S::STAGE_BYTES + lane * BSK_TMA_BOX * DEPTH;
+    const uint32_t target = stages + stage * S::STAGE_BYTES + lane * BSK_TMA_BOX * S::DEPTH;
     if (lane == 0) full(stages, stage).arrive_expecting(S::STAGE_BYTES);
     if (lane < A_BOXES) {
       const Corner at =
@@ -53,13 +52,13 @@ template <class S> struct Loader {
                full(stages, stage));
     }
     __syncwarp();
-    k_iterator.advance(DEPTH / 2 >> (product.a.type == BSK_F32));
+    k_iterator.advance(S::DEPTH / 2 >> (product.a.type == BSK_F32));
     return true;
   }
 
   BSK_DEVICE Corner corner(const bsk_view &input, bool k_major, int block, int first) const {
-    const int inside = input.block - 1; // all ones if the input is dense
-    return corner_in(input, k_major, batch, head, block, first & inside, k_iterator.k & inside);
+    return bsk_corner_in(&input, k_major, batch, head, block, bsk_row_in_block(&input, first),
+                         bsk_col_in_block(&input, k_iterator.k));
   }
 };
 
@@ -71,13 +70,14 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
   prefetch_input_maps(arguments);
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
   const int row = static_cast<int>(tile.row) * S::ROWS, col = static_cast<int>(tile.col) * S::COLS;
-  if (!has_work(product.split, *tile.item) || (row >= product.out.rows && !product.out.block))
+  if (!bsk_has_work(&product.split, tile.item) ||
+      (row >= product.out.rows && !product.out.is_sparse))
     return;
 
   const uint32_t stages = uniform(shared_address(shared));
   const int warp = uniform(threadIdx.x / WARP);
   Loader<S> loader{arguments,
-                   KIterator(product, tile, row, col, DEPTH / element_bytes(product.a.type)),
+                   KIterator(product, tile, row, col, S::DEPTH / bsk_input_bytes(product.a.type)),
                    static_cast<int>(tile.batch),
                    static_cast<int>(tile.head),
                    row,
@@ -102,11 +102,12 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
     Loader<S>::full(stages, cursor.stage).wait(cursor.parity);
     with_inputs<Types::NO_8_BIT>(product, [&](auto inputs) {
       using In = decltype(inputs);
-      const WgmmaInput<In::A_MAJOR> a(stage + warp / 4 * BSK_TMA_BOX * DEPTH, DEPTH, BSK_TMA_BOX);
-      const WgmmaInput<In::B_MAJOR> b(stage + S::ROWS * DEPTH, DEPTH, S::B_BOX);
+      const WgmmaInput<In::A_MAJOR> a(stage + warp / 4 * BSK_TMA_BOX * S::DEPTH, S::DEPTH,
+                                      BSK_TMA_BOX);
+      const WgmmaInput<In::B_MAJOR> b(stage + S::ROWS * S::DEPTH, S::DEPTH, S::B_BOX);
       wgmma_fence();
 #pragma unroll
-      for (int i = 0; i < DEPTH / 32; i++)
+      for (int i = 0; i < S::DEPTH / 32; i++)
         multiply_slice<S::COLS, In>(acc, a.first + i * a.slice_bytes, b.first + i * b.slice_bytes);
       wgmma_commit();
       wgmma_wait<0>();
@@ -121,11 +122,10 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
 } // namespace
 } // namespace bsk
 
-// Tile; stages; residents.
-using bsk::Shape;
-#define TILE_KERNEL(...)                                                                           \
-  BSK_KERNEL((bsk::multiply_tile<Shape<__VA_ARGS__>>), (Shape<__VA_ARGS__>::THREADS),              \
-             (Shape<__VA_ARGS__>::BYTES))
-const bsk_kernel bsk_matmul_sm90_128x128 = TILE_KERNEL(128, 128, 3, 2);
-const bsk_kernel bsk_matmul_sm90_64x64 = TILE_KERNEL(64, 64, 3, 4);
-const bsk_kernel bsk_matmul_sm90_64x16 = TILE_KERNEL(64, 16, 7, 3);
+#define DEFINE_KERNEL(name)                                                                        \
+  const bsk_kernel name =                                                                          \
+      BSK_KERNEL(bsk::multiply_tile<bsk::Shape<name##_shape>>, bsk::Shape<name##_shape>::THREADS,  \
+                 bsk::Shape<name##_shape>::BYTES)
+DEFINE_KERNEL(bsk_matmul_sm90_128x128);
+DEFINE_KERNEL(bsk_matmul_sm90_64x64);
+DEFINE_KERNEL(bsk_matmul_sm90_64x16);

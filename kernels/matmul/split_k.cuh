@@ -2,30 +2,10 @@
 // the same warp of one part adds them all, in the order of the parts. Nobody waits for anybody.
 #pragma once
 
+#include "host_device/tile_scheduler.h"
 #include "matmul/epilogue.cuh"
 
 namespace bsk {
-
-BSK_DEVICE bool has_work(const bsk_split &split, const bsk_work_item &item) {
-  return !split.slots || split.phase == BSK_SPLIT_LAST_ADDS || split.phase == BSK_SPLIT_STORE ||
-         item.part == 0;
-}
-
-BSK_DEVICE bool is_split(const bsk_split &split, const bsk_work_item &item) {
-  return split.phase != BSK_SPLIT_OFF && item.parts > 1;
-}
-
-struct Range {
-  int first, count;
-};
-
-// The work item's share of a tile's `total` steps.
-BSK_DEVICE Range share_of(const bsk_split &split, const bsk_work_item &item, int total) {
-  if (!is_split(split, item)) return {0, split.phase == BSK_SPLIT_ADD ? 0 : total};
-  if (split.phase == BSK_SPLIT_ADD) return {0, 0};
-  const int each = total / item.parts, longer = total % item.parts;
-  return {item.part * each + min(static_cast<int>(item.part), longer), each + (item.part < longer)};
-}
 
 // One warp's sums of every part of a tile, in the workspace. It is warp `warp` of `warps`.
 template <int ACC_REGS> class Parts {
@@ -35,7 +15,7 @@ public:
       : product(product), item(item), slot(slab * product.split.slots + item.slot), warp(warp),
         warps(warps) {}
 
-  BSK_DEVICE bool exist() const { return is_split(product.split, item); }
+  BSK_DEVICE bool exist() const { return bsk_is_split(&product.split, &item); }
 
   // Adds this part to the workspace. Returns whether this warp is the one to write the output.
   BSK_DEVICE bool contribute(const float (&acc)[ACC_REGS]) const {

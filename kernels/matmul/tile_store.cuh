@@ -12,10 +12,8 @@ BSK_DEVICE void store_tile(const bsk_product &product, const bsk_tile &tile, int
   const Parts<ACC_REGS> parts(product, *tile.item, tile.slab, threadIdx.x / WARP, warps);
   if (!parts.contribute(acc)) return;
   const bsk_view &out = product.out;
-  const int inside = out.block - 1; // all ones if the output is dense
   const int64_t corner = bsk_view_matrix(&out, tile.batch, tile.head) +
-                         static_cast<int64_t>(tile.item->block) * (out.block * out.block) +
-                         (row & inside) * out.row_stride + (col & inside) * out.col_stride;
+                         bsk_view_offset(&out, tile.item->block, row, col);
   const auto patch_at = [&](int i) {
     const int y = i / ACROSS * BSK_PATCH, x = i % ACROSS * BSK_PATCH;
     return Patch<false>(product, row + y, col + x,

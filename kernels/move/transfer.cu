@@ -191,7 +191,7 @@ BSK_DEVICE uint64_t element_bits(const bsk_transfer_call &call, bsk_place place)
   return encode(call.out.view.type, sum);
 }
 
-__global__ void __launch_bounds__(BSK_TILED_THREADS)
+__global__ void __launch_bounds__(BSK_TILED_THREADS, 3)
     transfer_elements(const __grid_constant__ bsk_transfer_call call) {
   for_each_element(call.tiling, [&](const bsk_square &element) {
     store_bits(call.element_bytes, call.out.data, bsk_square_offset(&call.out.view, &element),
@@ -203,7 +203,7 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS)
 __global__ void __launch_bounds__(BSK_TILED_THREADS)
     clear_padding(const __grid_constant__ bsk_padding_call call) {
   const bsk_edge_block edge = call.edges[blockIdx.x % call.edge_count];
-  const int side = call.values.view.block;
+  const int side = call.values.view.block_width;
   char *block = bsk_edge_start(&call, blockIdx.x);
   for (int i = threadIdx.x; i < side * side; i += BSK_TILED_THREADS)
     if (i / side >= edge.rows || i % side >= edge.cols) store_bits(call.element_bytes, block, i, 0);

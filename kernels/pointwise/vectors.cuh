@@ -111,7 +111,7 @@ BSK_DEVICE void store_vector(const bsk_array &array, int64_t at, int count, Vect
 #pragma unroll
   for (int i = 0; i < BSK_VECTOR; i++)
     if (i >= count) vector.values[i] = 0;
-  if (array.view.block) count = BSK_VECTOR;
+  if (array.view.is_sparse) count = BSK_VECTOR;
   if (count == BSK_VECTOR && array.aligned && store_whole(array, at, vector)) return;
 #pragma unroll 1
   for (int i = 0; i < count; i++) {

@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
 #pragma unroll
   for (float &result : results) result = Operation::IDENTITY;
 
-  for (typename Access::Position ahead = 0; ahead < share.visible; ahead += share.round_length()) {
+  for (typename Access::Position ahead = 0; ahead < share.visible_ahead;
+       ahead += share.round_length()) {
     typename Access::Raw raws[BSK_REDUCE_PIECES];
     share.load(call.in, ahead, raws);
     if (share.sees_all(ahead))

@@ -19,7 +19,7 @@ BSK_DEVICE float relative_exp(float value, float own_max) {
 
 template <class Access> BSK_DEVICE auto last_round(const Share<Access, HELD> &share) {
   const auto length = share.round_length();
-  return share.visible > length ? (share.visible - 1) / length * length : 0;
+  return share.visible_ahead > length ? (share.visible_ahead - 1) / length * length : 0;
 }
 
 template <int COUNT, class Visit>
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
   while (true) {
     share.store(call.out, ahead, held);
     ahead += share.round_length();
-    if (ahead >= share.stored) break;
+    if (ahead >= share.stored_ahead) break;
     load_scores(call, share, ahead, held);
     for_each(held, [&](float &score) { score = relative_exp(score, row_max) * inverse; });
   }
@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 
   const float row_sum = share.template combine<Sum>(sum, sums);
   while (true) {
-    share.for_each_piece(call.out.view, ahead, share.stored, [&](int piece, int64_t at) {
+    share.for_each_piece(call.out.view, ahead, share.stored_ahead, [&](int piece, int64_t at) {
       Access::unpack(raw_y[piece], y);
       Access::unpack(raw_dy[piece], dy);
 #pragma unroll
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
       Access::store(call.out, at, y);
     });
     ahead += share.round_length();
-    if (ahead >= share.stored) break;
+    if (ahead >= share.stored_ahead) break;
     share.load(call.in, ahead, raw_y);
     share.load(call.gradient, ahead, raw_dy);
   }

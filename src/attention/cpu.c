@@ -120,8 +120,6 @@ static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)
       }
 }
 
-void bsk_attention_cpu(const bsk_attention_call *call) { for_each_query(call, attend); }
-
 typedef struct gradient {
   double P, dS; // the probability, and the gradient of the score
 } gradient;
@@ -190,19 +188,20 @@ static double shared_dS(pair *at, int32_t batch, int32_t head, int32_t query, in
 
 static void bias_gradient(const bsk_attention_call *call, int32_t batch, int32_t head) {
   const bsk_view *bias = &call->bias.view;
-  const int32_t cols = bsk_stored_extent(bias, call->keys);
+  const int32_t cols = bsk_stored_cols(bias, call->keys);
   pair at = {.call = call};
-  for (int32_t query = 0; query < bsk_stored_extent(bias, call->queries); query++)
+  for (int32_t query = 0; query < bsk_stored_rows(bias, call->queries); query++)
     for (int32_t key = 0; (key = bsk_next_column(bias, batch, head, query, key)) < cols; key++)
       bsk_store_element(bias->type, call->d_bias, bsk_view_locate(bias, batch, head, query, key),
                         shared_dS(&at, batch, head, query, key));
 }
 
-void bsk_attention_backward_cpu(const bsk_attention_call *call) {
-  for_each_query(call, query_gradient);
-  for (int32_t batch = 0; batch < call->batch; batch++)
+void bsk_attention_on_cpu(const bsk_attention_call *call, bsk_attention_task task) {
+  if (task == BSK_TASK_FORWARD) for_each_query(call, attend);
+  if (task == BSK_TASK_D_QUERIES) for_each_query(call, query_gradient);
+  for (int32_t batch = 0; task == BSK_TASK_D_KEYS && batch < call->batch; batch++)
     for (int32_t key_head = 0; key_head < call->key_heads; key_head++)
       for (int32_t key = 0; key < call->keys; key++) key_gradients(call, batch, key_head, key);
-  for (int32_t batch = 0; call->d_bias && batch < call->bias_batch; batch++)
+  for (int32_t batch = 0; task == BSK_TASK_D_BIAS && batch < call->bias_batch; batch++)
     for (int32_t head = 0; head < call->bias_heads; head++) bias_gradient(call, batch, head);
 }

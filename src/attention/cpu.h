@@ -3,5 +3,5 @@
 
 #include "host_device/attention.h"
 
-void bsk_attention_cpu(const bsk_attention_call *call);
-void bsk_attention_backward_cpu(const bsk_attention_call *call);
+// The backward tasks must come in their order.
+void bsk_attention_on_cpu(const bsk_attention_call *call, bsk_attention_task task);

@@ -16,8 +16,9 @@ static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables, bsk
 }
 
 static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
-  const int32_t rows = plan->variant->tile_rows;
-  const bsk_walk_shape shape = {side, rows, plan->problem.pass == BSK_FORWARD ? rows : BSK_STEP,
+  const bsk_attention_shape *kernel = plan->variant->shape;
+  const bsk_walk_shape shape = {side, kernel->tile_rows,
+                                plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
                                 plan->base.context->facts.l2_bytes};
   bsk_walk_tables tables;
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
@@ -46,7 +47,7 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
   const bsk_attention_call *call = &plan->problem.call;
   const bsk_side side = task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
   const bsk_path path = plan->variant->base.path;
-  BSK_TRY(plan->variant->tile_rows ? plan_walk(plan, side) : plan_layout(plan, side));
+  BSK_TRY(plan->variant->shape ? plan_walk(plan, side) : plan_layout(plan, side));
   if (path == BSK_PATH_CPU) return BSK_OK;
 
   int64_t ctas = call->walks[side].item_count;
@@ -58,21 +59,20 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
   return add_launch(plan, (bsk_attention_launch){name, kernel, ctas, task, path == BSK_PATH_SM90});
 }
 
-// An sm90 CTA starts with 128 rows. If that covers all, a run has no counter to clear.
+// If each team of a persistent kernel has one item at most, a run has no counter to clear.
 static bsk_status plan_forward(bsk_planned_attention *plan) {
   BSK_TRY(plan_task(plan, BSK_TASK_FORWARD, "bsk_attention"));
-  const int64_t items = plan->problem.call.walks[BSK_BY_QUERIES].item_count;
-  if (plan->variant->base.path == BSK_PATH_SM90 &&
-      items * plan->variant->tile_rows > plan->launches[0].ctas * 128)
+  const bsk_attention_shape *shape = plan->variant->shape;
+  if (shape && shape->teams &&
+      plan->problem.call.walks[BSK_BY_QUERIES].item_count > plan->launches[0].ctas * shape->teams)
     plan->base.workspace_bytes = BSK_COUNTER_BYTES;
   return BSK_OK;
 }
 
 static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
   const bsk_attention_call *call = &plan->problem.call;
-  if (plan->variant->tile_rows) BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
-  const int64_t strips =
-      bsk_ceil_div(bsk_stored_extent(&call->bias.view, call->queries), BSK_STRIP);
+  if (plan->variant->shape) BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
+  const int64_t strips = bsk_ceil_div(bsk_stored_rows(&call->bias.view, call->queries), BSK_STRIP);
   const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, BSK_TASK_D_BIAS);
   return add_launch(plan,
                     (bsk_attention_launch){.name = "bsk_attention_backward: d_bias",
@@ -84,7 +84,7 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
 static bsk_status plan_backward(bsk_planned_attention *plan) {
   bsk_attention_call *call = &plan->problem.call;
   const bool on_gpu = plan->variant->base.path != BSK_PATH_CPU;
-  const bool sums_d_q = plan->variant->tile_rows && !plan->variant->tasks[BSK_TASK_D_QUERIES];
+  const bool sums_d_q = plan->variant->shape && !plan->variant->tasks[BSK_TASK_D_QUERIES];
   const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
   call->d_q_width = sums_d_q ? bsk_padded_size(&plan->problem) : 0;
   plan->base.workspace_bytes = BSK_COUNTER_BYTES + queries * (2 + call->d_q_width) * sizeof(float);
@@ -107,7 +107,7 @@ static bsk_status fill_plan(bsk_planned_attention *plan) {
   const bsk_attention_params *asked = &plan->problem.asked;
   bsk_attention_call *call = &plan->problem.call;
   plan->base.variant = plan->variant->base.name;
-  call->vectorised = plan->variant->tile_rows != 0;
+  call->vectorised = plan->variant->shape != NULL;
   BSK_TRY(bsk_plan_keep(&plan->base, asked->layout));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->bias, &call->bias.view));

@@ -19,9 +19,8 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       bsk_array_operand(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0), BSK_F32);
   const bsk_operand scratch = bsk_array_operand(true, plan->base.workspace_bytes, BSK_U8);
   const bsk_operand unused = {0};
-  const bsk_region regions[] = {
-      {"q", &asked->q, call->q.data, BSK_IS_READ},
-      {"k", &asked->k, call->k.data, BSK_IS_READ},
+  BSK_TRY(BSK_CHECK_REGIONS(
+      {"q", &asked->q, call->q.data, BSK_IS_READ}, {"k", &asked->k, call->k.data, BSK_IS_READ},
       {"v", &asked->v, call->v.data, BSK_IS_READ},
       {"mask", &asked->mask, call->mask.data, BSK_IS_READ},
       {"bias", &asked->bias, call->bias.data, BSK_IS_READ},
@@ -34,9 +33,7 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"d_k", &asked->d_k, call->d_k.data, BSK_IS_WRITTEN},
       {"d_v", &asked->d_v, call->d_v.data, BSK_IS_WRITTEN},
       {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, BSK_IS_WRITTEN},
-      {"workspace", &scratch, workspace, BSK_IS_WRITTEN},
-  };
-  BSK_TRY(bsk_check_regions(regions, BSK_COUNT_OF(regions)));
+      {"workspace", &scratch, workspace, BSK_IS_WRITTEN}));
   return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
 }
 
@@ -51,7 +48,7 @@ static bsk_status map_tensor(const bsk_planned_attention *plan, const bsk_attent
       .extents = {view->cols, view->rows, view->head_stride ? heads : 1,
                   view->batch_stride ? plan->problem.call.batch : 1},
       .strides = {1, view->row_stride, view->head_stride, view->batch_stride},
-      .box = {64, box_rows},
+      .box = {BSK_ATTENTION_BOX, box_rows},
       .swizzle_bytes = 128};
   return bsk_gpu_tensor_map(plan->base.context->gpu, &shape, map);
 }
@@ -65,7 +62,8 @@ static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_t
                                               [BSK_TASK_D_QUERIES] = {&call->d_q},
                                               [BSK_TASK_D_KEYS] = {&call->d_k, &call->d_v}};
   const int32_t heads[2] = {call->heads, call->key_heads};
-  const int32_t tile_rows = plan->variant->tile_rows, span = 1 << call->walks[side].span_shift;
+  const int32_t tile_rows = plan->variant->shape->tile_rows,
+                span = 1 << call->walks[side].span_shift;
   for (int i = 0; i < 2; i++) {
     if (inputs[side][i]->data)
       BSK_TRY(map_tensor(plan, inputs[side][i], heads[side], tile_rows, &maps->rows[i]));
@@ -144,10 +142,12 @@ static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_b
   divide_workspace(plan, args->workspace, &call);
 
   if (base->context->gpu) return launch_all(plan, &call, stream);
-  if (pass == BSK_FORWARD)
-    bsk_attention_cpu(&call);
-  else
-    bsk_attention_backward_cpu(&call);
+  const bsk_attention_task last = pass == BSK_FORWARD ? BSK_TASK_FORWARD
+                                  : call.d_bias       ? BSK_TASK_D_BIAS
+                                                      : BSK_TASK_D_KEYS;
+  for (bsk_attention_task task = pass == BSK_FORWARD ? BSK_TASK_FORWARD : BSK_TASK_D_QUERIES;
+       task <= last; task++)
+    bsk_attention_on_cpu(&call, task);
   return BSK_OK;
 }
 

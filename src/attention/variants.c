@@ -74,14 +74,14 @@ static const char *sm90_128_drawback(const bsk_variant *variant, const void *ask
 
 static const bsk_attention_variant_row sm90_128 = {
     .base = {"sm90-128", BSK_PATH_SM90, sm90_128_refusal, sm90_128_drawback},
-    .tile_rows = 128,
+    .shape = &bsk_attention_sm90_128_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_128),
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all),
               [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
 
 static const bsk_attention_variant_row sm90_64 = {
     .base = {"sm90-64", BSK_PATH_SM90, sm90_refusal, NULL},
-    .tile_rows = 64,
+    .shape = &bsk_attention_sm90_64_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_64),
               [BSK_TASK_D_QUERIES] = BSK_SM90_KERNEL(bsk_attention_sm90_d_queries),
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys),
@@ -89,7 +89,7 @@ static const bsk_attention_variant_row sm90_64 = {
 
 static const bsk_attention_variant_row sm80 = {
     .base = {"sm80", BSK_PATH_SM80, sm80_refusal, NULL},
-    .tile_rows = 64,
+    .shape = &bsk_attention_sm80_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_forward),
               [BSK_TASK_D_QUERIES] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_queries),
               [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_keys),

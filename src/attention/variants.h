@@ -6,7 +6,7 @@
 
 typedef struct bsk_attention_variant_row {
   bsk_variant base;
-  int32_t tile_rows; // of its walks; 0 if it has none
+  const bsk_attention_shape *shape; // NULL if it has no walks
   // Without kernels for BSK_TASK_D_QUERIES, those for the keys add to d_q_sums.
   const bsk_attention_kernels *tasks[BSK_TASK_COUNT];
 } bsk_attention_variant_row;

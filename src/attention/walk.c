@@ -21,26 +21,26 @@ typedef struct walker {
 // The entries of the block row that holds `row`; none past the edge.
 static bsk_entry_range entries_of(const bsk_layout *layout, bsk_walk_item at) {
   if (at.row >= layout->grid.rows) return (bsk_entry_range){0, 0};
-  return bsk_layout_row(layout, at.batch, at.head, at.row / layout->grid.block);
+  return bsk_layout_row(layout, at.batch, at.head, at.row / layout->block_height);
 }
 
 static bool stores_in_span(const walker *from, const bsk_layout *layout, bsk_walk_item tile,
                            int32_t col) {
   if (!layout) return false;
-  const int32_t block = layout->grid.block, end_row = tile.row + from->shape.tile_rows;
-  for (; tile.row < end_row; tile.row += block) {
+  const int32_t width = layout->block_width, end_row = tile.row + from->shape.tile_rows;
+  for (; tile.row < end_row; tile.row += layout->block_height) {
     const bsk_entry_range row = entries_of(layout, tile);
-    const int32_t entry = bsk_lower_bound(layout->columns, row.first, row.end, col / block);
-    if (entry < row.end && layout->columns[entry] * block < col + from->span_cols) return true;
+    const int32_t entry = bsk_lower_bound(layout->columns, row.first, row.end, col / width);
+    if (entry < row.end && layout->columns[entry] * width < col + from->span_cols) return true;
   }
   return false;
 }
 
 // Leaves out what the band hides, and marks what needs masking.
 static void add_block(const walker *from, bsk_walk_item tile, int32_t block_col, int32_t hidden) {
-  const int32_t block = from->sources[LAYOUT].layout->grid.block, rows = from->shape.tile_rows;
+  const int32_t width = from->sources[LAYOUT].layout->block_width, rows = from->shape.tile_rows;
   const bsk_range reach = bsk_band_reach(from->band, tile.row, rows);
-  for (int32_t col = block_col * block; col < (block_col + 1) * block; col += from->span_cols) {
+  for (int32_t col = block_col * width; col < (block_col + 1) * width; col += from->span_cols) {
     if (bsk_max(col, reach.first) >= bsk_min(col + from->span_cols, reach.end)) continue;
     int32_t span = bsk_span_at(col) | hidden;
     if (!bsk_band_covers(from->band, tile.row, rows, col, from->span_cols))
@@ -55,30 +55,21 @@ static void add_block(const walker *from, bsk_walk_item tile, int32_t block_col,
 // Merges the block rows of a tile's strips.
 static void add_tile(const walker *from, bsk_walk_item tile) {
   const bsk_layout *layout = from->sources[LAYOUT].layout;
-  bsk_entry_range strips[TILE_STRIPS];
+  bsk_row_merge strips = {0};
   for (int i = 0; i < TILE_STRIPS; i++) {
-    const int32_t row = tile.row + i * BSK_STRIP / layout->grid.block * layout->grid.block;
-    strips[i] = entries_of(layout, (bsk_walk_item){tile.batch, tile.head, row});
+    const int32_t row = tile.row + i * BSK_STRIP / layout->block_height * layout->block_height;
+    bsk_merge_add(&strips, layout->columns,
+                  entries_of(layout, (bsk_walk_item){tile.batch, tile.head, row}));
   }
-  for (;;) {
-    int32_t col = INT32_MAX, hidden = 0;
-    for (int i = 0; i < TILE_STRIPS; i++)
-      if (strips[i].first < strips[i].end) col = bsk_min(col, layout->columns[strips[i].first]);
-    if (col == INT32_MAX) return;
-    for (int i = 0; i < TILE_STRIPS; i++)
-      if (strips[i].first < strips[i].end && layout->columns[strips[i].first] == col)
-        strips[i].first++;
-      else
-        hidden |= 1 << i;
-    add_block(from, tile, col, hidden);
-  }
+  while (bsk_merge_next(&strips))
+    add_block(from, tile, strips.column, ~strips.present & BSK_SPAN_HIDDEN);
 }
 
 static bsk_status add_spans(const walker *from) {
   bsk_walk_tables *tables = from->tables;
   const bsk_layout *layout = from->sources[LAYOUT].layout;
-  const int64_t block = layout->grid.block;
-  const int64_t per_block = bsk_ceil_div(block, from->shape.tile_rows) * (block / from->span_cols);
+  const int64_t per_block = bsk_ceil_div(layout->block_height, from->shape.tile_rows) *
+                            (layout->block_width / from->span_cols);
   BSK_TRY(bsk_check_table_length(
       bsk_saturating_mul(bsk_blocks_over(layout, from->batch * from->heads), per_block)));
   bsk_list_append(&tables->starts, &(int32_t){0}, 1);

@@ -4,7 +4,7 @@
 #include <bsk/survey.h>
 #include <math.h>
 
-#include "core/element.h"
+#include "block_norms/cpu.h"
 #include "core/params.h"
 #include "layout/algebra.h"
 #include "plan/dispatch.h"
@@ -14,19 +14,6 @@
 static const bsk_operation operation = {"bsk_layout_from_values", sizeof(bsk_plan)};
 
 enum { SQUARES_PER_CTA = BSK_TILED_THREADS / 32 };
-
-static void measure_on_cpu(const bsk_block_norms_call *call) {
-  for (int64_t i = 0; i < call->tiling.squares; i++) {
-    const bsk_square square = bsk_square_at(&call->tiling, i);
-    const int64_t corner = bsk_square_offset(&call->in.view, &square);
-    double energy = 0;
-    for (int line = 0; line < square.lines; line++)
-      for (int at = 0; at < square.length; at++)
-        energy += bsk_energy(bsk_load_element(call->in.view.type, call->in.data,
-                                              corner + line * call->tiling.pitch + at));
-    call->measures[i] = bsk_measure_of(call, square.place, energy);
-  }
-}
 
 static bsk_status measure_on_gpu(const bsk_plan *plan, bsk_block_norms_call call,
                                  bsk_stream stream) {
@@ -96,7 +83,7 @@ static bsk_status choose_layout(const bsk_plan *plan, const bsk_survey *survey, 
   if (plan->context->gpu)
     BSK_TRY(measure_on_gpu(plan, *call, stream));
   else
-    measure_on_cpu(call);
+    bsk_measure_on_cpu(call);
   bsk_layout_builder builder;
   BSK_TRY(bsk_builder_start(&builder, grid));
   select_blocks(survey, call->measures, add_up_blocks(call->measures, call->tiling.squares),
@@ -114,7 +101,7 @@ static bsk_status run_survey(bsk_plan *plan, const bsk_survey *survey, bsk_strea
   bsk_argument in;
   BSK_TRY(bsk_plan_input(plan, "operand", survey->operand, &in));
   in.name = "values";
-  BSK_TRY(bsk_bind(&in, survey->values));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&in, survey->values, BSK_IS_READ)));
   const bsk_place extents = bsk_extents(&in);
   const bsk_block_grid grid = bsk_grid_batched(bsk_grid(extents.row, extents.col, survey->block),
                                                extents.batch, extents.head);

@@ -64,3 +64,9 @@ void bsk_index_on_cpu(const void *closure, const bsk_square *element) {
     copy(&call->listed, listed, &call->addressed, addressed);
   }
 }
+
+void bsk_reach_on_cpu(const void *closure, const bsk_square *element) {
+  const bsk_reach_call *call = closure;
+  const int64_t bit = bsk_reached_bit(call, element);
+  if (bit >= 0) call->bits[bit / 32] |= 1u << bit % 32;
+}

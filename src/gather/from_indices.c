@@ -1,5 +1,6 @@
 // The layout that indices reach. The device sets a bit for each block, and the host reads them.
 #include "core/params.h"
+#include "gather/cpu.h"
 #include "gather/indexing.h"
 #include "layout/layout.h"
 #include "plan/dispatch.h"
@@ -7,12 +8,6 @@
 
 // The plan only holds the tables until the call returns.
 static const bsk_operation operation = {"bsk_layout_from_indices", sizeof(bsk_plan)};
-
-static void reach_on_cpu(const void *closure, const bsk_square *element) {
-  const bsk_reach_call *call = closure;
-  const int64_t bit = bsk_reached_bit(call, element);
-  if (bit >= 0) call->bits[bit / 32] |= 1u << bit % 32;
-}
 
 static bsk_status reach_on_gpu(const bsk_plan *plan, bsk_reach_call call, size_t bytes,
                                bsk_stream stream) {
@@ -32,7 +27,7 @@ static bsk_status reach_on_gpu(const bsk_plan *plan, bsk_reach_call call, size_t
 static bsk_status collect(const bsk_plan *plan, const bsk_reach_call *call, int64_t words,
                           bsk_block_grid grid, bsk_stream stream, bsk_layout **layout) {
   if (!plan->context->gpu)
-    bsk_visit_elements(&call->tiling, reach_on_cpu, call);
+    bsk_visit_elements(&call->tiling, bsk_reach_on_cpu, call);
   else if (words > 0)
     BSK_TRY(reach_on_gpu(plan, *call, words * sizeof *call->bits, stream));
   bsk_layout_builder builder;
@@ -59,7 +54,7 @@ static bsk_status reach(bsk_plan *plan, bsk_block_grid grid, const bsk_indices *
   if (!bsk_covers_off_axis(bsk_extents(&target), bsk_extents(&index), indices->axis))
     return bsk_refuse_extents(&target, &index, bsk_off_axis_rule);
   index.name = "values";
-  BSK_TRY(bsk_bind(&index, indices->values));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&index, indices->values, BSK_IS_READ)));
 
   bsk_reach_call call = {.index = index.array,
                          .extent = bsk_extent_along(bsk_extents(&target), indices->axis),

@@ -36,6 +36,5 @@ bsk_status bsk_gather(const bsk_plan *plan, const bsk_gather_args *args, bsk_str
                                        .bad_indices = run.bad_indices};
   bsk_index_arguments bound;
   BSK_TRY(bsk_bind_indexing(planned, &pointers, &bound));
-  BSK_TRY(bsk_check_apart_from_all(&bound.listed, &bound));
   return bsk_run_indexing(planned, &bound, BSK_INDEX_READ, run.bad_indices, stream);
 }

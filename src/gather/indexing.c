@@ -192,22 +192,16 @@ bsk_status bsk_bind_indexing(const bsk_index_plan *plan, const bsk_index_pointer
   BSK_TRY(check_extents(bound, plan->call.axis));
   bsk_shorten_to(&bound->index, &bound->listed);
   bsk_shorten_to(&bound->weights, &bound->listed);
-  BSK_TRY(bsk_bind(&bound->listed, pointers->listed));
-  BSK_TRY(bsk_bind(&bound->index, pointers->index));
-  BSK_TRY(bsk_bind(&bound->weights, pointers->weights));
-  BSK_TRY(bsk_bind(&bound->addressed, pointers->addressed));
-  bound->bad_indices = (bsk_argument){
-      .name = "bad_indices", .operand = bsk_array_operand(pointers->bad_indices, 1, BSK_I64)};
-  BSK_TRY(bsk_bind(&bound->bad_indices, pointers->bad_indices));
-  return bsk_check_apart_from_all(&bound->bad_indices, bound);
-}
-
-bsk_status bsk_check_apart_from_all(const bsk_argument *written, const bsk_index_arguments *bound) {
-  const bsk_argument *all[] = {&bound->listed, &bound->index, &bound->weights, &bound->addressed,
-                               &bound->bad_indices};
-  for (size_t i = 0; i < BSK_COUNT_OF(all); i++)
-    if (all[i] != written) BSK_TRY(bsk_check_apart(written, all[i]));
-  return BSK_OK;
+  bsk_shorten_to(&bound->sums, &bound->addressed);
+  const bool gathers = plan->call.op == BSK_INDEX_READ;
+  const bsk_operand counter = bsk_array_operand(pointers->bad_indices, 1, BSK_I64);
+  return BSK_CHECK_REGIONS(
+      bsk_bind(&bound->listed, pointers->listed, gathers ? BSK_IS_WRITTEN : BSK_IS_READ),
+      bsk_bind(&bound->index, pointers->index, BSK_IS_READ),
+      bsk_bind(&bound->weights, pointers->weights, BSK_IS_READ),
+      bsk_bind(&bound->addressed, pointers->addressed, gathers ? BSK_IS_READ : BSK_IS_WRITTEN),
+      {"bad_indices", &counter, pointers->bad_indices, BSK_IS_WRITTEN},
+      bsk_bind(&bound->sums, pointers->sums, BSK_IS_WRITTEN));
 }
 
 static int64_t cta_count(const bsk_index_plan *plan, const bsk_index_call *call, bsk_place listed) {

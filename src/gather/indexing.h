@@ -6,7 +6,8 @@
 #include "plan/argument.h"
 
 typedef struct bsk_index_arguments {
-  bsk_argument listed, index, weights, addressed, bad_indices;
+  bsk_argument listed, index, weights, addressed;
+  bsk_argument sums; // the workspace of a scatter that has one
 } bsk_index_arguments;
 
 typedef enum bsk_index_method {
@@ -32,14 +33,12 @@ typedef struct bsk_index_pointers {
   const void *listed, *index, *weights, *addressed;
   const int64_t *listed_rows, *addressed_rows;
   uint64_t *bad_indices;
+  void *sums;
 } bsk_index_pointers;
 
 // Shortens and binds a copy of the plan's arguments.
 bsk_status bsk_bind_indexing(const bsk_index_plan *plan, const bsk_index_pointers *pointers,
                              bsk_index_arguments *bound);
-
-// Refuses memory that is written, if it is shared with any other of the arguments.
-bsk_status bsk_check_apart_from_all(const bsk_argument *written, const bsk_index_arguments *bound);
 
 bsk_status bsk_run_indexing(const bsk_index_plan *plan, const bsk_index_arguments *bound,
                             bsk_index_op op, uint64_t *bad_indices, bsk_stream stream);

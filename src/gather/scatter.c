@@ -9,7 +9,6 @@
 
 typedef struct scatter_plan {
   bsk_index_plan indexing;
-  bsk_argument sums; // the workspace, if there is one
   bsk_transfer start, finish;
 } scatter_plan;
 
@@ -39,15 +38,16 @@ static bsk_status plan_transfers(scatter_plan *plan) {
   if (plan->indexing.call.op != BSK_INDEX_ADD || bsk_type_size(out->operand.type) != 2)
     return bsk_plan_transfer(base, out, out, bsk_direct_map, &plan->start);
 
-  plan->sums = *out;
-  plan->sums.name = "workspace";
-  plan->sums.operand.type = plan->sums.array.view.type = BSK_F32;
-  plan->sums.operand.alignment = 16;
-  plan->sums.array.aligned = bsk_is_aligned(&plan->sums.operand, 16);
-  base->workspace_bytes = bsk_operand_bytes(plan->sums.operand);
-  const bsk_argument *first = plan->indexing.call.keep ? out : &plan->sums;
-  BSK_TRY(bsk_plan_transfer(base, first, &plan->sums, bsk_direct_map, &plan->start));
-  return bsk_plan_transfer(base, &plan->sums, out, bsk_direct_map, &plan->finish);
+  bsk_argument *sums = &plan->indexing.arguments.sums;
+  *sums = *out;
+  sums->name = "workspace";
+  sums->operand.type = sums->array.view.type = BSK_F32;
+  sums->operand.alignment = 16;
+  sums->array.aligned = bsk_is_aligned(&sums->operand, 16);
+  base->workspace_bytes = bsk_operand_bytes(sums->operand);
+  const bsk_argument *first = plan->indexing.call.keep ? out : sums;
+  BSK_TRY(bsk_plan_transfer(base, first, sums, bsk_direct_map, &plan->start));
+  return bsk_plan_transfer(base, sums, out, bsk_direct_map, &plan->finish);
 }
 
 static bsk_status build(scatter_plan *plan, const bsk_scatter_params *params) {
@@ -86,10 +86,8 @@ bsk_status bsk_scatter_plan(bsk_context *context, const bsk_scatter_params *para
 // Fills `target` with out's values or with zeros. Copying out onto itself only clears its padding.
 static bsk_status start(const scatter_plan *plan, const bsk_argument *out,
                         const bsk_argument *target, bsk_stream stream) {
-  const bsk_view *view = &out->array.view;
   const bool keep = plan->indexing.call.keep;
-  const bool padded = view->block && (view->rows % view->block || view->cols % view->block);
-  if (keep && target == out && !padded) return BSK_OK;
+  if (keep && target == out && !bsk_has_padding(&out->array.view)) return BSK_OK;
   bsk_argument source = keep ? *out : *target;
   if (!keep) source.array.data = NULL;
   return bsk_run_transfer(&plan->indexing.base, &plan->start, &source, target, 0, stream);
@@ -109,11 +107,7 @@ static bsk_status scatter_into_out(const scatter_plan *plan, const bsk_index_arg
 
 static bsk_status scatter_through_sums(const scatter_plan *plan, bsk_index_arguments bound,
                                        const bsk_scatter_args *run, bsk_stream stream) {
-  const bsk_argument out = bound.addressed;
-  bsk_argument sums = plan->sums;
-  bsk_shorten_to(&sums, &out);
-  BSK_TRY(bsk_bind(&sums, run->workspace));
-  BSK_TRY(bsk_check_apart_from_all(&sums, &bound));
+  const bsk_argument out = bound.addressed, sums = bound.sums;
   BSK_TRY(start(plan, &out, &sums, stream));
   bound.addressed = sums;
   BSK_TRY(bsk_run_indexing(&plan->indexing, &bound, BSK_INDEX_ADD, run->bad_indices, stream));
@@ -131,11 +125,11 @@ bsk_status bsk_scatter(const bsk_plan *plan, const bsk_scatter_args *args, bsk_s
                                        .addressed = run.out,
                                        .listed_rows = run.in_rows,
                                        .addressed_rows = run.out_rows,
-                                       .bad_indices = run.bad_indices};
+                                       .bad_indices = run.bad_indices,
+                                       .sums = plan->workspace_bytes ? run.workspace : NULL};
   bsk_index_arguments bound;
-  BSK_TRY(bsk_bind_indexing(&planned->indexing, &pointers, &bound));
-  BSK_TRY(bsk_check_apart_from_all(&bound.addressed, &bound));
   BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
+  BSK_TRY(bsk_bind_indexing(&planned->indexing, &pointers, &bound));
   return plan->workspace_bytes ? scatter_through_sums(planned, bound, &run, stream)
                                : scatter_into_out(planned, &bound, run.bad_indices, stream);
 }

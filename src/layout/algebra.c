@@ -99,18 +99,14 @@ static bsk_status build_combination(combination *of, int64_t least_blocks, bsk_l
 }
 
 static int32_t find_merged_row(combination *of, int32_t row, bsk_list *found) {
-  const bsk_layout *a = of->a, *b = of->b;
-  bsk_entry_range left = matching_row(a, of->builder.layout, row, row % a->block_rows);
-  bsk_entry_range right = matching_row(b, of->builder.layout, row, row % a->block_rows);
+  const bsk_layout *a = of->a, *b = of->b, *result = of->builder.layout;
+  bsk_row_merge merge = {0};
+  bsk_merge_add(&merge, a->columns, matching_row(a, result, row, row % a->block_rows));
+  bsk_merge_add(&merge, b->columns, matching_row(b, result, row, row % a->block_rows));
   int32_t count = 0;
-  while (left.first < left.end || right.first < right.end) {
-    const int32_t next_left = left.first < left.end ? a->columns[left.first] : INT32_MAX;
-    const int32_t next_right = right.first < right.end ? b->columns[right.first] : INT32_MAX;
-    const bool in_left = next_left <= next_right, in_right = next_right <= next_left;
-    left.first += in_left;
-    right.first += in_right;
-    if (in_left + in_right < of->quorum) continue;
-    if (found) bsk_note_block(found, row, in_left ? next_left : next_right);
+  while (bsk_merge_next(&merge)) {
+    if (__builtin_popcount(merge.present) < of->quorum) continue;
+    if (found) bsk_note_block(found, row, merge.column);
     count++;
   }
   return count;

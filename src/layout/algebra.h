@@ -3,11 +3,8 @@
 
 #include <stdbool.h>
 
+#include "host_device/row_merge.h"
 #include "layout/layout.h"
-
-typedef struct bsk_entry_range {
-  int32_t first, end;
-} bsk_entry_range;
 
 // The stored blocks of one block row of matrix (batch, head).
 static inline bsk_entry_range bsk_layout_row(const bsk_layout *layout, int64_t batch, int64_t head,

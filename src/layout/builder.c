@@ -15,8 +15,9 @@ bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
   atomic_init(&layout->references, 1);
   layout->grid = grid;
   layout->patterns = grid.batch * grid.heads;
-  layout->block_rows = bsk_ceil_div(grid.rows, grid.block);
-  layout->block_cols = bsk_ceil_div(grid.cols, grid.block);
+  layout->block_height = layout->block_width = grid.block;
+  layout->block_rows = bsk_ceil_div(grid.rows, layout->block_height);
+  layout->block_cols = bsk_ceil_div(grid.cols, layout->block_width);
   layout->starts = BSK_NEW(int32_t, bsk_stacked_rows(layout) + 1);
   if (!layout->starts) {
     free(layout);

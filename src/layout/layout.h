@@ -12,6 +12,7 @@
 struct bsk_layout {
   atomic_long references;
   bsk_block_grid grid;
+  int32_t block_height, block_width; // both are grid.block, which square-only operations read
   int32_t patterns, block_rows, block_cols; // the last two per pattern
   int32_t blocks;
   int32_t *starts;  // each stacked row's first block, then `blocks`

@@ -42,7 +42,7 @@ bsk_status bsk_layout_random(bsk_block_grid grid, double density, uint64_t seed,
   bool *taken = BSK_NEW(bool, cols);
   int32_t *chosen = BSK_NEW(int32_t, count);
   if (!taken || !chosen) builder.columns.status = BSK_ERROR_OUT_OF_MEMORY;
-  for (int32_t row = 0; taken && chosen && bsk_builder_needs_row(&builder, row); row++) {
+  for (int32_t row = 0; bsk_builder_needs_row(&builder, row); row++) {
     if (row == 0 || count < cols) choose_columns(&seed, cols, count, taken, chosen);
     for (int32_t i = 0; i < count; i++) bsk_builder_add(&builder, row, chosen[i]);
   }

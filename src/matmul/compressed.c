@@ -7,22 +7,19 @@
 // The side of the square tile that a cluster takes when the largest one does not suit.
 enum { SQUARE = 256 };
 
-static bool fills_the_registers(bsk_tile_shape tile) {
-  return tile.rows * tile.cols > SQUARE * SQUARE;
-}
-
 const char *bsk_compressed_refusal(const bsk_variant *variant, const bsk_matmul_problem *problem) {
   if (!bsk_is_compressed(&problem->a)) return "no input is compressed";
   if (problem->b.layout || problem->out.layout)
     return "beside a compressed input, the other input and the output must be dense";
-  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_size tile = bsk_worker_tile(bsk_matmul_row(variant)->shape);
   const bool fp8 = bsk_is_fp8(problem->a.type);
-  if (fills_the_registers(tile) && fp8 && problem->asked.precision != BSK_PRECISION_FAST_FP8)
+  if (!bsk_can_promote(*bsk_matmul_row(variant)->shape) && fp8 &&
+      problem->asked.precision != BSK_PRECISION_FAST_FP8)
     return "it has no registers to move fp8 sums to f32";
   if (!problem->block) return NULL;
   if (tile.rows > problem->block) return "its tile is taller than a block";
-  if (variant->path == BSK_PATH_SM90 &&
-      problem->block * bsk_type_size(problem->a.type) < BSK_DIRECT_DEPTH_BYTES)
+  if (variant->path == BSK_PATH_SM90 && problem->block * bsk_input_bytes(problem->a.type) <
+                                            bsk_matmul_row(variant)->shape->depth_bytes)
     return "it takes i8 and fp8 only in blocks of 128 and up";
   return NULL;
 }
@@ -38,22 +35,18 @@ static double busiest_area(const bsk_matmul_problem *problem, const bsk_device_f
 const char *bsk_compressed_drawback(const bsk_variant *variant, const void *described,
                                     const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
-  const bsk_matmul_variant_row *row = bsk_matmul_row(variant);
-  const bsk_tile_shape tile = row->tiling;
+  const bsk_matmul_shape *shape = bsk_matmul_row(variant)->shape;
+  const bsk_tile_size tile = bsk_worker_tile(shape);
   if (tile.cols > 64 && problem->n <= 64) return "there are few columns";
   if (tile.rows >= 2 * bsk_max(problem->m, 64)) return "there are few rows";
   // The largest tile loads less for each product, which saves about a sixteenth of the time.
-  if (fills_the_registers(tile) && 15 * busiest_area(problem, facts, tile.rows, tile.cols) >
-                                       16 * busiest_area(problem, facts, SQUARE, SQUARE))
+  if (tile.rows * tile.cols > SQUARE * SQUARE &&
+      15 * busiest_area(problem, facts, tile.rows, tile.cols) >
+          16 * busiest_area(problem, facts, SQUARE, SQUARE))
     return "its tiles fill the output or the multiprocessors badly";
-  const int cluster = row->list_items == bsk_list_cluster_tiles ? 2 : 1;
+  const int cluster = bsk_cluster_rows(*shape) * bsk_cluster_cols(*shape);
   if ((tile.rows > 64 || tile.cols > 64) &&
       3 * cluster * bsk_tile_count(problem, tile.rows, tile.cols) < 2 * facts->sm_count)
     return "many multiprocessors would have no tile";
   return NULL;
-}
-
-bsk_status bsk_list_cluster_tiles(bsk_matmul_tables *tables) {
-  tables->cluster = 2;
-  return bsk_list_tiles(tables);
 }

@@ -5,10 +5,11 @@
 
 #include "core/element.h"
 #include "host_device/bricks.h"
+#include "host_device/patch_iterator.h"
 
 typedef float patch[BSK_PATCH][BSK_PATCH];
 
-static float cut_to_tf32(float value) {
+float bsk_cut_to_tf32(float value) {
   uint32_t bits;
   memcpy(&bits, &value, sizeof bits);
   bits &= 0xffffe000;
@@ -34,7 +35,8 @@ static void load_patch(const bsk_product *product, const bsk_view *input, const 
                                     : y * input->row_stride + i * input->col_stride;
       const float value = at < 0 ? 0 : (float)bsk_load_element(input->type, corner, at);
       loaded->dropped[i][y] = at < 0;
-      loaded->values[i][y] = product->precision == BSK_PRECISION_TF32 ? cut_to_tf32(value) : value;
+      loaded->values[i][y] =
+          product->precision == BSK_PRECISION_TF32 ? bsk_cut_to_tf32(value) : value;
     }
 }
 
@@ -53,13 +55,11 @@ static float activate(const bsk_epilogue *epilogue, float x) {
   }
 }
 
-static void store_result(const bsk_product *product, const bsk_tile *tile, int64_t row, int64_t col,
-                         float sum, uint32_t exact_sum) {
+void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, int64_t at, float sum,
+                        uint32_t exact_sum) {
   const bsk_view *out = &product->out;
   const bsk_epilogue *epilogue = &product->epilogue;
   const bool inside = row < out->rows && col < out->cols;
-  if (!inside && !out->block) return;
-  const int64_t at = bsk_view_locate(out, tile->batch, tile->head, row, col);
   if (out->type == BSK_I32) {
     uint32_t *element = (uint32_t *)epilogue->out + at;
     *element = inside ? exact_sum + (epilogue->beta != 0 ? *element : 0) : 0;
@@ -98,9 +98,13 @@ static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
         exact_sums[y][x] += (int32_t)patch_sums[x];
     }
   }
+  const bsk_view *out = &product->out;
   for (int y = 0; y < BSK_PATCH; y++)
     for (int x = 0; x < BSK_PATCH; x++)
-      store_result(product, tile, row + y, col + x, sums[y][x], exact_sums[y][x]);
+      if (out->is_sparse || (row + y < out->rows && col + x < out->cols))
+        bsk_finish_element(product, row + y, col + x,
+                           bsk_view_locate(out, tile->batch, tile->head, row + y, col + x),
+                           sums[y][x], exact_sums[y][x]);
 }
 
 void bsk_matmul_on_cpu(const bsk_product *product) {

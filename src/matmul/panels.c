@@ -1,121 +1,117 @@
-// The panel kernel's groups of block rows, and their steps. host_device/matmul_sm90.h has the
+// The panel kernel's groups of block rows, and their steps. host_device/panel_steps.h has the
 // format.
+//
+// L2 delivers about 30 bytes a clock to each SM, and a tile of one block row needs more. That is
+// why a group shares each panel of B.
 #include <math.h>
 #include <string.h>
 
 #include "core/arithmetic.h"
+#include "host_device/row_merge.h"
 #include "matmul/matching.h"
 #include "matmul/tables.h"
 
-enum { MAX_ROWS = BSK_PANEL_ROWS / BSK_PATCH, MAX_PANELS = 12, MAX_STEP_WORDS = 128 };
+enum { MOST_ROWS = BSK_PANEL_ROWS / BSK_PATCH };
 
-// A step that is being filled. Rows are in the kernel's order, consumer by consumer.
-typedef struct draft {
-  int32_t panels, units;
-  int32_t first_k[MAX_PANELS];
-  uint32_t masks[MAX_ROWS];
-  int32_t unit_at[MAX_ROWS][MAX_PANELS];
-} draft;
+// A record is rounded up to 16 bytes, and may so reach past the struct.
+typedef union padded_step {
+  bsk_panel_step step;
+  char bytes[sizeof(bsk_panel_step) + BSK_CHUNK_BYTES];
+} padded_step;
 
 typedef struct grouper {
   bsk_matmul_tables *tables;
-  bsk_panel_shape shape;
+  bsk_panel_sizes sizes;
   int32_t height;        // block rows in a group
   const int32_t *starts; // of the present pattern
   int32_t *order;        // room for its block rows
   bsk_matcher matcher;
-  bsk_costed_item item;
-  draft step;
+  bsk_costed_item costed;
+
+  // The step that is being filled. Rows are in the kernel's order, consumer by consumer.
+  padded_step draft;
+  uint32_t masks[MOST_ROWS];
+  bsk_panel_unit unit_at[MOST_ROWS][BSK_MOST_PANELS];
 } grouper;
 
 static float step_cost(const grouper *from) {
-  const bsk_panel_shape *shape = &from->shape;
-  const draft *step = &from->step;
+  const bsk_matmul_shape *shape = from->tables->shape;
+  const bsk_panel_step *step = &from->draft.step;
   // An instruction reads 2 KB of B from shared memory however narrow it is, which takes 16 clocks.
-  const float instruction = fmaxf(from->tables->a.block / 2.0f, 16 + from->tables->a.block / 4.0f);
-  const float multiplying = step->units * instruction * (shape->depth_bytes / 16.0f);
-  const float bytes = (float)step->panels * shape->panel_bytes +
-                      (float)step->units * shape->unit_bytes / from->tables->cluster;
+  const float instruction = fmaxf(shape->block / 2.0f, 16 + shape->block / 4.0f);
+  const float multiplying = step->unit_count * instruction * (shape->depth_bytes / 16.0f);
+  const float bytes = (float)step->panel_count * from->sizes.panel_bytes +
+                      (float)step->unit_count * from->sizes.unit_bytes / from->tables->cluster;
   return fmaxf(multiplying, bytes / 30);
 }
 
 static void finish_step(grouper *from) {
-  const bsk_panel_shape *shape = &from->shape;
-  draft *step = &from->step;
-  if (step->panels == 0) return;
-  uint32_t record[MAX_STEP_WORDS] = {step->panels, step->units};
-  memcpy(record + shape->panels_at, step->first_k, step->panels * sizeof *record);
-  int32_t units = 0;
+  const bsk_panel_sizes *sizes = &from->sizes;
+  bsk_panel_step *step = &from->draft.step;
+  if (step->panel_count == 0) return;
+  int32_t units = 0, row = 0;
   for (int consumer = 0; consumer < BSK_PANEL_CONSUMERS; consumer++) {
-    uint32_t *head = record + shape->heads_at + consumer * shape->head_words;
-    head[0] = step->panels * shape->panel_bytes + units * shape->unit_bytes;
-    for (int i = 0; i < shape->rows; i++) {
-      const int row = consumer * shape->rows + i, bit = i * shape->mask_bits;
-      head[1 + bit / 32] |= step->masks[row] << bit % 32;
-      for (int panel = step->panels - 1; panel >= 0; panel--)
-        if (step->masks[row] >> panel & 1)
-          record[shape->units_at + units++] = step->unit_at[row][panel];
-      step->masks[row] = 0;
+    step->units_at[consumer] = step->panel_count * sizes->panel_bytes + units * sizes->unit_bytes;
+    for (int i = 0; i < sizes->consumer_rows; i++, row++) {
+      step->masks[consumer][i] = from->masks[row];
+      for (int panel = step->panel_count - 1; panel >= 0; panel--)
+        if (from->masks[row] >> panel & 1) step->units[units++] = from->unit_at[row][panel];
+      from->masks[row] = 0;
     }
   }
-  bsk_list_append(&from->tables->words, record, shape->step_words);
-  from->item.item.count++;
-  from->item.cost += step_cost(from);
-  step->panels = step->units = 0;
+  bsk_list_append(&from->tables->panel_steps, &from->draft, 1);
+  from->costed.item.count++;
+  from->costed.cost += step_cost(from);
+  step->panel_count = step->unit_count = 0;
 }
 
-// Adds the panels of one block column, for the `count` rows that store `blocks` in it.
-static void add_column(grouper *from, int32_t column, const int *rows, const int32_t *blocks,
-                       int count) {
-  const bsk_panel_shape *shape = &from->shape;
+// Adds the panels of the merge's block column.
+static void add_column(grouper *from, const bsk_row_merge *merge) {
+  const bsk_panel_sizes *sizes = &from->sizes;
   const bsk_view *a = &from->tables->a;
-  draft *step = &from->step;
-  const int32_t depth = shape->depth_bytes / bsk_type_size(a->type), first_k = column * a->block;
-  for (int32_t slice = 0; slice * depth < bsk_min(a->block, a->cols - first_k); slice++) {
-    const int32_t bytes =
-        (step->panels + 1) * shape->panel_bytes + (step->units + count) * shape->unit_bytes;
-    if (step->panels == shape->max_panels || bytes > BSK_PANEL_STAGE_BYTES) finish_step(from);
-    for (int i = 0; i < count; i++) {
-      step->masks[rows[i]] |= 1u << step->panels;
-      step->unit_at[rows[i]][step->panels] = blocks[i] * 4 + slice;
+  bsk_panel_step *step = &from->draft.step;
+  const int32_t depth = from->tables->shape->depth_bytes / bsk_type_size(a->type);
+  const int32_t first_k = merge->column * a->block_width,
+                units = __builtin_popcount(merge->present);
+  for (int32_t slice = 0; slice * depth < bsk_min(a->block_width, a->cols - first_k); slice++) {
+    const int32_t bytes = (step->panel_count + 1) * sizes->panel_bytes +
+                          (step->unit_count + units) * sizes->unit_bytes;
+    if (bytes > BSK_PANEL_STAGE_BYTES) finish_step(from);
+    for (uint32_t rows = merge->present; rows; rows &= rows - 1) {
+      const int row = __builtin_ctz(rows);
+      from->masks[row] |= 1u << step->panel_count;
+      from->unit_at[row][step->panel_count] = (bsk_panel_unit){
+          slice, bsk_packed_block(&from->tables->a_index, bsk_merged_entry(merge, row))};
     }
-    step->first_k[step->panels++] = first_k + slice * depth;
-    step->units += count;
+    step->panel_k[step->panel_count++] = first_k + slice * depth;
+    step->unit_count += units;
   }
 }
 
 // Neighbouring rows go to different consumers: in a banded matrix they are busy at the same time.
 static void add_group(grouper *from, const int32_t *block_rows, int count) {
   bsk_matmul_tables *tables = from->tables;
-  const int slots = BSK_PANEL_CONSUMERS * from->shape.rows;
-  int32_t first_rows[MAX_ROWS], next[MAX_ROWS] = {0}, end[MAX_ROWS] = {0};
-  memset(first_rows, -1, sizeof first_rows);
-  for (int i = 0; i < count; i++) {
-    const int slot = i % BSK_PANEL_CONSUMERS * from->shape.rows + i / BSK_PANEL_CONSUMERS;
-    first_rows[slot] = block_rows[i] * tables->a.block;
-    next[slot] = from->starts[block_rows[i]];
-    end[slot] = from->starts[block_rows[i] + 1];
-  }
-  from->item.item.row = tables->words.count;
-  from->item.item.count = 0;
-  from->item.cost = 1000 + 6.0f * count * tables->a.block; // storing the tile
-  bsk_list_append(&tables->words, first_rows, from->shape.steps_at);
-
-  for (;;) {
-    int32_t column = INT32_MAX, blocks[MAX_ROWS];
-    int rows[MAX_ROWS], found = 0;
-    for (int slot = 0; slot < slots; slot++)
-      if (next[slot] < end[slot]) column = bsk_min(column, tables->a.columns[next[slot]]);
-    if (column == INT32_MAX) break;
-    for (int slot = 0; slot < slots; slot++) {
-      if (next[slot] == end[slot] || tables->a.columns[next[slot]] != column) continue;
-      rows[found] = slot;
-      blocks[found++] = bsk_packed_block(&tables->a_index, next[slot]++);
+  const int each = from->sizes.consumer_rows;
+  bsk_row_merge merge = {0};
+  bsk_panel_group group;
+  memset(&group, -1, sizeof group);
+  for (int row = 0; row < BSK_PANEL_CONSUMERS * each; row++) {
+    const int i = row % each * BSK_PANEL_CONSUMERS + row / each;
+    bsk_entry_range entries = {0, 0};
+    if (i < count) {
+      group.first_rows[row] = block_rows[i] * tables->a.block_height;
+      entries = (bsk_entry_range){from->starts[block_rows[i]], from->starts[block_rows[i] + 1]};
     }
-    add_column(from, column, rows, blocks, found);
+    bsk_merge_add(&merge, tables->a.columns, entries);
   }
+  from->costed.item.gathered = tables->panel_groups.count;
+  from->costed.item.first = tables->panel_steps.count;
+  from->costed.item.count = 0;
+  from->costed.cost = 1000 + 6.0f * count * tables->a.block_height; // storing the tile
+  bsk_list_append(&tables->panel_groups, &group, 1);
+  while (bsk_merge_next(&merge)) add_column(from, &merge);
   finish_step(from);
-  bsk_list_append(&tables->work, &from->item, 1);
+  bsk_list_append(&tables->work, &from->costed, 1);
 }
 
 // Groups the rows whose lengths lie in [shortest, longest].
@@ -150,28 +146,29 @@ static int32_t group_height(const bsk_matmul_tables *tables, int32_t full_height
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->a_index.layout;
-  tables->cluster = problem->n > BSK_PANEL_COLS ? 2 : 1;
-  tables->tiling.cols = tables->cluster * BSK_PANEL_COLS;
+  const bsk_panel_sizes sizes = bsk_panel_sizes_of(*tables->shape);
+  tables->panel_steps.item_bytes = sizes.step_bytes;
+  if (problem->n <= tables->shape->cols)
+    tables->cluster = 1, tables->tile.cols = tables->shape->cols;
 
   grouper from = {.tables = tables,
-                  .shape = bsk_panel_shape_for(layout->grid.block),
+                  .sizes = sizes,
                   .order = BSK_NEW(int32_t, layout->block_rows),
                   .matcher = bsk_matcher_for(layout)};
   const bool allocated = from.order && from.matcher.marks;
-  from.height = group_height(tables, BSK_PANEL_CONSUMERS * from.shape.rows);
+  from.height = group_height(tables, BSK_PANEL_CONSUMERS * sizes.consumer_rows);
   // A row far longer than the others would have its group load panels for it alone, so such rows
   // share groups of their own.
   const int64_t usual = 16 + 3 * (int64_t)layout->blocks / bsk_max(bsk_stacked_rows(layout), 1);
   for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++) {
-    from.item.item = (bsk_work_item){.batch = pattern / problem->pattern_heads,
-                                     .head = pattern % problem->pattern_heads,
-                                     .parts = 1};
+    from.costed.item = bsk_item_in_pattern(problem, pattern);
     from.starts = layout->starts + pattern * layout->block_rows;
     add_groups(&from, usual + 1, INT32_MAX);
     add_groups(&from, 0, usual);
   }
   free(from.order);
   free(from.matcher.marks);
-  BSK_TRY(allocated ? tables->words.status : BSK_ERROR_OUT_OF_MEMORY);
+  BSK_TRY(allocated ? tables->panel_groups.status : BSK_ERROR_OUT_OF_MEMORY);
+  BSK_TRY(tables->panel_steps.status);
   return tables->work.status;
 }

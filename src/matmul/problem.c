@@ -3,16 +3,11 @@
 #include "core/arithmetic.h"
 #include "core/params.h"
 #include "layout/layout.h"
+#include "matmul/epilogue.h"
 #include "plan/checks.h"
 
 static bsk_status check_choices(const bsk_matmul_params *params) {
   BSK_TRY(bsk_check_choice("precision", params->precision, BSK_PRECISION_FAST_FP8));
-  BSK_TRY(bsk_check_choice("a_scale", params->a_scale, BSK_PER_COL));
-  BSK_TRY(bsk_check_choice("b_scale", params->b_scale, BSK_PER_COL));
-  BSK_TRY(bsk_check_choice("bias", params->bias, BSK_PER_COL));
-  BSK_TRY(bsk_check_choice("activation", params->activation, BSK_ACTIVATION_SILU));
-  BSK_TRY(
-      bsk_check_choice("second_output", params->second_output, BSK_SECOND_OUTPUT_PRE_ACTIVATION));
   BSK_TRY(bsk_check_choice("split_k", params->split_k, BSK_SPLIT_K_STREAM));
   BSK_TRY(bsk_check_choice("split_factor", params->split_factor, BSK_MAX_PARTS));
   return bsk_check_choice("reserved", params->reserved, 0);
@@ -69,21 +64,6 @@ static bsk_status check_types(const bsk_matmul_params *params) {
   return BSK_OK;
 }
 
-static bsk_status check_epilogue(const bsk_matmul_params *params) {
-  if (params->a_scale == BSK_PER_COL)
-    return BSK_INVALID("a_scale is per column; it must be per tensor or per row");
-  if (params->b_scale == BSK_PER_ROW)
-    return BSK_INVALID("b_scale is per row; it must be per tensor or per column");
-  if (params->bias_type && !bsk_is_wide_float(params->bias_type))
-    return BSK_UNSUPPORTED("bias_type is %s; it must be f16, bf16 or f32",
-                           bsk_type_name(params->bias_type));
-  if (params->out.type == BSK_I32 && (params->a_scale || params->b_scale || params->bias ||
-                                      params->activation || params->second_output))
-    return BSK_UNSUPPORTED("out is i32, which takes the exact sums: scales, a bias, an activation "
-                           "and a second output need another type");
-  return BSK_OK;
-}
-
 static void note_layout(bsk_matmul_problem *problem, const bsk_layout *layout) {
   if (!layout) return;
   const bsk_block_grid *grid = &layout->grid;
@@ -98,7 +78,7 @@ bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_p
   BSK_TRY(check_choices(&asked));
   BSK_TRY(check_shapes(&asked.a, &asked.b, &asked.out));
   BSK_TRY(check_types(&asked));
-  BSK_TRY(check_epilogue(&asked));
+  BSK_TRY(bsk_check_epilogue(&asked));
 
   const bool swapped =
       bsk_is_compressed(&asked.b) || (asked.b.layout && asked.a.format == BSK_FORMAT_DENSE);

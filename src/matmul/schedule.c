@@ -23,7 +23,7 @@ static double fair_share(const bsk_matmul_tables *tables) {
 
 // A split costs a launch, and the worker that adds the parts reads them one after another.
 static int64_t worthwhile_parts(const bsk_matmul_tables *tables, double cost, double share) {
-  const double per_part = 600 + tables->tiling.rows * tables->tiling.cols / 6.0 / tables->cluster;
+  const double per_part = 600 + tables->tile.rows * tables->tile.cols / 6.0 / tables->cluster;
   const double parts = floor(fmin(cost / share, sqrt(cost / per_part)) + 0.25);
   return parts > 1 && cost / parts + parts * per_part + 5000 < cost
              ? (int64_t)fmin(parts, BSK_MAX_PARTS)
@@ -43,7 +43,7 @@ static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_item 
   case BSK_SPLIT_K_STREAM:
     parts = (int64_t)fmin(whole->cost / share * (double)bsk_max(factor, 1), BSK_MAX_PARTS);
   }
-  const int64_t steps = tables->a.block ? whole->item.count : bsk_ceil_div(tables->a.cols, 64);
+  const int64_t steps = tables->a.is_sparse ? whole->item.count : bsk_ceil_div(tables->a.cols, 64);
   return (int16_t)bsk_max(bsk_min(parts, steps), 1);
 }
 
@@ -56,7 +56,7 @@ static const bsk_costed_item *costliest(const bsk_matmul_tables *tables) {
 
 bsk_status bsk_split_items(bsk_matmul_tables *tables) {
   const double share = fair_share(tables);
-  if (!tables->tiling.residents || share == 0 || parts_for(tables, costliest(tables), share) == 1)
+  if (!tables->shape->saturating || share == 0 || parts_for(tables, costliest(tables), share) == 1)
     return BSK_OK;
   const bsk_costed_item *items = tables->work.items;
   bsk_list split = BSK_LIST(bsk_costed_item);
@@ -95,7 +95,7 @@ static bsk_status k_in_use(const bsk_matmul_tables *tables, double *k) {
 }
 
 // Each half of L2 keeps its own copy of what its SMs read, and A and the output pass
-// through as well. A band is narrower still when that lets all of A stay.
+// through as well. A raster group is narrower still when that lets all of A stay.
 static bsk_status choose_raster_group(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   double k;
@@ -103,8 +103,8 @@ static bsk_status choose_raster_group(bsk_matmul_tables *tables) {
   const double l2 = tables->facts->l2_bytes, size = (double)bsk_type_size(problem->a.type);
   const bool a_stays = (double)bsk_operand_bytes(problem->a) < l2 / 3;
   const double budget = tables->cluster > 1 ? l2 / 4 : a_stays ? l2 / 6 : l2 / 3;
-  const double col_tiles = (double)bsk_col_tiles(problem, tables->tiling.cols, problem->n);
-  int32_t raster_group = (int32_t)fmin(budget / fmax(k * size * tables->tiling.cols, 1), 1024);
+  const double col_tiles = (double)bsk_col_tiles(problem, tables->tile.cols, problem->n);
+  int32_t raster_group = (int32_t)fmin(budget / fmax(k * size * tables->tile.cols, 1), 1024);
   if (tables->cluster == 1)
     raster_group = bsk_max(raster_group / 2 * 2, 2); // neighbours share their reads of A
   tables->raster_group = (int32_t)fmax(fmin(raster_group, col_tiles), 1);
@@ -159,10 +159,10 @@ static void deal(bsk_matmul_tables *tables, worker *heap, const bsk_costed_item 
   heap[at] = taker;
 }
 
-// Deals work items of one pattern, band by band.
+// Deals work items of one pattern, a raster group at a time.
 static void deal_raster_groups(bsk_matmul_tables *tables, worker *heap,
                                const bsk_costed_item *items, int64_t count) {
-  const int64_t col_tiles = bsk_col_tiles(tables->problem, tables->tiling.cols, tables->problem->n);
+  const int64_t col_tiles = bsk_col_tiles(tables->problem, tables->tile.cols, tables->problem->n);
   for (int64_t first = 0, end; first < tables->period; first = end) {
     end = bsk_min(bsk_min(first + tables->raster_group, bsk_round_up(first + 1, col_tiles)),
                   tables->period);
@@ -202,7 +202,8 @@ bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
     const bsk_work_node *next = nodes[i].next < 0 ? &nodes[i] : &nodes[nodes[i].next];
     nodes[i].least_slab =
         next == &nodes[i] ? nodes[i].slab : bsk_min(nodes[i].slab, next->least_slab);
-    nodes[i].next_table = tables->words.count ? next->item.row : next->item.first;
+    nodes[i].next_gathered = next->item.gathered;
+    nodes[i].next_first = next->item.first;
   }
   return tables->nodes.status;
 }

@@ -6,18 +6,15 @@
 #include <string.h>
 
 #include "core/arithmetic.h"
+#include "host_device/row_merge.h"
 #include "matmul/matching.h"
 #include "matmul/tables.h"
 
-enum {
-  MAX_GROUP = BSK_DIRECT_ROWS / BSK_PATCH,
-  MAX_ACROSS = BSK_DIRECT_COLS / BSK_PATCH,
-  BAND = 16 // groups that go through the columns together, to share them in L2
-};
+enum { RASTER_ROWS = 16 }; // groups that go through the columns together, to share them in L2
 
 typedef struct group {
-  int32_t rows[MAX_GROUP]; // in units; -1 for none
-  int32_t first_word, tiles;
+  int32_t rows[BSK_SDDMM_ROWS / BSK_PATCH]; // in units; -1 for none
+  int32_t first_tile, tiles;
 } group;
 
 typedef struct gatherer {
@@ -28,59 +25,49 @@ typedef struct gatherer {
   bsk_matcher matcher;
 } gatherer;
 
-static const int32_t *entries_of(const gatherer *from, int32_t row) {
-  return from->starts + row / from->per_block;
-}
-
-// Merges the rows' columns, and writes a record for each tile's worth of them.
-static void write_tiles(gatherer *from, group *rows) {
-  bsk_matmul_tables *tables = from->tables;
-  const bsk_view *out = &tables->out;
-  const int32_t down = from->down, across = from->across, words = down + across + down * across;
-  int32_t next[MAX_GROUP] = {0}, end[MAX_GROUP] = {0};
-  int32_t record[MAX_GROUP + MAX_ACROSS + MAX_GROUP * MAX_ACROSS];
-  for (int32_t y = 0; y < down; y++) {
-    record[y] = rows->rows[y] < 0 ? -1 : rows->rows[y] * from->unit;
-    if (rows->rows[y] < 0) continue;
-    next[y] = entries_of(from, rows->rows[y])[0];
-    end[y] = entries_of(from, rows->rows[y])[1];
-  }
-
-  rows->first_word = tables->words.count;
-  for (rows->tiles = 0;; rows->tiles++) {
-    memset(record + down, -1, (words - down) * sizeof *record);
-    int32_t x = 0;
-    for (; x < across; x += from->per_block) {
-      int32_t column = INT32_MAX;
-      for (int32_t y = 0; y < down; y++)
-        if (next[y] < end[y]) column = bsk_min(column, out->columns[next[y]]);
-      if (column == INT32_MAX) break;
-      for (int32_t i = 0; i < from->per_block; i++)
-        record[down + x + i] = column * out->block + i * from->unit;
-      for (int32_t y = 0; y < down; y++) {
-        if (next[y] == end[y] || out->columns[next[y]] != column) continue;
-        const int32_t block = bsk_packed_block(&tables->out_index, next[y]++);
-        for (int32_t i = 0; i < from->per_block; i++)
-          record[down + across + y * across + x + i] = block;
-      }
+// Puts the merge's block column into a tile, from unit `x` on.
+static void place_column(const gatherer *from, const bsk_row_merge *merge, int32_t x,
+                         bsk_sddmm_tile *tile) {
+  for (int32_t i = 0; i < from->per_block; i++) {
+    tile->cols[x + i] = (merge->column * from->per_block + i) * from->unit;
+    for (int32_t y = 0; y < from->down; y++) {
+      const int32_t entry = bsk_merged_entry(merge, y);
+      if (entry >= 0) tile->blocks[y][x + i] = bsk_packed_block(&from->tables->out_index, entry);
     }
-    if (x == 0) return;
-    bsk_list_append(&tables->words, record, words);
   }
 }
 
-// A group's tiles go in twos, because neighbouring CTAs share their reads of the same
-// rows.
-static void list_band(const gatherer *from, const group *groups, int count, bsk_work_item item) {
-  bsk_matmul_tables *tables = from->tables;
-  const int32_t words = from->down + from->across + from->down * from->across;
+// Merges the rows' columns, and writes a tile for each tile's worth of them.
+static void write_tiles(const gatherer *from, group *rows) {
+  bsk_list *tiles = &from->tables->sddmm_tiles;
+  bsk_row_merge merge = {0};
+  bsk_sddmm_tile empty;
+  memset(&empty, -1, sizeof empty);
+  for (int32_t y = 0; y < from->down && rows->rows[y] >= 0; y++) {
+    const int32_t *start = from->starts + rows->rows[y] / from->per_block;
+    bsk_merge_add(&merge, from->tables->out.columns, (bsk_entry_range){start[0], start[1]});
+    empty.rows[y] = rows->rows[y] * from->unit;
+  }
+  rows->first_tile = tiles->count;
+  for (bool more = bsk_merge_next(&merge); more; rows->tiles++) {
+    bsk_sddmm_tile tile = empty;
+    for (int32_t x = 0; more && x < from->across;
+         x += from->per_block, more = bsk_merge_next(&merge))
+      place_column(from, &merge, x, &tile);
+    bsk_list_append(tiles, &tile, 1);
+  }
+}
+
+// A group's tiles go in twos, because neighbouring CTAs share their reads of the same rows.
+static void list_groups(bsk_matmul_tables *tables, const group *groups, int count,
+                        bsk_work_item item) {
   bsk_costed_item costed = {item, bsk_tile_cost(tables, (double)tables->problem->k)};
   int32_t most = 0;
   for (int i = 0; i < count; i++) most = bsk_max(most, groups[i].tiles);
   for (int32_t pair = 0; pair < most; pair += 2)
     for (const group *rows = groups; rows < groups + count; rows++)
       for (int32_t tile = pair; tile < bsk_min(pair + 2, rows->tiles); tile++) {
-        costed.item.row = rows->first_word + tile * words;
+        costed.item.gathered = rows->first_tile + tile;
         bsk_list_append(&tables->work, &costed, 1);
       }
 }
@@ -95,37 +82,35 @@ static void list_pattern(gatherer *from, bsk_work_item item) {
     bsk_match_rows(&from->matcher, from->starts, from->order, count, from->down);
 
   const int32_t per_block = from->per_block, unit_rows = count * per_block;
-  for (int32_t done = 0; done < unit_rows && tables->words.status == BSK_OK;) {
-    group band[BAND] = {0};
+  for (int32_t done = 0; done < unit_rows && tables->sddmm_tiles.status == BSK_OK;) {
+    group together[RASTER_ROWS] = {0};
     int groups = 0;
-    for (; groups < BAND && done < unit_rows; groups++) {
+    for (; groups < RASTER_ROWS && done < unit_rows; groups++) {
       for (int32_t y = 0; y < from->down; y++, done++)
-        band[groups].rows[y] =
+        together[groups].rows[y] =
             done < unit_rows ? from->order[done / per_block] * per_block + done % per_block : -1;
-      write_tiles(from, &band[groups]);
+      write_tiles(from, &together[groups]);
     }
-    if (tables->words.status == BSK_OK) list_band(from, band, groups, item);
+    if (tables->sddmm_tiles.status == BSK_OK) list_groups(from->tables, together, groups, item);
   }
 }
 
 bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->out_index.layout;
-  const int32_t unit = bsk_sddmm_unit(layout->grid.block), per_block = layout->grid.block / unit;
+  const int32_t unit = bsk_sddmm_unit(&tables->out), per_block = layout->grid.block / unit;
   gatherer from = {.tables = tables,
                    .unit = unit,
                    .per_block = per_block,
-                   .down = BSK_DIRECT_ROWS / unit,
-                   .across = BSK_DIRECT_COLS / unit,
+                   .down = BSK_SDDMM_ROWS / unit,
+                   .across = BSK_SDDMM_COLS / unit,
                    .order = BSK_NEW(int32_t, layout->block_rows),
                    .matcher = bsk_matcher_for(layout)};
   const bool allocated = from.order && from.matcher.marks;
   for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++)
-    list_pattern(&from, (bsk_work_item){.batch = pattern / problem->pattern_heads,
-                                        .head = pattern % problem->pattern_heads,
-                                        .parts = 1});
+    list_pattern(&from, bsk_item_in_pattern(problem, pattern));
   free(from.order);
   free(from.matcher.marks);
-  BSK_TRY(allocated ? tables->words.status : BSK_ERROR_OUT_OF_MEMORY);
+  BSK_TRY(allocated ? tables->sddmm_tiles.status : BSK_ERROR_OUT_OF_MEMORY);
   return tables->work.status;
 }

@@ -2,15 +2,20 @@
 #pragma once
 
 #include "device/context.h"
+#include "host_device/matmul_sm80.h"
 #include "host_device/matmul_sm90.h"
 #include "layout/index.h"
 #include "matmul/problem.h"
 
-// How a variant cuts the output up.
-typedef struct bsk_tile_shape {
-  int32_t rows, cols; // of a tile
-  int32_t residents;  // tiles that a SM needs at once to be busy; 0 if it never splits
-} bsk_tile_shape;
+typedef struct bsk_tile_size {
+  int32_t rows, cols;
+} bsk_tile_size;
+
+// The tile of a whole cluster.
+static inline bsk_tile_size bsk_worker_tile(const bsk_matmul_shape *shape) {
+  return (bsk_tile_size){shape->rows * bsk_cluster_rows(*shape),
+                         shape->cols * bsk_cluster_cols(*shape)};
+}
 
 // Costs are rough clock counts. They only rank work items and decide on splitting.
 typedef struct bsk_costed_item {
@@ -23,13 +28,14 @@ typedef struct bsk_matmul_tables {
   const bsk_device_facts *facts;
   bsk_block_index a_index, out_index; // of those that are sparse
   bsk_view a, out;                    // over those indices
-  bsk_tile_shape tiling;
-  int32_t cluster; // CTAs to a tile
+  const bsk_matmul_shape *shape;
+  bsk_tile_size tile; // of a worker
+  int32_t cluster;    // CTAs in a worker
 
-  bsk_list work;        // bsk_costed_item
-  bsk_list words;       // int32_t: a Hopper kernel's own table
-  int32_t raster_group; // columns of tiles that fit L2 together
-  int32_t slots;        // parts of split tiles in one slab
+  bsk_list work;                                   // bsk_costed_item
+  bsk_list sddmm_tiles, panel_groups, panel_steps; // for the kernels that read those
+  int32_t raster_group;                            // columns of tiles that fit L2 together
+  int32_t slots;                                   // parts of split tiles in one slab
 
   bsk_list nodes; // bsk_work_node: the work lists of a persistent kernel
   int32_t workers, period;
@@ -37,7 +43,7 @@ typedef struct bsk_matmul_tables {
 
 // Destroy the tables whether or not this succeeds.
 bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *problem,
-                           const bsk_device_facts *facts, bsk_tile_shape tiling);
+                           const bsk_device_facts *facts, const bsk_matmul_shape *shape);
 void bsk_tables_destroy(bsk_matmul_tables *tables);
 
 // Columns of tiles in a run with `n` columns.
@@ -52,6 +58,14 @@ int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables);
 // Of a whole tile over `k`.
 float bsk_tile_cost(const bsk_matmul_tables *tables, double k);
 
+// An item for all of k, of which only the pattern is filled in.
+static inline bsk_work_item bsk_item_in_pattern(const bsk_matmul_problem *problem,
+                                                int32_t pattern) {
+  return (bsk_work_item){.batch = pattern / problem->pattern_heads,
+                         .head = pattern % problem->pattern_heads,
+                         .parts = 1};
+}
+
 // ---- The ways to list the work items ----
 
 // A work item for each row of tiles of a dense output, or each tile of a sparse one.
@@ -60,10 +74,10 @@ bsk_status bsk_list_tiles(bsk_matmul_tables *tables);
 // For the direct kernel's sparse output.
 bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables);
 
-// For the sampled kernel.
+// For the sampled kernel. It also settles the height of a tile.
 bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables);
 
-// For the panel kernel. It also settles the cluster, and widens the tiling to it.
+// For the panel kernel. It does without the cluster if there are few columns.
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
 
 // ---- Sharing them out, in this order ----
@@ -71,7 +85,7 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
 // Cuts work items along k as the problem's split_k asks.
 bsk_status bsk_split_items(bsk_matmul_tables *tables);
 
-// Moves the work items that would finish last to the front, and sets the band.
+// Moves the work items that would finish last to the front, and sets the raster group.
 bsk_status bsk_order_items(bsk_matmul_tables *tables);
 
 // Deals the work items of every slab out to persistent workers.

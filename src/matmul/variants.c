@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "matmul/compressed.h"
+#include "matmul/rung.h"
 
 // Tensor-core kernels count rows, columns, tiles and the output's strides in 32 bits.
 enum { MAX_EXTENT = INT32_MAX - 1024, MAX_OUT_STRIDE = 1 << 26 };
@@ -28,7 +29,7 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
                                 const bsk_device_facts *facts) {
   (void)facts;
   const bsk_matmul_problem *problem = described;
-  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_size tile = bsk_worker_tile(bsk_matmul_row(variant)->shape);
   const char *refusal = tensor_core_refusal(problem);
   if (refusal) return refusal;
   if (bsk_is_compressed(&problem->a))
@@ -41,13 +42,13 @@ static const char *tile_refusal(const bsk_variant *variant, const void *describe
 
 static const char *sampled_refusal(const bsk_variant *variant, const void *described,
                                    const bsk_device_facts *facts) {
-  (void)variant;
+  const bsk_matmul_shape *shape = bsk_matmul_row(variant)->shape;
   const bsk_matmul_problem *problem = described;
   const bsk_operand *a = &problem->a, *b = &problem->b;
   if (a->format != BSK_FORMAT_DENSE || b->layout || !problem->out.layout)
     return "it takes only dense inputs and a sparse output";
   if (bsk_type_size(a->type) != 2 || !bsk_is_k_major(a) || !bsk_is_k_major(b) ||
-      problem->k > BSK_SAMPLED_DEPTH)
+      2 * problem->k > shape->depth_bytes)
     return "it takes only f16 and bf16, with a contiguous k of up to 128";
   if (BSK_SAMPLED_SHARED_BYTES >= facts->shared_bytes)
     return "it needs over 128 KiB of shared memory";
@@ -86,9 +87,9 @@ static const char *persistent_refusal(const bsk_matmul_problem *problem) {
 
 static const char *direct_refusal(const bsk_variant *variant, const void *described,
                                   const bsk_device_facts *facts) {
-  (void)variant, (void)facts;
+  (void)facts;
   const bsk_matmul_problem *problem = described;
-  if (problem->a.layout && problem->block < BSK_DIRECT_ROWS)
+  if (problem->a.layout && problem->block < bsk_matmul_row(variant)->shape->rows)
     return "the input's blocks are below 128";
   return persistent_refusal(problem);
 }
@@ -98,7 +99,7 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
   (void)facts;
   const bsk_matmul_problem *problem = described;
   const bsk_type type = problem->a.type;
-  if (!problem->a.layout || problem->block != bsk_matmul_row(variant)->block)
+  if (!problem->a.layout || problem->block != bsk_matmul_row(variant)->shape->block)
     return "it is for another block size of input";
   if (bsk_type_size(type) == 1 && (type != BSK_I8 || problem->block < 64))
     return "it takes no fp8, and i8 only in blocks of 64";
@@ -122,9 +123,9 @@ static const char *persistent_drawback(const bsk_variant *variant, const void *d
                                        const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
   if (has_few_columns(problem)) return "there are few columns";
-  const int32_t block = bsk_matmul_row(variant)->block;
-  const double tiles = block ? bsk_tile_count(problem, BSK_PANEL_CONSUMERS * block, BSK_PANEL_COLS)
-                             : bsk_tile_count(problem, BSK_DIRECT_ROWS, BSK_DIRECT_COLS);
+  const bsk_matmul_shape *shape = bsk_matmul_row(variant)->shape;
+  const int32_t least_rows = shape->block ? BSK_PANEL_CONSUMERS * shape->block : shape->rows;
+  const double tiles = bsk_tile_count(problem, least_rows, shape->cols);
   return 4 * tiles < facts->sm_count ? "most multiprocessors would have no tile" : NULL;
 }
 
@@ -143,7 +144,7 @@ static const char *sampled_drawback(const bsk_variant *variant, const void *desc
 static const char *tile_drawback(const bsk_variant *variant, const void *described,
                                  const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
-  const bsk_tile_shape tile = bsk_matmul_row(variant)->tiling;
+  const bsk_tile_size tile = bsk_worker_tile(bsk_matmul_row(variant)->shape);
   if (tile.cols >= 2 * bsk_max(problem->n, 32)) return "there are few columns";
   if (tile.rows > tile.cols && problem->n > tile.rows / 2) return "it is for few columns";
   if (tile.cols > 32 && bsk_tile_count(problem, tile.rows, tile.cols) < facts->sm_count)
@@ -162,62 +163,67 @@ static const char *deep_drawback(const bsk_variant *variant, const void *describ
 // ---- The table ----
 
 static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
-  return tables->out.block ? bsk_list_sddmm_tiles(tables) : bsk_list_tiles(tables);
+  return tables->out.is_sparse ? bsk_list_sddmm_tiles(tables) : bsk_list_tiles(tables);
 }
 
+static const bsk_matmul_family on_cpu = {.list_work = bsk_list_tiles,
+                                         .launch = bsk_run_matmul_on_cpu};
+static const bsk_matmul_family tiled = {.list_work = bsk_list_tiles, .launch = bsk_launch_tiles};
+static const bsk_matmul_family sampled = {.list_work = bsk_list_sampled_tiles,
+                                          .launch = bsk_launch_tiles};
+static const bsk_matmul_family tiled_tma = {
+    .list_work = bsk_list_tiles, .launch = bsk_launch_with_maps, .boxes = bsk_tile_boxes};
+static const bsk_matmul_family direct = {.list_work = list_direct_tiles,
+                                         .launch = bsk_launch_with_maps,
+                                         .boxes = bsk_direct_boxes,
+                                         .persistent = true};
+static const bsk_matmul_family panel = {.list_work = bsk_list_panel_steps,
+                                        .launch = bsk_launch_with_maps,
+                                        .boxes = bsk_panel_boxes,
+                                        .persistent = true};
+static const bsk_matmul_family compressed = {.list_work = bsk_list_tiles,
+                                             .launch = bsk_launch_with_maps,
+                                             .boxes = bsk_compressed_boxes,
+                                             .persistent = true};
+
 #define ROW(...) &(const bsk_matmul_variant_row){__VA_ARGS__}.variant
-#define PANEL(name, entry, size)                                                                   \
-  ROW({name, BSK_PATH_SM90, panel_refusal, persistent_drawback}, BSK_SM90_KERNEL(entry),           \
-      {BSK_PANEL_ROWS, BSK_PANEL_COLS, 1}, bsk_list_panel_steps, size, true)
-#define SM90(name, entry, rows, cols, residents)                                                   \
-  ROW({name, BSK_PATH_SM90, sm90_tile_refusal, tile_drawback}, BSK_SM90_KERNEL(entry),             \
-      {rows, cols, residents}, bsk_list_tiles, 0, false)
-#define SM80(name, entry, rows, cols, residents)                                                   \
-  ROW({name, BSK_PATH_SM80, tile_refusal, tile_drawback}, BSK_PORTABLE_KERNEL(entry),              \
-      {rows, cols, residents}, bsk_list_tiles, 0, false)
-#define SM90_S24(name, entry, rows, cols, list)                                                    \
-  ROW({name, BSK_PATH_SM90, s24_refusal, bsk_compressed_drawback}, BSK_SM90_KERNEL(entry),         \
-      {rows, cols, 1}, list, 0, true)
-#define SM80_S24(name, entry, rows, cols, residents)                                               \
-  ROW({name, BSK_PATH_SM80, s24_refusal, bsk_compressed_drawback}, BSK_PORTABLE_KERNEL(entry),     \
-      {rows, cols, residents}, bsk_list_tiles, 0, false)
-#define PLAIN(name, path, kernel)                                                                  \
-  ROW({name, path, NULL, NULL}, kernel, {BSK_PATCH, BSK_PATCH, 0}, bsk_list_tiles, 0, false)
+#define SM80(kernel, name, family, ...)                                                            \
+  ROW({"sm80-" name, BSK_PATH_SM80, __VA_ARGS__}, &(family), &bsk_matmul_sm80_##kernel##_shape,    \
+      BSK_PORTABLE_KERNEL(bsk_matmul_sm80_##kernel))
+#define SM90(kernel, name, family, ...)                                                            \
+  ROW({"sm90-" name, BSK_PATH_SM90, __VA_ARGS__}, &(family), &bsk_matmul_sm90_##kernel##_shape,    \
+      BSK_SM90_KERNEL(bsk_matmul_sm90_##kernel))
 
 static const bsk_variant *const variants[] = {
-    SM90_S24("sm90-s24-512x192", bsk_matmul_sm90_s24_512x192, 512, 192, bsk_list_cluster_tiles),
-    SM90_S24("sm90-s24-256x256", bsk_matmul_sm90_s24_256x256, 256, 256, bsk_list_cluster_tiles),
-    SM90_S24("sm90-s24-128x256", bsk_matmul_sm90_s24_128x256, 128, 256, bsk_list_tiles),
-    SM90_S24("sm90-s24-64x256", bsk_matmul_sm90_s24_64x256, 64, 256, bsk_list_tiles),
-    SM90_S24("sm90-s24-128x64", bsk_matmul_sm90_s24_128x64, 128, 64, bsk_list_tiles),
-    SM90_S24("sm90-s24-64x64", bsk_matmul_sm90_s24_64x64, 64, 64, bsk_list_tiles),
-    SM80_S24("sm80-s24-128x128", bsk_matmul_sm80_s24_128x128, 128, 128, 1),
-    SM80_S24("sm80-s24-64x128", bsk_matmul_sm80_s24_64x128, 64, 128, 2),
-    SM80_S24("sm80-s24-64x32", bsk_matmul_sm80_s24_64x32, 64, 32, 3),
-    ROW({"sm80-sampled", BSK_PATH_SM80, sampled_refusal, sampled_drawback},
-        BSK_PORTABLE_KERNEL(bsk_matmul_sm80_sampled), {BSK_SAMPLED_ROWS, BSK_SAMPLED_COLS, 0},
-        bsk_list_sampled_tiles, 0, false),
-    ROW({"sm90-direct", BSK_PATH_SM90, direct_refusal, persistent_drawback},
-        BSK_SM90_KERNEL(bsk_matmul_sm90_direct), {BSK_DIRECT_ROWS, BSK_DIRECT_COLS, 1},
-        list_direct_tiles, 0, true),
-    PANEL("sm90-panel64", bsk_matmul_sm90_panel64, 64),
-    PANEL("sm90-panel32", bsk_matmul_sm90_panel32, 32),
-    PANEL("sm90-panel16", bsk_matmul_sm90_panel16, 16),
-    SM90("sm90-128x128", bsk_matmul_sm90_128x128, 128, 128, 1),
-    SM90("sm90-64x64", bsk_matmul_sm90_64x64, 64, 64, 2),
-    ROW({"sm80-32x16-deep", BSK_PATH_SM80, tile_refusal, deep_drawback},
-        BSK_PORTABLE_KERNEL(bsk_matmul_sm80_32x16_deep), {32, 16, 4}, bsk_list_tiles, 0, false),
-    SM90("sm90-64x16", bsk_matmul_sm90_64x16, 64, 16, 2),
-    SM80("sm80-128x128", bsk_matmul_sm80_128x128, 128, 128, 1),
-    SM80("sm80-64x256", bsk_matmul_sm80_64x256, 64, 256, 1),
-    SM80("sm80-64x64", bsk_matmul_sm80_64x64, 64, 64, 2),
-    SM80("sm80-32x128", bsk_matmul_sm80_32x128, 32, 128, 2),
-    SM80("sm80-32x16", bsk_matmul_sm80_32x16, 32, 16, 4),
-    SM80("sm80-32x32", bsk_matmul_sm80_32x32, 32, 32, 4),
-    SM80("sm80-16x128", bsk_matmul_sm80_16x128, 16, 128, 4),
-    SM80("sm80-16x16", bsk_matmul_sm80_16x16, 16, 16, 8),
-    PLAIN("generic", BSK_PATH_GENERIC, BSK_PORTABLE_KERNEL(bsk_matmul_generic_kernel)),
-    PLAIN("cpu", BSK_PATH_CPU, NULL),
+    SM90(s24_512x192, "s24-512x192", compressed, s24_refusal, bsk_compressed_drawback),
+    SM90(s24_256x256, "s24-256x256", compressed, s24_refusal, bsk_compressed_drawback),
+    SM90(s24_128x256, "s24-128x256", compressed, s24_refusal, bsk_compressed_drawback),
+    SM90(s24_64x256, "s24-64x256", compressed, s24_refusal, bsk_compressed_drawback),
+    SM90(s24_128x64, "s24-128x64", compressed, s24_refusal, bsk_compressed_drawback),
+    SM90(s24_64x64, "s24-64x64", compressed, s24_refusal, bsk_compressed_drawback),
+    SM80(s24_128x128, "s24-128x128", tiled, s24_refusal, bsk_compressed_drawback),
+    SM80(s24_64x128, "s24-64x128", tiled, s24_refusal, bsk_compressed_drawback),
+    SM80(s24_64x32, "s24-64x32", tiled, s24_refusal, bsk_compressed_drawback),
+    SM80(sampled, "sampled", sampled, sampled_refusal, sampled_drawback),
+    SM90(direct, "direct", direct, direct_refusal, persistent_drawback),
+    SM90(panel64, "panel64", panel, panel_refusal, persistent_drawback),
+    SM90(panel32, "panel32", panel, panel_refusal, persistent_drawback),
+    SM90(panel16, "panel16", panel, panel_refusal, persistent_drawback),
+    SM90(128x128, "128x128", tiled_tma, sm90_tile_refusal, tile_drawback),
+    SM90(64x64, "64x64", tiled_tma, sm90_tile_refusal, tile_drawback),
+    SM80(32x16_deep, "32x16-deep", tiled, tile_refusal, deep_drawback),
+    SM90(64x16, "64x16", tiled_tma, sm90_tile_refusal, tile_drawback),
+    SM80(128x128, "128x128", tiled, tile_refusal, tile_drawback),
+    SM80(64x256, "64x256", tiled, tile_refusal, tile_drawback),
+    SM80(64x64, "64x64", tiled, tile_refusal, tile_drawback),
+    SM80(32x128, "32x128", tiled, tile_refusal, tile_drawback),
+    SM80(32x16, "32x16", tiled, tile_refusal, tile_drawback),
+    SM80(32x32, "32x32", tiled, tile_refusal, tile_drawback),
+    SM80(16x128, "16x128", tiled, tile_refusal, tile_drawback),
+    SM80(16x16, "16x16", tiled, tile_refusal, tile_drawback),
+    ROW({.name = "generic", .path = BSK_PATH_GENERIC}, &tiled, &bsk_matmul_generic_shape,
+        BSK_PORTABLE_KERNEL(bsk_matmul_generic)),
+    ROW({.name = "cpu", .path = BSK_PATH_CPU}, &on_cpu, &bsk_matmul_generic_shape, NULL),
 };
 
 const bsk_variant_table bsk_matmul_variants = {
@@ -227,9 +233,9 @@ const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_
 
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                             const bsk_device_facts *facts, bsk_matmul_tables *tables) {
-  BSK_TRY(bsk_tables_init(tables, problem, facts, row->tiling));
-  BSK_TRY(row->list_items(tables));
+  BSK_TRY(bsk_tables_init(tables, problem, facts, row->shape));
+  BSK_TRY(row->family->list_work(tables));
   BSK_TRY(bsk_split_items(tables));
   BSK_TRY(bsk_order_items(tables));
-  return row->persistent ? bsk_deal_work(tables) : BSK_OK;
+  return row->family->persistent ? bsk_deal_work(tables) : BSK_OK;
 }

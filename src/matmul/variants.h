@@ -1,16 +1,25 @@
-// The matmul's variants: what each accepts, when it is the fastest, and how its work is cut up.
+// The matmul's variants: what each accepts, when it is the fastest, and how it is planned and
+// launched.
 #pragma once
 
 #include "matmul/tables.h"
 #include "plan/variant.h"
 
+typedef struct bsk_matmul_rung bsk_matmul_rung;
+
+// What the kernels of one source file have in common.
+typedef struct bsk_matmul_family {
+  bsk_status (*list_work)(bsk_matmul_tables *tables);
+  bsk_status (*launch)(const bsk_matmul_rung *rung, const bsk_product *product, bsk_stream stream);
+  bsk_matmul_boxes (*boxes)(const bsk_matmul_shape *shape, const bsk_product *product); // for TMA
+  bool persistent; // it follows work lists; otherwise each tile has a CTA
+} bsk_matmul_family;
+
 typedef struct bsk_matmul_variant_row {
   bsk_variant variant;
+  const bsk_matmul_family *family;
+  const bsk_matmul_shape *shape;
   const bsk_kernel *kernel; // NULL on the CPU path
-  bsk_tile_shape tiling;
-  bsk_status (*list_items)(bsk_matmul_tables *tables);
-  int32_t block;   // the one block size of A that it takes, or 0
-  bool persistent; // it follows work lists; otherwise each tile has a CTA
 } bsk_matmul_variant_row;
 
 extern const bsk_variant_table bsk_matmul_variants;

@@ -58,8 +58,7 @@ bsk_status bsk_move(const bsk_plan *plan, const bsk_move_args *args, bsk_stream 
   bsk_argument in = planned->in, out = planned->out;
   BSK_TRY(bsk_shorten(&in, run.rows, run.cols));
   BSK_TRY(bsk_shorten(&out, run.rows, run.cols));
-  BSK_TRY(bsk_bind(&in, run.in));
-  BSK_TRY(bsk_bind(&out, run.out));
-  BSK_TRY(bsk_check_apart(&out, &in));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&in, run.in, BSK_IS_READ),
+                            bsk_bind(&out, run.out, BSK_IS_WRITTEN)));
   return bsk_run_transfer(plan, &planned->transfer, &in, &out, run.fill, stream);
 }

@@ -1,8 +1,7 @@
 // Clearing the padding of edge blocks.
-#include <string.h>
-
 #include "host_device/move.h"
 #include "layout/layout.h"
+#include "move/cpu.h"
 #include "plan/argument.h"
 
 typedef struct padding_plan {
@@ -43,27 +42,17 @@ bsk_status bsk_clear_padding_plan(bsk_context *context, bsk_operand operand, bsk
   return bsk_plan_publish(build((padding_plan *)built, operand), built, plan);
 }
 
-static void clear_on_cpu(const bsk_padding_call *call, int64_t index) {
-  const bsk_edge_block edge = call->edges[index % call->edge_count];
-  const int side = call->values.view.block, line_bytes = side * call->element_bytes;
-  char *line = bsk_edge_start(call, index);
-  for (int row = 0; row < side; row++, line += line_bytes) {
-    const int kept = row < edge.rows ? edge.cols * call->element_bytes : 0;
-    memset(line + kept, 0, line_bytes - kept);
-  }
-}
-
 bsk_status bsk_clear_padding(const bsk_plan *plan, void *values, bsk_stream stream) {
   BSK_TRY(bsk_check_plan(plan, &operation));
   const padding_plan *planned = (const padding_plan *)plan;
   bsk_argument bound = planned->values;
-  BSK_TRY(bsk_bind(&bound, values));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&bound, values, BSK_IS_WRITTEN)));
   const bsk_slabs slabs = bsk_slabs_of(&bound.operand);
   const bsk_padding_call call = {bound.array, planned->edges, planned->edge_count, slabs.heads,
                                  bsk_type_size(bound.operand.type)};
   const int64_t ctas = slabs.count * call.edge_count;
   if (plan->context->gpu)
     return bsk_plan_launch(plan, BSK_PORTABLE_KERNEL(bsk_padding_kernel), ctas, &call, stream);
-  for (int64_t i = 0; i < ctas; i++) clear_on_cpu(&call, i);
+  for (int64_t i = 0; i < ctas; i++) bsk_clear_edge_on_cpu(&call, i);
   return BSK_OK;
 }

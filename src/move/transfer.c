@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/element.h"
+#include "move/cpu.h"
 #include "plan/dispatch.h"
 #include "pointwise/tiling.h"
 
@@ -19,7 +20,7 @@ static bool keeps_squares(bsk_mapping mapping, int64_t smaller, int64_t factor, 
 // The largest side up to `side` at which a square has its source in one place; or 0.
 static int whole_side(const bsk_transfer_call *call, int side) {
   const bsk_place_map *map = &call->map;
-  if (call->in.view.block) side = bsk_min(side, call->in.view.block);
+  if (call->in.view.is_sparse) side = bsk_min(side, call->in.view.block_width);
   for (; side >= SMALLEST_SIDE; side /= 2)
     if (keeps_squares(map->mapping, map->smaller.row, map->factors.row, side) &&
         keeps_squares(map->mapping, map->smaller.col, map->factors.col, side))
@@ -76,25 +77,6 @@ bsk_status bsk_plan_transfer(bsk_plan *plan, const bsk_argument *in, const bsk_a
   return bsk_plan_prepare(plan, transfer->kernel);
 }
 
-static void transfer_element(const void *closure, const bsk_square *element) {
-  const bsk_transfer_call *call = closure;
-  void *to = bsk_element_address(&call->out, bsk_square_offset(&call->out.view, element));
-  if (!element->length) {
-    memset(to, 0, call->element_bytes);
-  } else if (bsk_copies_bits(call)) {
-    const int64_t from = bsk_transfer_source(call, element->place, 0);
-    memmove(to, from < 0 ? &call->fill_bits : bsk_element_address(&call->in, from),
-            call->element_bytes);
-  } else {
-    double sum = -0.0; // adding to it changes nothing, not even -0
-    for (int64_t term = 0; term < call->map.terms; term++) {
-      const int64_t from = bsk_transfer_source(call, element->place, term);
-      sum += from < 0 ? call->fill : bsk_load_element(call->in.view.type, call->in.data, from);
-    }
-    bsk_store_element(call->out.view.type, to, 0, sum);
-  }
-}
-
 // Rounding here, once, gives every path the same fill.
 static void set_fill(bsk_transfer_call *call, double fill) {
   alignas(8) unsigned char elements[sizeof call->fill_bits];
@@ -114,7 +96,7 @@ bsk_status bsk_run_transfer(const bsk_plan *plan, const bsk_transfer *transfer,
                             .element_bytes = bsk_type_size(out->operand.type)};
   set_fill(&call, fill);
   if (!plan->context->gpu) {
-    bsk_visit_elements(&call.tiling, transfer_element, &call);
+    bsk_visit_elements(&call.tiling, bsk_transfer_on_cpu, &call);
     return BSK_OK;
   }
   const int each = transfer->thread_elements;

@@ -1,7 +1,5 @@
 #include "plan/argument.h"
 
-#include <string.h>
-
 #include "core/arithmetic.h"
 #include "layout/algebra.h"
 
@@ -90,25 +88,7 @@ void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead) {
   cut(argument, lead->array.view.rows, lead->array.view.cols);
 }
 
-bsk_status bsk_bind(bsk_argument *argument, const void *data) {
+bsk_region bsk_bind(bsk_argument *argument, const void *data, bsk_access access) {
   argument->array.data = (void *)data; // kernels never write to an input's array
-  return bsk_check_pointer(argument->name, &argument->operand, data);
-}
-
-bsk_status bsk_check_apart(const bsk_argument *out, const bsk_argument *other) {
-  return bsk_check_disjoint(out->name, &out->operand, out->array.data, other->name, &other->operand,
-                            other->array.data);
-}
-
-static bool same_elements(const bsk_argument *a, const bsk_argument *b) {
-  const bsk_view x = bsk_operand_view(&a->operand), y = bsk_operand_view(&b->operand);
-  const bsk_place first = bsk_extents(a), second = bsk_extents(b);
-  return a->array.data == b->array.data && x.type == y.type && x.block == y.block &&
-         memcmp(&first, &second, sizeof first) == 0 && x.row_stride == y.row_stride &&
-         x.col_stride == y.col_stride && x.batch_stride == y.batch_stride &&
-         x.head_stride == y.head_stride;
-}
-
-bsk_status bsk_check_apart_or_same(const bsk_argument *out, const bsk_argument *other) {
-  return same_elements(out, other) ? BSK_OK : bsk_check_apart(out, other);
+  return (bsk_region){argument->name, &argument->operand, data, access};
 }

@@ -43,11 +43,5 @@ bsk_status bsk_shorten(bsk_argument *argument, const int64_t *rows, const int64_
 // Cuts a dense argument's rows and columns down to those of `lead`.
 void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead);
 
-// Checks a run's pointer. An argument that was never planned takes NULL alone.
-bsk_status bsk_bind(bsk_argument *argument, const void *data);
-
-// Refuses an output that shares memory with another bound argument.
-bsk_status bsk_check_apart(const bsk_argument *out, const bsk_argument *other);
-
-// The same, but the two may be one: the same operand at the same address.
-bsk_status bsk_check_apart_or_same(const bsk_argument *out, const bsk_argument *other);
+// Gives an argument a run's memory. Pass the result to bsk_check_regions with the run's others.
+bsk_region bsk_bind(bsk_argument *argument, const void *data, bsk_access access);

@@ -12,11 +12,6 @@ extern const bsk_variant bsk_plain_gpu, bsk_plain_cpu;
 bsk_status bsk_plan_choose(bsk_plan *plan, const bsk_variant *const *variants, int count,
                            const void *problem, const bsk_variant **chosen);
 
-// The least shift with 1 << shift >= count.
-static inline int bsk_shift_for(int64_t count) {
-  return count <= 1 ? 0 : 1 + (63 & ~__builtin_clzll(count - 1)); // the top bit, plus one
-}
-
 // Places in the arrays of kernels.
 static inline int bsk_size_index(bsk_type type) { return bsk_shift_for(bsk_type_size(type)); }
 static inline int bsk_float_index(bsk_type type) { return (int)type - BSK_F16; }

@@ -54,7 +54,7 @@ static bool is_packed(const bsk_operand *operand) {
 static int64_t packed_elements(const bsk_operand *operand) {
   const bsk_layout *layout = operand->layout;
   const int64_t in_blocks =
-      layout ? (int64_t)layout->blocks * layout->grid.block * layout->grid.block : 0;
+      layout ? (int64_t)layout->blocks * layout->block_height * layout->block_width : 0;
   if (!bsk_is_compressed(operand)) return in_blocks;
   const bsk_brick brick = bsk_brick_of(operand->type);
   const int64_t bricks =
@@ -113,7 +113,7 @@ bsk_view bsk_operand_view(const bsk_operand *operand) {
   const bool transposed = operand->orientation == BSK_TRANSPOSED;
   const bsk_layout *layout = operand->layout;
   const bool compressed = bsk_is_compressed(operand);
-  const int64_t pitch = layout       ? layout->grid.block
+  const int64_t pitch = layout       ? layout->block_width
                         : compressed ? bsk_brick_pitch(operand->type, operand->cols)
                                      : operand->row_stride;
   const int64_t step = compressed ? BSK_BRICK_ROWS : 1;
@@ -127,7 +127,9 @@ bsk_view bsk_operand_view(const bsk_operand *operand) {
                    .format = operand->format};
   if (layout) {
     const int32_t block_rows = transposed ? layout->block_cols : layout->block_rows;
-    view.block = layout->grid.block;
+    view.is_sparse = true;
+    view.block_height = transposed ? layout->block_width : layout->block_height;
+    view.block_width = transposed ? layout->block_height : layout->block_width;
     view.head_rows = layout->grid.heads > 1 ? block_rows : 0;
     view.batch_rows = layout->grid.batch > 1 ? block_rows * layout->grid.heads : 0;
   }

@@ -1,6 +1,7 @@
 #include "plan/regions.h"
 
 #include "core/params.h"
+#include "layout/algebra.h"
 
 typedef struct memory_span {
   const char *name, *start;
@@ -35,14 +36,20 @@ static bsk_status check_apart(memory_span a, memory_span b) {
                                 b.start + b.bytes - b_part, b_part);
 }
 
-bsk_status bsk_check_pointer(const char *name, const bsk_operand *operand, const void *pointer) {
-  return check_start(span_of(name, operand, pointer), operand, pointer);
+static bool same_elements(const bsk_region *first, const bsk_region *second) {
+  const bsk_operand *a = first->operand, *b = second->operand;
+  if (first->pointer != second->pointer || a->format != b->format || a->type != b->type)
+    return false;
+  const bsk_view x = bsk_operand_view(a), y = bsk_operand_view(b);
+  return a->batch == b->batch && a->heads == b->heads && x.rows == y.rows && x.cols == y.cols &&
+         x.row_stride == y.row_stride && x.col_stride == y.col_stride &&
+         x.batch_stride == y.batch_stride && x.head_stride == y.head_stride &&
+         x.is_sparse == y.is_sparse && (!x.is_sparse || bsk_layouts_equal(a->layout, b->layout));
 }
 
-bsk_status bsk_check_disjoint(const char *name, const bsk_operand *operand, const void *pointer,
-                              const char *other_name, const bsk_operand *other,
-                              const void *other_pointer) {
-  return check_apart(span_of(name, operand, pointer), span_of(other_name, other, other_pointer));
+static bool may_share(const bsk_region *written, const bsk_region *other) {
+  return written->access == BSK_MAY_REPLACE && other->access == BSK_IS_READ &&
+         same_elements(written, other);
 }
 
 bsk_operand bsk_array_operand(bool planned, int64_t count, bsk_type type) {
@@ -58,9 +65,11 @@ bsk_status bsk_check_regions(const bsk_region *regions, int count) {
     const bsk_region *one = &regions[i];
     spans[i] = span_of(one->name, one->operand, one->pointer);
     BSK_TRY(check_start(spans[i], one->operand, one->pointer));
-    for (int j = 0; j < i; j++)
-      if (one->access == BSK_IS_WRITTEN || regions[j].access == BSK_IS_WRITTEN)
-        BSK_TRY(check_apart(spans[i], spans[j]));
+    for (int j = 0; j < i; j++) {
+      const int written = one->access == BSK_IS_READ ? j : i, other = i + j - written;
+      if (regions[written].access != BSK_IS_READ && !may_share(&regions[written], &regions[other]))
+        BSK_TRY(check_apart(spans[written], spans[other]));
+    }
   }
   return BSK_OK;
 }

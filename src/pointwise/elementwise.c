@@ -1,9 +1,9 @@
-// Arithmetic on pairs of elements: the public calls and the CPU path.
+// Arithmetic on pairs of elements: the public calls.
 #include "host_device/elementwise.h"
 
-#include "core/element.h"
 #include "core/params.h"
 #include "plan/dispatch.h"
+#include "pointwise/cpu.h"
 #include "pointwise/tiling.h"
 
 typedef struct elementwise_plan {
@@ -64,38 +64,6 @@ bsk_status bsk_elementwise_plan(bsk_context *context, const bsk_elementwise_para
   return bsk_plan_publish(build((elementwise_plan *)built, &asked), built, plan);
 }
 
-static uint64_t integer_result(const bsk_elementwise_call *call, const bsk_square *element) {
-  const bsk_type type = call->out.view.type;
-  const uint64_t a = bsk_load_index(type, call->a.data, bsk_square_offset(&call->a.view, element));
-  const uint64_t b = bsk_load_index(type, call->b.data, bsk_square_offset(&call->b.view, element));
-  return call->arithmetic == BSK_ADD ? a + b : call->arithmetic == BSK_SUBTRACT ? a - b : a * b;
-}
-
-static double float_result(const bsk_elementwise_call *call, const bsk_square *element) {
-  const double a =
-      bsk_load_element(call->a.view.type, call->a.data, bsk_square_offset(&call->a.view, element));
-  const double b =
-      bsk_load_element(call->b.view.type, call->b.data, bsk_square_offset(&call->b.view, element));
-  switch (call->arithmetic) {
-  case BSK_ADD: return a + b;
-  case BSK_SUBTRACT: return a - b;
-  case BSK_MULTIPLY: return a * b;
-  default: return a / b;
-  }
-}
-
-static void compute_element(const void *closure, const bsk_square *element) {
-  const bsk_elementwise_call *call = closure;
-  const bsk_type type = call->out.view.type;
-  const int64_t at = bsk_square_offset(&call->out.view, element);
-  if (!element->length)
-    bsk_store_element(type, call->out.data, at, 0);
-  else if (is_integer(type))
-    bsk_store_wrapped(&call->out, at, integer_result(call, element));
-  else
-    bsk_store_element(type, call->out.data, at, float_result(call, element));
-}
-
 bsk_status bsk_elementwise(const bsk_plan *plan, const bsk_elementwise_args *args,
                            bsk_stream stream) {
   bsk_elementwise_args run;
@@ -106,11 +74,8 @@ bsk_status bsk_elementwise(const bsk_plan *plan, const bsk_elementwise_args *arg
   BSK_TRY(bsk_shorten(&out, run.rows, run.cols));
   bsk_shorten_to(&a, &out);
   bsk_shorten_to(&b, &out);
-  BSK_TRY(bsk_bind(&a, run.a));
-  BSK_TRY(bsk_bind(&b, run.b));
-  BSK_TRY(bsk_bind(&out, run.out));
-  BSK_TRY(bsk_check_apart_or_same(&out, &a));
-  BSK_TRY(bsk_check_apart_or_same(&out, &b));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&a, run.a, BSK_IS_READ), bsk_bind(&b, run.b, BSK_IS_READ),
+                            bsk_bind(&out, run.out, BSK_MAY_REPLACE)));
 
   const bsk_elementwise_call call = {a.array, b.array, out.array,
                                      bsk_tiling_for(planned->tiling, &out), planned->arithmetic};
@@ -118,6 +83,6 @@ bsk_status bsk_elementwise(const bsk_plan *plan, const bsk_elementwise_args *arg
     return bsk_plan_launch(plan, kernel_for(out.operand.type),
                            bsk_tiling_groups(&call.tiling, BSK_TILED_PIECES * BSK_VECTOR), &call,
                            stream);
-  bsk_visit_elements(&call.tiling, compute_element, &call);
+  bsk_visit_elements(&call.tiling, bsk_elementwise_on_cpu, &call);
   return BSK_OK;
 }

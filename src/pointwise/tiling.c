@@ -50,17 +50,20 @@ bsk_tiling bsk_tiling_for(bsk_tiling planned, const bsk_argument *argument) {
 }
 
 int64_t bsk_tiling_groups(const bsk_tiling *tiling, int thread_elements) {
-  return bsk_ceil_div(tiling->squares, BSK_TILED_THREADS * thread_elements >> 2 * tiling->shift);
+  return bsk_ceil_div(tiling->squares, bsk_squares_per_cta(tiling, thread_elements));
+}
+
+void bsk_visit_square(const bsk_tiling *tiling, int64_t index, bsk_element_visitor *visit,
+                      const void *call) {
+  const int side = 1 << tiling->shift;
+  const bsk_square square = bsk_square_at(tiling, index);
+  for (int line = 0; line < (tiling->blocks ? side : square.lines); line++)
+    for (int at = 0; at < (tiling->blocks ? side : square.length); at++) {
+      const bsk_square element = bsk_square_element(tiling, square, line, at);
+      visit(call, &element);
+    }
 }
 
 void bsk_visit_elements(const bsk_tiling *tiling, bsk_element_visitor *visit, const void *call) {
-  const int side = 1 << tiling->shift;
-  for (int64_t i = 0; i < tiling->squares; i++) {
-    const bsk_square square = bsk_square_at(tiling, i);
-    for (int line = 0; line < (tiling->blocks ? side : square.lines); line++)
-      for (int at = 0; at < (tiling->blocks ? side : square.length); at++) {
-        const bsk_square element = bsk_square_element(tiling, square, line, at);
-        visit(call, &element);
-      }
-  }
+  for (int64_t i = 0; i < tiling->squares; i++) bsk_visit_square(tiling, i, visit, call);
 }

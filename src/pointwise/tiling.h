@@ -10,12 +10,20 @@ bsk_status bsk_plan_tiling(bsk_plan *plan, const bsk_argument *argument, int sid
 // A planned tiling, for an argument that a run may have shortened.
 bsk_tiling bsk_tiling_for(bsk_tiling planned, const bsk_argument *argument);
 
+static inline int bsk_squares_per_cta(const bsk_tiling *tiling, int thread_elements) {
+  return BSK_TILED_THREADS * thread_elements >> 2 * tiling->shift;
+}
+
 // The CTAs of a kernel whose threads take so many elements each, in pieces.
 int64_t bsk_tiling_groups(const bsk_tiling *tiling, int thread_elements);
 
 // Calls `visit` for every element in memory, which includes the padding of blocks.
 typedef void bsk_element_visitor(const void *call, const bsk_square *element);
 void bsk_visit_elements(const bsk_tiling *tiling, bsk_element_visitor *visit, const void *call);
+
+// The same for one square.
+void bsk_visit_square(const bsk_tiling *tiling, int64_t index, bsk_element_visitor *visit,
+                      const void *call);
 
 // The address of an element in host memory.
 static inline void *bsk_element_address(const bsk_array *array, int64_t offset) {

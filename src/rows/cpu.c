@@ -14,19 +14,20 @@ typedef struct row {
 
 static row row_at(const bsk_view *view, bsk_place place, int64_t diagonal) {
   const int64_t limit = place.row < view->rows ? bsk_min(view->cols, place.row + diagonal + 1) : 0;
-  if (!view->block) return (row){place, 0, view->cols, bsk_max(limit, 0)};
-  const int32_t *start = bsk_view_starts(view, place.batch, place.head) + place.row / view->block;
-  return (row){place, start[0], (int64_t)(start[1] - start[0]) * view->block,
+  if (!view->is_sparse) return (row){place, 0, view->cols, bsk_max(limit, 0)};
+  const int32_t *start =
+      bsk_view_starts(view, place.batch, place.head) + place.row / view->block_height;
+  return (row){place, start[0], (int64_t)(start[1] - start[0]) * view->block_width,
                bsk_stored_before(view, start[0], start[1], limit)};
 }
 
 static int64_t offset_of(const bsk_view *view, const row *line, int64_t position) {
   const int64_t matrix = bsk_view_matrix(view, line->place.batch, line->place.head);
-  if (!view->block)
+  if (!view->is_sparse)
     return matrix + line->place.row * view->row_stride + position * view->col_stride;
-  return matrix + bsk_view_block(view, line->first_entry + position / view->block) +
-         line->place.row % view->block * view->row_stride +
-         position % view->block * view->col_stride;
+  return matrix + bsk_view_block(view, line->first_entry + position / view->block_width) +
+         line->place.row % view->block_height * view->row_stride +
+         position % view->block_width * view->col_stride;
 }
 
 static double load(const bsk_array *array, const row *line, int64_t position) {
@@ -72,7 +73,7 @@ static bsk_place place_of(bsk_place extents, int64_t index) {
 static void for_each_stored_row(const bsk_softmax_call *call, bsk_place extents,
                                 void (*visit)(const bsk_softmax_call *, const row *)) {
   if (!call->out.data || extents.col == 0) return;
-  extents.row = bsk_round_up(extents.row, bsk_max(call->in.view.block, 1));
+  extents.row = bsk_round_up(extents.row, bsk_max(call->in.view.block_height, 1));
   for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
     const row line = row_at(&call->in.view, place_of(extents, i), call->diagonal);
     visit(call, &line);

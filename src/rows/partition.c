@@ -29,14 +29,14 @@ static limits limits_of(const bsk_argument *argument, bsk_row_needs needs, bsk_r
   const int size = bsk_type_size(view->type), whole = BSK_CHUNK_BYTES / size;
   limits strip = {.piece_rows = access == BSK_READ_ACROSS ? whole : 1,
                   .piece_cols = access == BSK_READ_ALONG ? whole : 1};
-  strip.most_rows =
-      bsk_shift_for(bsk_ceil_div(view->block ? view->block : view->rows, strip.piece_rows));
+  strip.most_rows = bsk_shift_for(
+      bsk_ceil_div(view->is_sparse ? view->block_height : view->rows, strip.piece_rows));
   if (argument->operand.orientation == BSK_TRANSPOSED) {
     strip.least_rows = bsk_min(bsk_shift_for(LINE_BYTES / (strip.piece_rows * size)), WARP_SHIFT);
-  } else if (view->block) {
-    strip.lane_shift = bsk_shift_for(view->block / strip.piece_cols);
+  } else if (view->is_sparse) {
+    strip.lane_shift = bsk_shift_for(view->block_width / strip.piece_cols);
     strip.least_rows =
-        bsk_shift_for((needs.reduces ? LINE_BYTES : BURST_BYTES) / (view->block * size));
+        bsk_shift_for((needs.reduces ? LINE_BYTES : BURST_BYTES) / (view->block_width * size));
     // The kernels that read along a row count on a lane for each piece of a block's row.
     if (access == BSK_READ_SINGLY) strip.lane_shift = bsk_min(strip.lane_shift, WARP_SHIFT);
   }
@@ -101,7 +101,7 @@ static void count_ctas(const bsk_argument *argument, int64_t strips, bsk_row_lau
   const bsk_slabs slabs = bsk_slabs_of(&argument->operand);
   launch->partition.strips_per_slab = strips;
   launch->partition.slab_heads = slabs.heads;
-  launch->partition.hides = !view->block || view->rows % view->block || view->cols % view->block;
+  launch->partition.hides = !view->is_sparse || bsk_has_padding(view);
   launch->ctas = bsk_saturating_mul(slabs.count, strips);
 }
 

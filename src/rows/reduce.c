@@ -93,31 +93,24 @@ static bsk_status launch(const reduce_plan *plan, bsk_row_launch planned, const 
                          stream);
 }
 
-static bsk_status launch_in_parts(const reduce_plan *plan, const bsk_argument *in,
-                                  const bsk_argument *out, void *workspace, bsk_stream stream) {
-  bsk_argument partial = plan->partial;
-  BSK_TRY(bsk_shorten(&partial, &in->array.view.rows, NULL));
-  BSK_TRY(bsk_bind(&partial, workspace));
-  BSK_TRY(bsk_check_apart(&partial, in));
-  BSK_TRY(bsk_check_apart(&partial, out));
-  BSK_TRY(launch(plan, plan->launch, in, &partial, stream));
-  return launch(plan, (bsk_row_launch){.partition.parts = 1}, &partial, out, stream);
-}
-
 bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_stream stream) {
   bsk_reduce_args run;
   BSK_TRY(bsk_check_plan(plan, &operation));
   BSK_TRY(BSK_IMPORT(args, &run));
   const reduce_plan *planned = (const reduce_plan *)plan;
-  bsk_argument in = planned->in, out = planned->out;
+  bsk_argument in = planned->in, out = planned->out, partial = planned->partial;
   BSK_TRY(bsk_shorten(&in, run.rows, run.cols));
   BSK_TRY(bsk_shorten(&out, run.rows, NULL));
-  BSK_TRY(bsk_bind(&in, run.in));
-  BSK_TRY(bsk_bind(&out, run.out));
-  BSK_TRY(bsk_check_apart(&out, &in));
+  if (plan->workspace_bytes) BSK_TRY(bsk_shorten(&partial, run.rows, NULL));
   BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
+  BSK_TRY(BSK_CHECK_REGIONS(
+      bsk_bind(&in, run.in, BSK_IS_READ), bsk_bind(&out, run.out, BSK_IS_WRITTEN),
+      bsk_bind(&partial, plan->workspace_bytes ? run.workspace : NULL, BSK_IS_WRITTEN)));
 
-  if (plan->workspace_bytes) return launch_in_parts(planned, &in, &out, run.workspace, stream);
+  if (plan->workspace_bytes) {
+    BSK_TRY(launch(planned, planned->launch, &in, &partial, stream));
+    return launch(planned, (bsk_row_launch){.partition.parts = 1}, &partial, &out, stream);
+  }
   if (plan->context->gpu) return launch(planned, planned->launch, &in, &out, stream);
   bsk_reduce_on_cpu(&(bsk_reduce_call){.in = in.array, .out = out.array}, bsk_extents(&in),
                     planned->reduction);

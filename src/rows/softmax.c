@@ -76,13 +76,6 @@ bsk_status bsk_softmax_plan(bsk_context *context, const bsk_softmax_params *para
   return bsk_plan_publish(build((softmax_plan *)built, &asked), built, plan);
 }
 
-static bsk_status bind_as(bsk_argument *argument, const char *name, const void *data,
-                          const int64_t *rows, const int64_t *cols) {
-  argument->name = name;
-  BSK_TRY(bsk_shorten(argument, rows, cols));
-  return bsk_bind(argument, data);
-}
-
 static bsk_softmax_call call_for(const softmax_plan *plan, const bsk_argument *in,
                                  const bsk_argument *out, const float *scale) {
   return (bsk_softmax_call){
@@ -103,9 +96,10 @@ bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args, bsk_s
   BSK_TRY(BSK_IMPORT(args, &run));
   const softmax_plan *planned = (const softmax_plan *)plan;
   bsk_argument x = planned->x, y = planned->y;
-  BSK_TRY(bind_as(&x, "x", run.x, run.rows, run.cols));
-  BSK_TRY(bind_as(&y, "y", run.y, run.rows, run.cols));
-  BSK_TRY(bsk_check_apart_or_same(&y, &x));
+  BSK_TRY(bsk_shorten(&x, run.rows, run.cols));
+  bsk_shorten_to(&y, &x);
+  BSK_TRY(
+      BSK_CHECK_REGIONS(bsk_bind(&x, run.x, BSK_IS_READ), bsk_bind(&y, run.y, BSK_MAY_REPLACE)));
 
   bsk_softmax_call call = call_for(planned, &x, &y, run.scale);
   if (plan->context->gpu)
@@ -121,11 +115,13 @@ bsk_status bsk_softmax_backward(const bsk_plan *plan, const bsk_softmax_backward
   BSK_TRY(BSK_IMPORT(args, &run));
   const softmax_plan *planned = (const softmax_plan *)plan;
   bsk_argument y = planned->y, dy = planned->y, dx = planned->x;
-  BSK_TRY(bind_as(&y, "y", run.y, run.rows, run.cols));
-  BSK_TRY(bind_as(&dy, "dy", run.dy, run.rows, run.cols));
-  BSK_TRY(bind_as(&dx, "dx", run.dx, run.rows, run.cols));
-  BSK_TRY(bsk_check_apart_or_same(&dx, &y));
-  BSK_TRY(bsk_check_apart_or_same(&dx, &dy));
+  dy.name = "dy";
+  dx.name = "dx";
+  BSK_TRY(bsk_shorten(&y, run.rows, run.cols));
+  bsk_shorten_to(&dy, &y);
+  bsk_shorten_to(&dx, &y);
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&y, run.y, BSK_IS_READ), bsk_bind(&dy, run.dy, BSK_IS_READ),
+                            bsk_bind(&dx, run.dx, BSK_MAY_REPLACE)));
 
   bsk_softmax_call call = call_for(planned, &y, &dx, run.scale);
   call.gradient = dy.array;

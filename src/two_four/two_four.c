@@ -6,6 +6,7 @@
 #include "host_device/two_four.h"
 #include "layout/layout.h"
 #include "plan/plan.h"
+#include "two_four/cpu.h"
 
 typedef struct planned_work {
   bsk_plan base;
@@ -140,24 +141,12 @@ bsk_status bsk_prune_check_plan(bsk_context *context, const bsk_prune_check_para
   return make_plan(context, &checking, BSK_TASK_CHECK, in, in, plan);
 }
 
-static void work_on_cpu(const bsk_two_four_work *work, int64_t bricks) {
-  uint64_t offender = BSK_NO_OFFENDER;
-  for (uint32_t index = 0; index < bricks; index++) {
-    const bsk_site site = bsk_site_at(work, index);
-    for (int thread = 0; thread < BSK_BRICK_THREADS; thread++) {
-      const uint64_t found = bsk_work_on_brick(work, &site, thread);
-      if (found < offender) offender = found;
-    }
-  }
-  if (work->task == BSK_TASK_CHECK) *(uint64_t *)work->out_data = offender;
-}
-
 static bsk_status launch(const planned_work *plan, const void *in, void *out, bsk_stream stream) {
   bsk_two_four_work work = plan->work;
   work.in_data = in;
   work.out_data = out;
   if (!plan->base.context->gpu) {
-    work_on_cpu(&work, plan->bricks);
+    bsk_two_four_on_cpu(&work, plan->bricks);
     return BSK_OK;
   }
   const bsk_kernel *kernel = BSK_PORTABLE_KERNEL(bsk_two_four_kernel);
@@ -169,22 +158,14 @@ static bsk_status launch(const planned_work *plan, const void *in, void *out, bs
   return bsk_plan_launch(&plan->base, kernel, plan->bricks, &work, stream);
 }
 
-static bool lie_alike(const bsk_operand *a, const bsk_operand *b) {
-  return a->format == b->format && a->layout == b->layout && a->orientation == b->orientation &&
-         a->batch == b->batch && a->heads == b->heads && a->row_stride == b->row_stride &&
-         a->batch_stride == b->batch_stride && a->head_stride == b->head_stride;
-}
-
 static bsk_status run(const bsk_plan *plan, const bsk_operation *operation,
                       const bsk_two_four_args *args, bsk_stream stream) {
   BSK_TRY(bsk_check_plan(plan, operation));
   const planned_work *planned = (const planned_work *)plan;
   bsk_two_four_args given;
   BSK_TRY(BSK_IMPORT(args, &given));
-  BSK_TRY(bsk_check_pointer("in", &planned->in, given.in));
-  BSK_TRY(bsk_check_pointer("out", &planned->out, given.out));
-  if (given.in != given.out || !lie_alike(&planned->in, &planned->out))
-    BSK_TRY(bsk_check_disjoint("out", &planned->out, given.out, "in", &planned->in, given.in));
+  BSK_TRY(BSK_CHECK_REGIONS({"in", &planned->in, given.in, BSK_IS_READ},
+                            {"out", &planned->out, given.out, BSK_MAY_REPLACE}));
   return launch(planned, given.in, given.out, stream);
 }
 
@@ -207,8 +188,7 @@ bsk_status bsk_prune_check(const bsk_plan *plan, const bsk_prune_check_args *arg
   bsk_prune_check_args given;
   BSK_TRY(BSK_IMPORT(args, &given));
   const bsk_operand offender = bsk_array_operand(true, 1, BSK_I64);
-  const bsk_region regions[] = {{"in", &planned->in, given.in, BSK_IS_READ},
-                                {"offender", &offender, given.offender, BSK_IS_WRITTEN}};
-  BSK_TRY(bsk_check_regions(regions, BSK_COUNT_OF(regions)));
+  BSK_TRY(BSK_CHECK_REGIONS({"in", &planned->in, given.in, BSK_IS_READ},
+                            {"offender", &offender, given.offender, BSK_IS_WRITTEN}));
   return launch(planned, given.in, given.offender, stream);
 }

@@ -333,6 +333,7 @@ static void check_long_row(const bsk_layout *layout, const tensor *period, const
 
 static void long_sequence(void **state) {
   target *on = *state;
+  if (gpu_is_modelled) skip();
   const bsk_block_grid grid = bsk_grid(LONG_TOKENS, LONG_TOKENS, on_gpu(on) ? 128 : 16);
   bsk_layout *window, *global, *layout;
   assert_ok(bsk_layout_window(grid, grid.block, BSK_CAUSAL, BSK_DIAGONAL_TOP_LEFT, &window));

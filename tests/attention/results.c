@@ -213,7 +213,7 @@ static void rows_of_every_length(void **state) {
 static void more_tiles_than_multiprocessors(void **state) {
   const target *on = *state;
   rng random = {13};
-  const int64_t heads = on_gpu(on) ? 700 : 20;
+  const int64_t heads = is_fast(on) ? 700 : 20;
   bsk_layout *layout =
       layout_by_chance(bsk_grid_batched(bsk_grid(9, 20, 128), 1, heads), &random, 80);
   verify(*state, plain_params(layout, heads, 8, BSK_BF16), &random);
@@ -231,7 +231,7 @@ static void empty_extents(void **state) {
 
 static void deterministic_mode_repeats_its_bits(void **state) {
   rng random = {15};
-  bsk_attention_params params = causal_params(on_gpu(*state) ? 700 : 200, 128, 16, BSK_F16);
+  bsk_attention_params params = causal_params(is_fast(*state) ? 700 : 200, 128, 16, BSK_F16);
   params.determinism = BSK_DETERMINISTIC;
   job work = job_new(*state, params);
   job_fill(&work, &random);

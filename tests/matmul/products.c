@@ -135,7 +135,7 @@ static void automatic_split_needs_no_workspace(void **state) {
 
 // More slabs than one period of the work lists, and then more tiles than a GPU has workers.
 static void workers_take_many_tiles(void **state) {
-  for (int b = 0; b < (on_gpu(*state) ? 4 : 1); b++) {
+  for (int b = 0; b < (is_fast(*state) ? 4 : 1); b++) {
     const int32_t block = block_sizes[b];
     drawn draw = {.attempt.seed = b};
     draw_operands(&draw, plain(2, 8, 3 * block, block, A, 0, 0));
@@ -144,7 +144,7 @@ static void workers_take_many_tiles(void **state) {
     params->out = bsk_batched(bsk_dense(2, 8, BSK_BF16), 3, 3000);
     run_drawn(*state, &draw);
   }
-  for (int b = 0; b < 4 && on_gpu(*state); b++) {
+  for (int b = 0; b < 4 && is_fast(*state); b++) {
     shape many = plain(400, 264, 2 * block_sizes[b] + 8, block_sizes[b], A, 0, 0);
     many.percent = 30;
     drawn draw = {.attempt.seed = b, .random = {b}};

@@ -95,7 +95,7 @@ static double check_work_lists(const bsk_matmul_tables *tables) {
       assert_in_range(nodes[i].slab, nodes[i].least_slab, tables->period - 1);
       int64_t item = 0;
       while (memcmp(&items[item].item, &nodes[i].item, sizeof(bsk_work_item)) != 0)
-        if (++item == tables->work.count) fail_test("job %d is no piece", i);
+        if (++item == tables->work.count) fail_test("node %d has no work item", i);
       visits[item * tables->period + nodes[i].slab]++;
       load += items[item].cost;
     }
@@ -108,28 +108,32 @@ static double check_work_lists(const bsk_matmul_tables *tables) {
 }
 
 // Reads a step as the kernel does, and counts each unit in `visits`.
-static void walk_step(const bsk_layout *layout, int64_t pattern, const int32_t *first_rows,
-                      const int32_t *step, uint8_t *visits) {
+static void walk_step(const bsk_matmul_tables *tables, const bsk_work_item *item,
+                      const bsk_panel_step *step, uint8_t *visits) {
+  const bsk_layout *layout = tables->a_index.layout;
+  const bsk_panel_group *group =
+      (const bsk_panel_group *)tables->panel_groups.items + item->gathered;
   const int32_t block = layout->grid.block;
-  const bsk_panel_shape shape = bsk_panel_shape_for(block);
-  assert_in_range(step[0], 1, shape.max_panels);
-  assert_true(step[0] * shape.panel_bytes + step[1] * shape.unit_bytes <= BSK_PANEL_STAGE_BYTES);
+  const bsk_panel_sizes sizes = bsk_panel_sizes_of(*tables->shape);
+  const int32_t panel_bytes = step->panel_count * sizes.panel_bytes;
+  assert_in_range(step->panel_count, 1, sizes.most_panels);
+  assert_true(panel_bytes + step->unit_count * sizes.unit_bytes <= BSK_PANEL_STAGE_BYTES);
   int32_t units = 0;
-  for (int row = 0; row < BSK_PANEL_CONSUMERS * shape.rows; row++) {
-    const uint32_t *head =
-        (const uint32_t *)step + shape.heads_at + row / shape.rows * shape.head_words;
-    const int bit = row % shape.rows * shape.mask_bits;
-    if (bit == 0) assert_int_equal(head[0], step[0] * shape.panel_bytes + units * shape.unit_bytes);
-    for (int panel = shape.mask_bits - 1; panel >= 0; panel--) {
-      if (!(head[1 + bit / 32] >> (bit % 32 + panel) & 1)) continue;
-      const int32_t unit = step[shape.units_at + units++], k = step[shape.panels_at + panel];
-      assert_int_equal(unit / 4,
-                       bsk_layout_find(layout, pattern, first_rows[row] / block, k / block));
-      assert_int_equal(unit % 4 * shape.depth_bytes / 2, k % block);
-      visits[unit]++;
+  for (int row = 0; row < BSK_PANEL_CONSUMERS * sizes.consumer_rows; row++) {
+    const int consumer = row / sizes.consumer_rows;
+    if (row % sizes.consumer_rows == 0)
+      assert_int_equal(step->units_at[consumer], panel_bytes + units * sizes.unit_bytes);
+    for (int panel = 15; panel >= 0; panel--) {
+      if (!(step->masks[consumer][row % sizes.consumer_rows] >> panel & 1)) continue;
+      const bsk_panel_unit unit = step->units[units++];
+      const int32_t k = step->panel_k[panel];
+      assert_int_equal(unit.block, bsk_layout_find(layout, item->batch,
+                                                   group->first_rows[row] / block, k / block));
+      assert_int_equal(unit.slice * tables->shape->depth_bytes / 2, k % block);
+      visits[4 * unit.block + unit.slice]++;
     }
   }
-  assert_int_equal(units, step[1]);
+  assert_int_equal(units, step->unit_count);
 }
 
 static void check_panel_tables(const bsk_layout *layout, int64_t n) {
@@ -140,17 +144,19 @@ static void check_panel_tables(const bsk_layout *layout, int64_t n) {
   bsk_matmul_tables tables = build_for_h100(params);
   check_work_lists(&tables);
 
-  const bsk_panel_shape shape = bsk_panel_shape_for(block);
-  const int slots = BSK_PANEL_CONSUMERS * shape.rows, slices = 2 * block / shape.depth_bytes;
+  const int slots = BSK_PANEL_ROWS / block, slices = 2 * block / tables.shape->depth_bytes;
   uint8_t *units = zeroed(4 * layout->blocks, 1), *rows = zeroed(bsk_stacked_rows(layout), 1);
   for (int64_t i = 0; i < tables.work.count; i++) {
     const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
-    const int32_t *first_rows = (const int32_t *)tables.words.items + item.row;
+    const int32_t *first_rows =
+        ((const bsk_panel_group *)tables.panel_groups.items)[item.gathered].first_rows;
     for (int slot = 0; slot < slots; slot++)
       if (first_rows[slot] >= 0) rows[item.batch * layout->block_rows + first_rows[slot] / block]++;
     for (int32_t step = 0; step < item.count; step++)
-      walk_step(layout, item.batch, first_rows,
-                first_rows + shape.steps_at + step * shape.step_words, units);
+      walk_step(&tables, &item,
+                bsk_panel_step_at(tables.panel_steps.items, tables.panel_steps.item_bytes,
+                                  item.first + step),
+                units);
   }
   for (int32_t unit = 0; unit < 4 * layout->blocks; unit++)
     assert_int_equal(units[unit], unit % 4 < slices);
@@ -160,22 +166,22 @@ static void check_panel_tables(const bsk_layout *layout, int64_t n) {
   bsk_tables_destroy(&tables);
 }
 
-static void check_gather_tables(const bsk_layout *layout) {
+static void check_sddmm_tiles(const bsk_layout *layout) {
   const bsk_block_grid grid = layout->grid;
   bsk_matmul_tables tables = build_for_h100(
       *BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16), .b = bsk_dense(64, grid.cols, BSK_F16),
                   .out = bsk_sparse(layout, BSK_F16), .variant = "sm90-direct"));
   check_work_lists(&tables);
 
-  const int unit = bsk_sddmm_unit(grid.block), side = grid.block / unit;
-  const int down = BSK_DIRECT_ROWS / unit, across = BSK_DIRECT_COLS / unit;
+  const int unit = bsk_sddmm_unit(&tables.out), side = grid.block / unit;
+  const int down = BSK_SDDMM_ROWS / unit, across = BSK_SDDMM_COLS / unit;
   uint8_t *visits = zeroed(layout->blocks * side * side, 1);
   for (int64_t i = 0; i < tables.work.count; i++) {
     const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
-    const int32_t *record = (const int32_t *)tables.words.items + item.row;
+    const bsk_sddmm_tile *tile = (const bsk_sddmm_tile *)tables.sddmm_tiles.items + item.gathered;
     for (int at = 0; at < down * across; at++) {
-      const int32_t row = record[at / across], col = record[down + at % across];
-      const int32_t block = record[down + across + at];
+      const int32_t row = tile->rows[at / across], col = tile->cols[at % across];
+      const int32_t block = tile->blocks[at / across][at % across];
       if (block < 0) continue;
       assert_int_equal(block,
                        bsk_layout_find(layout, item.batch, row / grid.block, col / grid.block));
@@ -198,8 +204,9 @@ static void check_sampled_tiles(const bsk_layout *layout) {
   for (int64_t i = 0; i < tables.work.count; i++) {
     const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
     int stored = 0;
-    for (int y = item.row / BSK_PATCH; y < (item.row + item.count) / BSK_PATCH; y++)
-      for (int x = item.col / BSK_PATCH; x < (item.col + BSK_SAMPLED_COLS) / BSK_PATCH; x++) {
+    const int down = tables.tile.rows / BSK_PATCH, across = tables.tile.cols / BSK_PATCH;
+    for (int y = item.tile_row * down; y < (item.tile_row + 1) * down; y++)
+      for (int x = item.tile_col * across; x < (item.tile_col + 1) * across; x++) {
         const int64_t block = bsk_layout_find(layout, item.batch, y / side, x / side);
         if (block >= 0) stored++, visits[(block * side + y % side) * side + x % side]++;
       }
@@ -212,7 +219,7 @@ static void check_sampled_tiles(const bsk_layout *layout) {
 
 static void check_tables(bsk_layout *layout, int64_t n) {
   if (layout->grid.block <= 64) check_panel_tables(layout, n);
-  check_gather_tables(layout);
+  check_sddmm_tiles(layout);
   check_sampled_tiles(layout);
   bsk_layout_destroy(layout);
 }

@@ -245,6 +245,10 @@ bool run_trial(target *on, trial attempt) {
   attempt.params.variant = on->variant;
   bsk_plan *plan = NULL;
   if (!planned(on, bsk_matmul_plan(on->context, &attempt.params, &plan))) return false;
+  if (sits_out(on)) {
+    bsk_plan_destroy(plan);
+    return true;
+  }
 
   stage set = set_stage(on->context, &attempt);
   buffer workspace = buffer_new(on->context, bsk_plan_workspace_bytes(plan), 16);

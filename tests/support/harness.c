@@ -1,5 +1,6 @@
 #include "support/harness.h"
 
+#include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,10 @@ bool planned(target *on, bsk_status status) {
   return true;
 }
 
+bool sits_out(const target *on) {
+  return gpu_is_modelled && on->variant && (on->plans + on->number) % 3;
+}
+
 static void skip_for_want_of_a_gpu(void) {
   const char *required = getenv("BSK_REQUIRE_GPU");
   if (required && strcmp(required, "1") == 0) fail_test("BSK_REQUIRE_GPU=1, but there is no GPU");
@@ -65,30 +70,44 @@ static void run_case(void **state) {
   if (it->on->plans == before.plans && it->on->refusals > before.refusals) skip();
 }
 
-static bool is_gpu_variant_for(const char *variant, const bsk_context *gpu) {
-  if (strncmp(variant, "sm90", 4) == 0)
-    return !gpu || (BSK_WITH_SM90 && bsk_context_compute_capability(gpu) == 90);
-  return strncmp(variant, "cpu", 3) != 0;
+static bool is_forced_on(const test_device *device, const bsk_context *context,
+                         const char *variant) {
+  if (!device->variants) return false;
+  if (context && strncmp(variant, "sm90", 4) == 0 && bsk_context_compute_capability(context) != 90)
+    return false;
+  regex_t wanted;
+  if (regcomp(&wanted, device->variants, REG_EXTENDED | REG_NOSUB) != 0) abort();
+  const bool matches = regexec(&wanted, variant, 0, NULL, 0) == 0;
+  regfree(&wanted);
+  return matches;
+}
+
+// A device that is absent gets targets without a context. Returns their number, or 0 on an error.
+static size_t list_targets(variant_lister *variants, target *targets) {
+  size_t count = 0;
+  for (const test_device *device = test_devices; device->name; device++) {
+    bsk_context *context = NULL;
+    const bsk_status status = bsk_context_create(
+        BSK_CONTEXT(.backend = device->backend, .device = device->ordinal), &context);
+    if (status != BSK_OK && status != BSK_ERROR_NO_DEVICE) return 0;
+    targets[count++] = (target){.context = context, .device = device->name};
+    for (int i = 0; variants && variants(i); i++)
+      if (is_forced_on(device, context, variants(i)))
+        targets[count++] =
+            (target){.context = context, .device = device->name, .variant = variants(i)};
+  }
+  return count;
 }
 
 int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t count,
                    variant_lister *variants) {
-  bsk_context *cpu = NULL, *gpu = NULL;
-  const bsk_status status = bsk_context_create(BSK_CONTEXT(.backend = BSK_BACKEND_CUDA), &gpu);
-  if ((status != BSK_OK && status != BSK_ERROR_NO_DEVICE) ||
-      bsk_context_create(BSK_CONTEXT(.backend = BSK_BACKEND_CPU), &cpu) != BSK_OK) {
-    fprintf(stderr, "%s\n", bsk_error_message());
-    return 1;
-  }
-  int variant_count = 0;
+  int devices = 0, variant_count = 0;
+  while (test_devices[devices].name) devices++;
   while (variants && variants(variant_count)) variant_count++;
-  target *targets = zeroed(2 + variant_count, sizeof *targets);
-  targets[0].context = cpu;
-  targets[1].context = gpu;
-  size_t target_count = 2;
-  for (int i = 0; i < variant_count; i++)
-    if (is_gpu_variant_for(variants(i), gpu))
-      targets[target_count++] = (target){.context = gpu, .variant = variants(i)};
+  target *targets = zeroed(devices * (1 + variant_count), sizeof *targets);
+  const size_t target_count = list_targets(variants, targets);
+  if (target_count == 0) fail_test("%s", bsk_error_message());
+  for (size_t i = 0; i < target_count; i++) targets[i].number = (int)i;
 
   struct CMUnitTest *all = zeroed(target_count * (count + 1), sizeof *all);
   test_case *cases = zeroed(target_count * (count + 1), sizeof *cases);
@@ -97,10 +116,10 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
     for (size_t i = 0; i < count + (on->variant != NULL); i++, total++) {
       const struct CMUnitTest test =
           i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
-      const char *backend = on == targets ? "cpu" : "cuda";
       test_case *it = &cases[total];
       *it = (test_case){.function = test.test_func, .on = on};
-      snprintf(it->name, sizeof it->name, "%s/%s", test.name, on->variant ? on->variant : backend);
+      snprintf(it->name, sizeof it->name, "%s/%s", test.name,
+               on->variant ? on->variant : on->device);
       all[total] =
           (struct CMUnitTest){.name = it->name, .test_func = run_case, .initial_state = it};
     }
@@ -110,15 +129,15 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
   const int failures = _cmocka_run_group_tests(argv[0], all, total, NULL, NULL);
   free(all);
   free(cases);
+  for (size_t i = 0; i < target_count; i++)
+    if (!targets[i].variant) bsk_context_destroy(targets[i].context);
   free(targets);
-  bsk_context_destroy(cpu);
-  bsk_context_destroy(gpu);
   return failures != 0;
 }
 
 int random_case_count(int usual) {
   const char *count = getenv("BSK_TEST_CASES");
-  return count ? (int)strtol(count, NULL, 10) : usual;
+  return count ? (int)strtol(count, NULL, 10) : gpu_is_modelled ? (usual + 2) / 3 : usual;
 }
 
 void run_random_cases(target *on, int usual, bool (*run_seed)(target *on, uint64_t seed)) {

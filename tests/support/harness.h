@@ -15,28 +15,48 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+typedef struct test_device {
+  const char *name;
+  bsk_backend backend;
+  int ordinal;
+  const char *variants; // a regular expression for those to force on it; or NULL
+} test_device;
+
+// They end with a NULL name. real_devices.c has them, or else the model of the GPU.
+extern const test_device test_devices[];
+extern const bool gpu_is_modelled;
+
 // What a test finds in *state.
 typedef struct target {
   bsk_context *context;
-  const char *variant;  // to force; NULL lets the library choose
+  const char *device;
+  const char *variant; // to force; NULL lets the library choose
+  int number;
   int plans, refusals;  // as counted by planned()
   bool lacks_resources; // a refusal blamed the device's shared memory
 } target;
 
 typedef const char *variant_lister(int index);
 
-// The targets are "cpu", "cuda" with the library's own choice, and each GPU variant that `variants`
-// lists (it may be NULL). A variant that the GPU supports must get a plan from some test, and a
-// test whose every case it refuses is skipped.
+// The targets are each device with the library's own choice, and with each of its variants that
+// `variants` lists (it may be NULL). A variant that the device supports must get a plan from some
+// test, and a test whose every case it refuses is skipped.
 int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t count,
                    variant_lister *variants);
 
 // Whether planning succeeded. Only a forced variant may refuse, and only as unsupported.
 bool planned(target *on, bsk_status status);
 
+// The model is slow, and its variants share most of the host's code. So there a forced variant
+// runs every third of the cases that it has planned, and its neighbours the others.
+bool sits_out(const target *on);
+
 static inline bool on_gpu(const target *on) {
   return bsk_context_backend(on->context) == BSK_BACKEND_CUDA;
 }
+
+// Whether the target has the speed for large cases.
+static inline bool is_fast(const target *on) { return on_gpu(on) && !gpu_is_modelled; }
 
 // Fails the running test. Unlike cmocka's own, analysers know that it does not return.
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
@@ -56,7 +76,8 @@ void check_refused(bsk_status actual, bsk_status expected, const char *words, co
 // Zeroed host memory for free(); fails the test if there is none.
 void *zeroed(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
-// How many random cases a property test runs on each target: BSK_TEST_CASES, or else `usual`.
+// How many random cases a property test runs on each target: BSK_TEST_CASES, or else `usual`, of
+// which the model runs a third.
 int random_case_count(int usual);
 
 // Tries seeds until that many cases have run. `run_seed` returns false if its case was refused.

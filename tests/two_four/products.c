@@ -117,7 +117,7 @@ static void no_block_is_lost_in_the_pipeline(void **state) {
 }
 
 static void workers_take_many_tiles(void **state) {
-  for (int steps = 1; steps <= (on_gpu(*state) ? 3 : 1); steps++) {
+  for (int steps = 1; steps <= (is_fast(*state) ? 3 : 1); steps++) {
     trial attempt = {.seed = steps};
     set_operands(&attempt.params, (shape){5, 8, 64 * steps, 0, 0, 0}, NULL);
     attempt.params.a = bsk_batched(attempt.params.a, 3, 1);

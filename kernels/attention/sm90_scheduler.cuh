@@ -1,0 +1,41 @@
+// The teams of a persistent CTA, and how they claim their items.
+#pragma once
+
+#include "attention/kv_iterator.cuh"
+
+namespace bsk {
+
+constexpr int WARPGROUP_ROWS = 64;
+
+// Who a warp is, in a CTA with tiles of ROWS rows.
+template <int ROWS> struct Role {
+  static constexpr int TEAMS = 2 * WARPGROUP_ROWS / ROWS, TEAM_WARPS = ROWS / BSK_STRIP;
+  int warp = uniform(threadIdx.x / WARP);
+
+  BSK_DEVICE bool in_producer_group() const { return warp < 4; }
+  BSK_DEVICE bool produces() const { return warp < TEAMS; }
+  BSK_DEVICE int consumer() const { return warp - 4; }
+  BSK_DEVICE int team() const { return (warp < 4 ? warp : consumer() / TEAM_WARPS) % TEAMS; }
+  BSK_DEVICE int strip_row() const { return consumer() % TEAM_WARPS * BSK_STRIP; }
+  BSK_DEVICE int warpgroup() const { return strip_row() / WARPGROUP_ROWS; } // within its team
+};
+
+static_assert(Role<bsk_attention_sm90_64_shape.tile_rows>::TEAMS ==
+              bsk_attention_sm90_64_shape.teams);
+static_assert(Role<bsk_attention_sm90_128_shape.tile_rows>::TEAMS ==
+              bsk_attention_sm90_128_shape.teams);
+
+// A team's first item is fixed, and it claims the later ones as it becomes free. There is no
+// counter if the first items are all.
+template <bsk_side SIDE, int ROWS, class Visit>
+BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
+  const bsk_walk &walk = call.walks[SIDE];
+  for (unsigned index = role.team() * gridDim.x + blockIdx.x; index < walk.item_count;) {
+    visit(walk.items[index]);
+    if (!call.claimed) break;
+    if (lane_index() == 0) index = atomicAdd(call.claimed + SIDE, 1);
+    index = uniform(index) + Role<ROWS>::TEAMS * gridDim.x;
+  }
+}
+
+} // namespace bsk

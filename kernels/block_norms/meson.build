@@ -1,0 +1,1 @@
+portable_sources += files('block_norms.cu')

@@ -1,0 +1,1 @@
+portable_sources += files('generic.cu', 'rows.cu', 'staged.cu')

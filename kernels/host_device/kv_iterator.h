@@ -1,0 +1,63 @@
+// The way of a tile of rows through one head's spans, in steps. By keys its columns are queries.
+#pragma once
+
+#include "host_device/attention.h"
+
+// The tile's own spans, and what this run's lengths leave of its band.
+typedef struct bsk_kv_iterator {
+  bsk_band band;
+  int32_t row, first, count;
+} bsk_kv_iterator;
+
+typedef struct bsk_kv_shape {
+  bsk_side side;
+  int32_t rows, cols; // of a tile, and of a step
+} bsk_kv_shape;
+
+BSK_INLINE bsk_kv_iterator bsk_kv_start(const bsk_attention_call *call, bsk_kv_shape shape,
+                                        bsk_walk_item tile) {
+  const bsk_walk *walk = &call->walks[shape.side];
+  const bsk_band band = bsk_band_of(call, shape.side, tile.batch);
+  const int32_t *start = walk->starts + (tile.batch * walk->batch_tiles +
+                                         tile.head * walk->head_tiles + tile.row / shape.rows);
+  int32_t first = start[0], end = start[1];
+  if (bsk_has_lengths(call)) { // planning did not know them
+    const bsk_range reach = bsk_band_reach(band, tile.row, shape.rows);
+    const int32_t first_col = reach.first >> walk->span_shift << walk->span_shift;
+    const int32_t end_col = reach.first < reach.end ? (reach.end + 15) & -16 : 0;
+    first = bsk_lower_bound(walk->spans, first, end, bsk_span_at(first_col));
+    end = bsk_lower_bound(walk->spans, first, end, bsk_span_at(end_col));
+  }
+  const bsk_kv_iterator iterator = {band, tile.row, first, end - first};
+  return iterator;
+}
+
+BSK_INLINE int32_t bsk_kv_steps(const bsk_attention_call *call, bsk_kv_shape shape,
+                                const bsk_kv_iterator *at) {
+  return ((at->count << call->walks[shape.side].span_shift) + shape.cols - 1) / shape.cols;
+}
+
+// A step has four quarters, which need not be neighbours if blocks are small. Each is written like
+// a span. The last step is filled up with hidden copies of the last span, whose values are finite.
+BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape shape,
+                                   const bsk_kv_iterator *at, int32_t step, int32_t quarter) {
+  const bsk_walk *walk = &call->walks[shape.side];
+  const int32_t offset = step * shape.cols + quarter * (shape.cols / 4);
+  const int32_t index = offset >> walk->span_shift;
+  bsk_span span =
+      walk->spans[at->first + (index < at->count ? index : at->count - 1)] | call->span_flags;
+  span += bsk_span_at(offset & ((1 << walk->span_shift) - 1));
+  if (index >= at->count) span |= BSK_SPAN_HIDDEN;
+  if (bsk_has_lengths(call) &&
+      !bsk_band_covers(at->band, at->row, shape.rows, bsk_span_col(span), shape.cols / 4))
+    span |= BSK_SPAN_PARTIAL;
+  return span;
+}
+
+// The rows of a CTA in a launch without a walk, over `heads` matrices a batch entry.
+BSK_INLINE bsk_walk_item bsk_rows_of_cta(int32_t cta, int32_t heads, int32_t rows,
+                                         int32_t tile_rows) {
+  const int32_t tiles = (rows + tile_rows - 1) / tile_rows;
+  const bsk_walk_item own = {cta / tiles / heads, cta / tiles % heads, cta % tiles * tile_rows};
+  return own;
+}

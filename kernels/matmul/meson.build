@@ -1,0 +1,2 @@
+portable_sources += files('generic.cu', 'sm80.cu', 'sm80_compressed.cu', 'sm80_sampled.cu')
+sm90_sources += files('sm90_compressed.cu', 'sm90_direct.cu', 'sm90_panel.cu', 'sm90_tile.cu')

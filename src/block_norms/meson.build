@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'from_values.c')

@@ -1,0 +1,1 @@
+sources += files('element.c', 'log.c', 'memory.c', 'params.c', 'status.c')

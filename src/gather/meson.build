@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'from_indices.c', 'gather.c', 'indexing.c', 'scatter.c')

@@ -1,0 +1,12 @@
+sources += files(
+  'algebra.c',
+  'builder.c',
+  'coordinates.c',
+  'diagonal.c',
+  'draw.c',
+  'import.c',
+  'index.c',
+  'layout.c',
+  'patterns.c',
+  'random.c',
+)

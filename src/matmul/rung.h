@@ -1,0 +1,43 @@
+// One kernel with its tables on the device, ready to run a planned matmul.
+#pragma once
+
+#include "matmul/variants.h"
+#include "plan/plan.h"
+
+struct bsk_matmul_rung {
+  const bsk_context *context;
+  bsk_matmul_problem problem; // at the largest extents that it runs
+  const bsk_matmul_variant_row *row;
+  int32_t tile_cols;
+  bsk_product product; // all that a run does not change
+  size_t workspace_bytes;
+  size_t arrival_bytes; // at the front of the workspace
+
+  // Of a persistent kernel.
+  bsk_work_lists lists;
+  int32_t workers;
+  const bsk_sddmm_tile *sddmm_tiles;
+  const bsk_panel_group *panel_groups;
+  const bsk_panel_step *panel_steps;
+};
+
+// Builds and uploads the tables, which `plan` then owns.
+bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
+                         const bsk_matmul_problem *problem, bsk_matmul_rung *rung);
+
+// `product` is the rung's, with a run's extents, inputs and epilogue. `workspace` may be NULL.
+bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *workspace,
+                        bsk_stream stream);
+
+// ---- The ways to launch a run's product ----
+
+bsk_status bsk_run_matmul_on_cpu(const bsk_matmul_rung *rung, const bsk_product *product,
+                                 bsk_stream stream);
+
+// A CTA for each tile, with the product as its argument.
+bsk_status bsk_launch_tiles(const bsk_matmul_rung *rung, const bsk_product *product,
+                            bsk_stream stream);
+
+// With a bsk_sm90_product.
+bsk_status bsk_launch_with_maps(const bsk_matmul_rung *rung, const bsk_product *product,
+                                bsk_stream stream);

@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'layout.c', 'mapping.c', 'move.c', 'padding.c', 'transfer.c')

@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'elementwise.c', 'tiling.c')

@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'partition.c', 'reduce.c', 'softmax.c')

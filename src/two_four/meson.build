@@ -1,0 +1,1 @@
+sources += files('cpu.c', 'two_four.c')

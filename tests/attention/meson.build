@@ -1,0 +1,9 @@
+programs += {
+  'attention_hazards': files('hazards.c', 'job.c', 'oracle.c'),
+  'attention_patterns': files('patterns.c'),
+  'attention_random': files('random.c', 'job.c', 'oracle.c'),
+  'attention_refusals': files('refusals.c', 'job.c'),
+  'attention_results': files('results.c', 'job.c', 'oracle.c'),
+  'attention_tables': files('tables.c', 'job.c'),
+}
+on_model += ['attention_hazards', 'attention_random', 'attention_results']

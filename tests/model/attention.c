@@ -1,0 +1,323 @@
+// The models of the attention kernels. The tensor-core kernels follow their walks; the generic ones
+// read what the CPU path reads, and are that path here.
+#include <math.h>
+#include <stdlib.h>
+
+#include "attention/cpu.h"
+#include "core/arithmetic.h"
+#include "core/element.h"
+#include "host_device/kv_iterator.h"
+#include "model/model.h"
+
+enum { MOST_ROWS = 128 };
+
+#define LOG2_E 1.44269504088896341
+
+typedef struct tensor_core_kernel {
+  const bsk_attention_shape *shape;
+  bsk_attention_task task;
+  bool sums_d_q;
+} tensor_core_kernel;
+
+typedef double token[BSK_MAX_HEAD_SIZE];
+
+// One item of a walk. Its two tensors of rows are q and d_out, or k and v; the others are columns.
+typedef struct worker {
+  const bsk_attention_call *call;
+  const bsk_attention_sm90_call *maps; // NULL without TMA
+  const tensor_core_kernel *kernel;
+  bsk_kv_shape shape;
+  bsk_walk_item item;
+  int size; // the widest head
+  token rows[2][MOST_ROWS], cols[2], acc[2][MOST_ROWS];
+  double row_max[MOST_ROWS], row_sum[MOST_ROWS];
+} worker;
+
+static const bsk_attention_tensor *input_of(const bsk_attention_call *call, bool is_key,
+                                            int which) {
+  const bsk_attention_tensor *inputs[2][2] = {{&call->q, &call->d_out}, {&call->k, &call->v}};
+  return inputs[is_key][which];
+}
+
+// The address of a token's first element, by the map if there is one; or NULL beyond the tensor.
+static void *locate_token(const bsk_attention_tensor *tensor, const bsk_tensor_map *map,
+                          int box_rows, bsk_walk_item at) {
+  const bsk_view *view = &tensor->view;
+  char *address = at.row < view->rows ? (char *)tensor->data +
+                                            2 * bsk_view_locate(view, at.batch, at.head, at.row, 0)
+                                      : NULL;
+  if (!map) return address;
+  const bsk_corner corner = {0, at.row, view->head_stride ? at.head : 0,
+                             view->batch_stride ? at.batch : 0};
+  model_check_box(map, 2, box_rows, BSK_ATTENTION_BOX);
+  model_require(model_box_element(map, corner, 0, 0) == address &&
+                    !model_box_element(map, corner, 0, view->cols) &&
+                    (!address || model_box_element(map, corner, 0, view->cols - 1)),
+                "a map misplaces token %d", at.row);
+  return address;
+}
+
+static void load_token(token into, const bsk_attention_tensor *tensor, const void *address,
+                       int size) {
+  for (int i = 0; i < size; i++)
+    into[i] =
+        address && i < tensor->view.cols ? bsk_load_element(tensor->view.type, address, i) : 0;
+}
+
+static double dot(const token a, const token b, int size) {
+  double sum = 0;
+  for (int i = 0; i < size; i++) sum += a[i] * b[i];
+  return sum;
+}
+
+static void add_scaled(token sums, double decay, double factor, const token term, int size) {
+  for (int i = 0; i < size; i++) sums[i] = decay * sums[i] + factor * term[i];
+}
+
+static double extra_at(const bsk_attention_tensor *extra, int batch, int head, int query, int key) {
+  const bsk_view *view = &extra->view;
+  if (!extra->data || query >= view->rows || key >= view->cols) return 0;
+  const int64_t at = bsk_view_locate(view, batch, head, query, key);
+  return at < 0 ? 0 : bsk_load_element(view->type, extra->data, at);
+}
+
+// Row y of the tile and one column, of the query head `head`.
+typedef struct pair {
+  int y, head, query, key;
+} pair;
+
+static void absorb(worker *it, int y, double score) {
+  const double top = fmax(it->row_max[y], score), decay = exp(it->row_max[y] - top),
+               P = exp(score - top);
+  add_scaled(it->acc[0][y], decay, P, it->cols[1], it->size);
+  it->row_sum[y] = decay * it->row_sum[y] + P;
+  it->row_max[y] = top;
+}
+
+static void differentiate(worker *it, pair at, double score) {
+  const bsk_attention_call *call = it->call;
+  const int64_t query = bsk_padded_query(call, it->item.batch, at.head, at.query);
+  const double P = exp2(score * LOG2_E - call->lse2[query]);
+  const double dS = P * (dot(it->rows[1][at.y], it->cols[1], it->size) - call->deltas[query]);
+  add_scaled(it->acc[0][at.y], 1, dS, it->cols[0], it->size);
+  if (it->shape.side == BSK_BY_KEYS) add_scaled(it->acc[1][at.y], 1, P, it->cols[1], it->size);
+  for (int i = 0; it->kernel->sums_d_q && i < it->size; i++)
+    call->d_q_sums[query * call->d_q_width + i] += (float)(dS * it->rows[0][at.y][i]);
+}
+
+// A span's flags alone say what must be masked.
+static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, bsk_span span,
+                         int col) {
+  const bsk_attention_call *call = it->call;
+  const bool by_keys = it->shape.side == BSK_BY_KEYS;
+  const bsk_walk_item source = {it->item.batch, by_keys ? head : head / call->group, col};
+  for (int i = 0; i < 2; i++) {
+    const bsk_attention_tensor *tensor = input_of(call, !by_keys, i);
+    const void *address = locate_token(tensor, it->maps ? &it->maps->cols[i] : NULL,
+                                       1 << call->walks[it->shape.side].span_shift, source);
+    load_token(it->cols[i], tensor, col < iterator->band.cols ? address : NULL, it->size);
+  }
+  for (int y = 0; y < it->shape.rows; y++) {
+    const int row = it->item.row + y;
+    const pair at = {y, head, by_keys ? col : row, by_keys ? row : col};
+    if (span >> y / BSK_STRIP % 4 & 1) continue;
+    if (span & (BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS) &&
+        !bsk_band_covers(iterator->band, row, 1, col, 1))
+      continue;
+    if (span & BSK_SPAN_EXTRAS &&
+        extra_at(&call->mask, it->item.batch, head, at.query, at.key) != 0)
+      continue;
+    const double bias =
+        span & BSK_SPAN_EXTRAS ? extra_at(&call->bias, it->item.batch, head, at.query, at.key) : 0;
+    const double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size) + bias;
+    if (score == -INFINITY) continue;
+    if (it->kernel->task == BSK_TASK_FORWARD)
+      absorb(it, y, score);
+    else
+      differentiate(it, at, score);
+  }
+}
+
+static void start_item(worker *it) {
+  const bsk_band band = bsk_band_of(it->call, it->shape.side, it->item.batch);
+  for (int y = 0; y < it->shape.rows; y++) {
+    const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
+    it->row_max[y] = -INFINITY;
+    it->row_sum[y] = 0;
+    for (int i = 0; i < 2; i++) {
+      const bsk_attention_tensor *tensor = input_of(it->call, it->shape.side == BSK_BY_KEYS, i);
+      const bool exists = tensor->data && at.row < band.rows;
+      load_token(
+          it->rows[i][y], tensor,
+          exists ? locate_token(tensor, it->maps ? &it->maps->rows[i] : NULL, it->shape.rows, at)
+                 : NULL,
+          it->size);
+      load_token(it->acc[i][y], tensor, NULL, it->size);
+    }
+  }
+}
+
+static void store_row(const worker *it, int which, const bsk_attention_tensor *tensor, int y,
+                      double factor) {
+  const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
+  void *address = locate_token(tensor, it->maps ? &it->maps->results[which] : NULL, BSK_STRIP, at);
+  for (int i = 0; address && i < tensor->view.cols; i++)
+    bsk_store_element(tensor->view.type, address, i, factor * it->acc[which][y][i]);
+}
+
+static void finish_item(const worker *it) {
+  const bsk_attention_call *call = it->call;
+  for (int y = 0; y < it->shape.rows; y++) {
+    const int row = it->item.row + y;
+    if (it->kernel->task == BSK_TASK_D_QUERIES) {
+      store_row(it, 0, &call->d_q, y, call->scale);
+    } else if (it->kernel->task == BSK_TASK_D_KEYS) {
+      store_row(it, 0, &call->d_k, y, call->scale);
+      store_row(it, 1, &call->d_v, y, 1);
+    } else {
+      store_row(it, 0, &call->out, y, it->row_sum[y] == 0 ? 0 : 1 / it->row_sum[y]);
+      if (call->lse && row < call->queries)
+        call->lse[bsk_query_index(call, it->item.batch, it->item.head, row)] =
+            (float)(it->row_max[y] + log(it->row_sum[y]));
+    }
+  }
+}
+
+static void run_item(worker *it) {
+  const int visits = it->shape.side == BSK_BY_KEYS ? it->call->group : 1,
+            width = it->shape.cols / 4;
+  start_item(it);
+  for (int head = it->item.head * visits; head < (it->item.head + 1) * visits; head++) {
+    const bsk_kv_iterator iterator =
+        bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, it->item.row});
+    for (int i = 0; i < 4 * bsk_kv_steps(it->call, it->shape, &iterator); i++) {
+      const bsk_span span = bsk_kv_quarter(it->call, it->shape, &iterator, i / 4, i % 4);
+      for (int x = 0; x < width; x++)
+        visit_column(it, &iterator, head, span, bsk_span_col(span) + x);
+    }
+  }
+  finish_item(it);
+}
+
+static void run_walk(const bsk_launch *launch, const void *detail) {
+  const tensor_core_kernel *kernel = detail;
+  const int teams = kernel->shape->teams;
+  worker *it = zeroed(1, sizeof *it);
+  it->maps = teams ? launch->arguments : NULL;
+  const bsk_attention_call *call = it->call = teams ? &it->maps->call : launch->arguments;
+  it->kernel = kernel;
+  it->shape = (bsk_kv_shape){
+      kernel->task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES, kernel->shape->tile_rows,
+      kernel->task == BSK_TASK_FORWARD ? kernel->shape->forward_cols : BSK_STEP};
+  it->size = bsk_max(call->q.view.cols, call->v.view.cols);
+  const bsk_walk *walk = &call->walks[it->shape.side];
+  model_check_memory("a walk", walk->items, walk->item_count * sizeof *walk->items);
+  model_require(teams || launch->ctas == walk->item_count, "the grid is not the walk's items");
+
+  // Each team has a first item, and claims the later ones.
+  const int64_t fixed = launch->ctas * bsk_max(teams, 1);
+  for (int64_t index = 0; index < walk->item_count; index++) {
+    if (index >= fixed)
+      model_require(call->claimed && call->claimed[it->shape.side]++ == index - fixed,
+                    "the counter of items is missing or stale");
+    it->item = walk->items[index];
+    run_item(it);
+  }
+  free(it);
+}
+
+// ---- The launches without a walk ----
+
+static void prepare_query(const bsk_attention_call *call, bsk_walk_item at) {
+  const int64_t padded = bsk_padded_query(call, at.batch, at.head, at.row);
+  const bool exists = at.row < bsk_band_of(call, BSK_BY_QUERIES, at.batch).rows;
+  const float lse =
+      exists ? call->lse[bsk_query_index(call, at.batch, at.head, at.row)] : -INFINITY;
+  double delta = 0;
+  for (int i = 0; exists && i < call->out.view.cols; i++)
+    delta += extra_at(&call->out, at.batch, at.head, at.row, i) *
+             extra_at(&call->d_out, at.batch, at.head, at.row, i);
+  call->lse2[padded] = fabsf(lse) >= 0x1p24f ? INFINITY : (float)(lse * LOG2_E);
+  call->deltas[padded] = (float)delta;
+  for (int i = 0; i < call->d_q_width; i++) call->d_q_sums[padded * call->d_q_width + i] = 0;
+}
+
+static void round_query(const bsk_attention_call *call, bsk_walk_item at) {
+  const float *sums =
+      call->d_q_sums + bsk_padded_query(call, at.batch, at.head, at.row) * call->d_q_width;
+  void *address = locate_token(&call->d_q, NULL, 0, at);
+  for (int i = 0; address && i < call->d_q.view.cols; i++)
+    bsk_store_element(call->d_q.view.type, address, i, sums[i] * call->scale);
+}
+
+static void for_each_query(const bsk_launch *launch,
+                           void (*visit)(const bsk_attention_call *, bsk_walk_item)) {
+  const bsk_attention_call *call = launch->arguments;
+  model_check_memory("the workspace", call->lse2,
+                     launch->ctas * BSK_STEP * (2 + call->d_q_width) * sizeof(float));
+  for (int cta = 0; cta < launch->ctas; cta++) {
+    bsk_walk_item at = bsk_rows_of_cta(cta, call->heads, call->queries, BSK_STEP);
+    for (int y = 0; y < BSK_STEP; y++, at.row++) visit(call, at);
+  }
+}
+
+static void run_prepare(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_attention_call *call = launch->arguments;
+  call->claimed[BSK_BY_QUERIES] = call->claimed[BSK_BY_KEYS] = 0;
+  for_each_query(launch, prepare_query);
+}
+
+static void run_round(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  for_each_query(launch, round_query);
+}
+
+static void run_strips(const bsk_launch *launch, const void *detail) {
+  const bsk_attention_task task = *(const bsk_attention_task *)detail;
+  bsk_attention_call call = *(const bsk_attention_call *)launch->arguments;
+  const int64_t strips =
+      task == BSK_TASK_D_BIAS
+          ? bsk_ceil_div(bsk_stored_rows(&call.bias.view, call.queries), BSK_STRIP) *
+                call.bias_batch * call.bias_heads
+      : task == BSK_TASK_D_KEYS ? bsk_ceil_div(call.keys, BSK_STRIP) * call.batch * call.key_heads
+                                : bsk_ceil_div(call.queries, BSK_STRIP) * call.batch * call.heads;
+  model_require(launch->ctas == strips, "the grid is not the strips");
+  // Beside tensor-core kernels, lse2 lies where the CPU path looks for residuals.
+  float *zeros =
+      call.vectorised ? zeroed(bsk_padded_query(&call, call.batch, 0, 0), sizeof *zeros) : NULL;
+  if (zeros) call.lse_residuals = zeros;
+  bsk_attention_on_cpu(&call, task);
+  free(zeros);
+}
+
+// ---- The kernels ----
+
+#define PLAIN(run, detail) MODEL_KERNEL(BSK_PATH_GENERIC, run, detail, 256, 0)
+#define STRIPS(task) PLAIN(run_strips, &(const bsk_attention_task){task})
+#define WALK(path, shape, task, sums_d_q, bytes)                                                   \
+  MODEL_KERNEL(path, run_walk, (&(const tensor_core_kernel){&(shape), task, sums_d_q}), 128, bytes)
+#define SM80(task, size, row_tiles)                                                                \
+  WALK(BSK_PATH_SM80, bsk_attention_sm80_shape, task, false,                                       \
+       BSK_ATTENTION_SM80_BYTES(size, row_tiles))
+#define SM80_SIZES(task, row_tiles)                                                                \
+  {SM80(task, 64, row_tiles), SM80(task, 128, row_tiles), SM80(task, 256, row_tiles)}
+#define SM90_SIZES(...) {WALK(BSK_PATH_SM90, __VA_ARGS__, 0), WALK(BSK_PATH_SM90, __VA_ARGS__, 0)}
+#define ANY_SIZE(task) {STRIPS(task), STRIPS(task), STRIPS(task)}
+#define KERNELS(name, ...)                                                                         \
+  const bsk_attention_kernels bsk_attention_##name = {{__VA_ARGS__, __VA_ARGS__}}
+
+const bsk_kernel bsk_attention_prepare_kernel = PLAIN(run_prepare, NULL);
+const bsk_kernel bsk_attention_round_d_q_kernel = PLAIN(run_round, NULL);
+const bsk_kernel bsk_attention_generic_kernels[] = {
+    STRIPS(BSK_TASK_FORWARD), STRIPS(BSK_TASK_D_QUERIES), STRIPS(BSK_TASK_D_KEYS),
+    STRIPS(BSK_TASK_D_BIAS)};
+KERNELS(sm80_forward, SM80_SIZES(BSK_TASK_FORWARD, 1));
+KERNELS(sm80_d_queries, SM80_SIZES(BSK_TASK_D_QUERIES, 2));
+KERNELS(sm80_d_keys, SM80_SIZES(BSK_TASK_D_KEYS, 2));
+KERNELS(sm80_d_bias, ANY_SIZE(BSK_TASK_D_BIAS));
+KERNELS(sm90_forward_64, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_FORWARD, false));
+KERNELS(sm90_forward_128, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_FORWARD, false));
+KERNELS(sm90_d_queries, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_QUERIES, false));
+KERNELS(sm90_d_keys, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_KEYS, false));
+KERNELS(sm90_d_all, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_D_KEYS, true));

@@ -1,0 +1,163 @@
+// The models of softmax, its gradient and the reductions: each row is what its threads' shares
+// cover.
+#include <math.h>
+
+#include "core/element.h"
+#include "host_device/row_share.h"
+#include "model/model.h"
+
+typedef enum row_task { SOFTMAX, SOFTMAX_BACKWARD, ROW_SUM, ROW_MAX } row_task;
+
+typedef struct row_kernel {
+  row_task task;
+  bsk_row_access access;
+} row_kernel;
+
+// The threads of one CTA that share a row, and what they have found so far.
+typedef struct row {
+  const bsk_launch *launch;
+  const row_kernel *kernel;
+  const bsk_row_partition *partition;
+  const bsk_array *in;
+  int64_t diagonal;
+  bsk_piece_shape piece;
+  bsk_thread_place first_thread;
+  int in_piece; // which of a piece's rows
+  double max, sum;
+} row;
+
+typedef struct element {
+  const bsk_row_share *share;
+  int64_t position; // of its piece
+  int along;        // within the piece
+  bool visible;
+} element;
+
+static int64_t offset_in(const row *it, const bsk_array *array, element at) {
+  const bsk_row_share *share = at.share;
+  if (it->kernel->access != BSK_READ_ALONG)
+    return bsk_position_offset(&array->view, share, at.position) + it->in_piece;
+  return bsk_offset_along(&array->view, share, share->start) +
+         (at.position - share->start) / share->stride * bsk_step_along(&array->view, share) +
+         at.along;
+}
+
+static double load(const row *it, const bsk_array *array, element at) {
+  return bsk_load_element(array->view.type, array->data, offset_in(it, array, at));
+}
+
+static bsk_row_share share_of(const row *it, uint32_t partner) {
+  bsk_thread_place place = it->first_thread;
+  place.thread |= partner;
+  return bsk_row_share_of(it->partition, &it->in->view, it->diagonal, it->piece, place);
+}
+
+static void for_each_element(row *it, void (*visit)(row *, element)) {
+  const uint32_t bits = share_of(it, 0).partner_bits;
+  uint32_t partner = 0;
+  do {
+    const bsk_row_share share = share_of(it, partner);
+    for (int64_t position = share.start; position < share.stored; position += share.stride)
+      for (int i = 0; i < it->piece.cols; i++)
+        visit(it, (element){&share, position, i, position + i < share.visible});
+    partner = (partner - bits) & bits;
+  } while (partner);
+}
+
+static double score_of(const row *it, element at) {
+  const bsk_softmax_call *call = it->launch->arguments;
+  return at.visible ? (float)(load(it, &call->in, at) * call->scale) : -INFINITY;
+}
+
+static double larger(double a, double b) { return isnan(a) || a > b ? a : b; }
+static double weight_of(const row *it, element at) {
+  return exp(score_of(it, at) - (it->max == -INFINITY ? 0 : it->max));
+}
+
+static void raise_max(row *it, element at) { it->max = larger(it->max, score_of(it, at)); }
+static void add_weight(row *it, element at) { it->sum += weight_of(it, at); }
+
+static void add_product(row *it, element at) {
+  const bsk_softmax_call *call = it->launch->arguments;
+  if (at.visible) it->sum += load(it, &call->in, at) * load(it, &call->gradient, at);
+}
+
+static void store_result(row *it, element at) {
+  const bsk_softmax_call *call = it->launch->arguments;
+  double value = 0;
+  if (at.visible && it->kernel->task == SOFTMAX_BACKWARD)
+    value = call->scale * load(it, &call->in, at) * (load(it, &call->gradient, at) - it->sum);
+  else if (at.visible && it->sum != 0)
+    value = weight_of(it, at) / it->sum;
+  bsk_store_element(call->out.view.type, call->out.data, offset_in(it, &call->out, at), value);
+}
+
+static void fold(row *it, element at) {
+  if (!at.visible) return;
+  it->sum += load(it, it->in, at);
+  it->max = larger(it->max, load(it, it->in, at));
+}
+
+static void reduce_row(row *it) {
+  const bsk_array *out = &((const bsk_reduce_call *)it->launch->arguments)->out;
+  const bsk_row_share share = share_of(it, 0);
+  if (share.row + it->in_piece >= out->view.rows) return;
+  for_each_element(it, fold);
+  bsk_store_element(
+      out->view.type, out->data,
+      bsk_view_locate(&out->view, share.batch, share.head, share.row + it->in_piece, share.part),
+      it->kernel->task == ROW_SUM ? it->sum : it->max);
+}
+
+static void run_row(row it) {
+  if (it.kernel->task >= ROW_SUM) {
+    reduce_row(&it);
+    return;
+  }
+  if (it.kernel->task == SOFTMAX) for_each_element(&it, raise_max);
+  for_each_element(&it, it.kernel->task == SOFTMAX ? add_weight : add_product);
+  for_each_element(&it, store_result);
+}
+
+static void run_rows(const bsk_launch *launch, const void *detail) {
+  const row_kernel *kernel = detail;
+  const bsk_softmax_call *softmax = launch->arguments;
+  const bsk_reduce_call *reduce = launch->arguments;
+  const uint32_t threads = launch->kernel->threads;
+  row it = {.launch = launch, .kernel = kernel, .max = -INFINITY};
+  if (kernel->task >= ROW_SUM)
+    it.partition = &reduce->partition, it.in = &reduce->in, it.diagonal = reduce->in.view.cols;
+  else
+    it.partition = &softmax->partition, it.in = &softmax->in, it.diagonal = softmax->diagonal;
+  const int whole = BSK_CHUNK_BYTES / bsk_type_size(it.in->view.type);
+  it.piece = (bsk_piece_shape){kernel->access == BSK_READ_ACROSS ? whole : 1,
+                               kernel->access == BSK_READ_ALONG ? whole : 1};
+  model_require(threads <= (kernel->task >= ROW_SUM ? BSK_REDUCE_THREADS : BSK_SOFTMAX_THREADS),
+                "a CTA has %u threads", threads);
+  model_require(kernel->access == BSK_READ_SINGLY || it.in->aligned,
+                "16-byte loads are misaligned");
+  if (it.in->view.is_sparse)
+    model_check_memory("the strips", it.partition->strips,
+                       it.partition->strips_per_slab * sizeof(bsk_strip));
+
+  for (uint32_t cta = 0; cta < launch->ctas; cta++) {
+    it.first_thread = (bsk_thread_place){cta, threads, 0};
+    const uint32_t partner_bits = share_of(&it, 0).partner_bits;
+    for (; it.first_thread.thread < threads; it.first_thread.thread++)
+      for (it.in_piece = 0; !(it.first_thread.thread & partner_bits) && it.in_piece < it.piece.rows;
+           it.in_piece++)
+        run_row(it);
+  }
+}
+
+#define KERNEL(task, access)                                                                       \
+  MODEL_KERNEL(BSK_PATH_GENERIC, run_rows, (&(const row_kernel){task, access}), 0, 0)
+#define PER_TYPE(task, access) {KERNEL(task, access), KERNEL(task, access), KERNEL(task, access)}
+#define KERNELS(name, task)                                                                        \
+  const bsk_row_kernels name = {KERNEL(task, BSK_READ_SINGLY), PER_TYPE(task, BSK_READ_ALONG),     \
+                                PER_TYPE(task, BSK_READ_ACROSS)}
+
+KERNELS(bsk_softmax_kernels, SOFTMAX);
+KERNELS(bsk_softmax_backward_kernels, SOFTMAX_BACKWARD);
+KERNELS(bsk_row_sum_kernels, ROW_SUM);
+KERNELS(bsk_row_max_kernels, ROW_MAX);
