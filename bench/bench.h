@@ -55,6 +55,11 @@ extern const bench_family matmul_family;
 extern const bench_family attention_family;
 extern const bench_family memory_family;
 extern const bench_family two_four_family;
+extern const bench_family epilogues_family;
+extern const bench_family odd_family;
+extern const bench_family dynamic_attention_family;
+extern const bench_family dynamic_memory_family;
+extern const bench_family layers_family;
 
 // The case that --matrix runs.
 bench_case matrix_file_case(const char *path);

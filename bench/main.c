@@ -14,6 +14,11 @@ static const bench_family *const families[] = {
     &attention_family,
     &memory_family,
     &two_four_family,
+    &epilogues_family,
+    &odd_family,
+    &dynamic_attention_family,
+    &dynamic_memory_family,
+    &layers_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

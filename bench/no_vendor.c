@@ -9,6 +9,10 @@ static bool no_cuda(void) {
 
 bool gpu_timer_start(void) { return no_cuda(); }
 bool gpu_timer_stop(double *ms) { return no_cuda(); }
+bool time_graph(bench *on, bool (*queue)(const void *, bsk_stream), const void *closure,
+                timing *median) {
+  return no_cuda();
+}
 bool time_copy(bench *on, double bytes, double *ms) { return no_cuda(); }
 bool time_cublas(bench *on, bsk_operand a, bsk_operand b, bsk_operand out, double *ms) {
   return no_cuda();

@@ -11,6 +11,7 @@ typedef struct product {
   bsk_plan *plan;
   bsk_matmul_args args;
   bench_matrix a, b, out;
+  int64_t m, n, k;
 } product;
 
 bsk_type output_type(bsk_type input) {
@@ -31,18 +32,22 @@ static bool call_matmul(const void *closure) {
 }
 
 // The first plan of a kernel also loads it, so the time is the least of a few.
-static bool prepare(bench *on, const bsk_matmul_params *params, product *call, double *plan_ms) {
+static bool prepare(bench *on, const bsk_matmul_params *planned, const bsk_matmul_params *params,
+                    product *call, double *plan_ms) {
   *plan_ms = INFINITY;
   for (int i = 0; i < PLAN_SAMPLES; i++) {
     const double start = now_ms();
-    BENCH_TRY(bsk_matmul_plan(on->context, params, &call->plan));
+    BENCH_TRY(bsk_matmul_plan(on->context, planned, &call->plan));
     *plan_ms = fmin(*plan_ms, now_ms() - start);
     bench_own_plan(on, call->plan);
   }
   if (!random_matrix(on, params->a, &call->a) || !random_matrix(on, params->b, &call->b) ||
       !poisoned_matrix(on, params->out, &call->out))
     return false;
-  call->args = *BSK_MATMUL_ARGS(.a = call->a.data, .b = call->b.data, .out = call->out.data,
+  call->m = seen_rows(&params->out), call->n = seen_cols(&params->out),
+  call->k = seen_cols(&params->a);
+  call->args = *BSK_MATMUL_ARGS(.m = &call->m, .n = &call->n, .k = &call->k, .a = call->a.data,
+                                .b = call->b.data, .out = call->out.data,
                                 .workspace_bytes = bsk_plan_workspace_bytes(call->plan));
   return bench_alloc(on, call->args.workspace_bytes, &call->args.workspace);
 }
@@ -113,21 +118,27 @@ static bool time_dense(bench *on, bsk_matmul_params params, double *ms) {
   product call;
   timing median;
   double plan_ms;
-  if (!prepare(on, &params, &call, &plan_ms) || !bench_time(on, call_matmul, &call, &median))
+  if (!prepare(on, &params, &params, &call, &plan_ms) ||
+      !bench_time(on, call_matmul, &call, &median))
     return false;
   *ms = median.ms * (double)all_rows / (double)rows;
   return true;
 }
 
 bool measure_product(bench *on, bsk_matmul_params params, bench_result *result) {
+  return measure_shortened(on, params, params, result);
+}
+
+bool measure_shortened(bench *on, bsk_matmul_params planned, bsk_matmul_params params,
+                       bench_result *result) {
   char tuning[BSK_TUNING_BYTES];
-  params.variant = on->variant;
+  planned.variant = params.variant = on->variant;
   if (on->tune) {
-    BENCH_TRY(bsk_matmul_tune(on->context, &params, tuning));
-    params.tuning = tuning;
+    BENCH_TRY(bsk_matmul_tune(on->context, &planned, tuning));
+    planned.tuning = tuning;
   }
   product call;
-  if (!prepare(on, &params, &call, &result->plan_ms) || !call_matmul(&call) ||
+  if (!prepare(on, &planned, &params, &call, &result->plan_ms) || !call_matmul(&call) ||
       !check_samples(on, &params, &call, &result->correct))
     return false;
   result->variant = bsk_plan_variant(call.plan);

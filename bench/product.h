@@ -7,6 +7,10 @@
 // random.
 bool measure_product(bench *on, bsk_matmul_params params, bench_result *result);
 
+// The same on a plan for larger extents.
+bool measure_shortened(bench *on, bsk_matmul_params planned, bsk_matmul_params params,
+                       bench_result *result);
+
 // The output type that a case with these inputs uses.
 bsk_type output_type(bsk_type input);
 

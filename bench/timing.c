@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -26,9 +27,11 @@ bool bench_time(bench *on, bool (*call)(const void *closure), const void *closur
   const int count = on->on_gpu ? GPU_SAMPLES : CPU_SAMPLES;
   double ms[GPU_SAMPLES], call_us[GPU_SAMPLES];
   if (on->on_gpu) {
+    const double start = now_ms();
     if (!call(closure)) return false;
     BENCH_TRY(bsk_wait(on->context, NULL));
-    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL); // lets the clocks recover
+    const double rest_ms = fmin(200 * (now_ms() - start), 50); // lets the clocks recover
+    nanosleep(&(struct timespec){.tv_nsec = (long)(1e6 * rest_ms)}, NULL);
   }
   for (int i = 0; i < count; i++) {
     if (on->on_gpu && !gpu_timer_start()) return false;

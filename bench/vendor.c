@@ -49,6 +49,28 @@ static bool time_ms(bench *on, bool (*call)(const void *), const void *closure, 
   return true;
 }
 
+static bool launch_graph(const void *graph) {
+  VENDOR_TRY(cudaGraphLaunch(*(const cudaGraphExec_t *)graph, NULL));
+  return true;
+}
+
+bool time_graph(bench *on, bool (*queue)(const void *closure, bsk_stream stream),
+                const void *closure, timing *median) {
+  cudaStream_t stream;
+  cudaGraph_t captured;
+  cudaGraphExec_t graph;
+  VENDOR_TRY(cudaStreamCreate(&stream));
+  VENDOR_TRY(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  const bool queued = queue(closure, stream);
+  VENDOR_TRY(cudaStreamEndCapture(stream, &captured));
+  VENDOR_TRY(cudaGraphInstantiate(&graph, captured, 0));
+  const bool timed = queued && bench_time(on, launch_graph, &graph, median);
+  VENDOR_TRY(cudaGraphExecDestroy(graph));
+  VENDOR_TRY(cudaGraphDestroy(captured));
+  VENDOR_TRY(cudaStreamDestroy(stream));
+  return timed;
+}
+
 typedef struct copy_call {
   void *to, *from;
   size_t bytes;

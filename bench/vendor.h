@@ -8,6 +8,10 @@
 bool gpu_timer_start(void);
 bool gpu_timer_stop(double *ms);
 
+// The median time of a CUDA graph of what `queue` puts on the stream that it is given.
+bool time_graph(bench *on, bool (*queue)(const void *closure, bsk_stream stream),
+                const void *closure, timing *median);
+
 // The time of a device-to-device copy that reads and writes `bytes` in all.
 bool time_copy(bench *on, double bytes, double *ms);
 

@@ -42,6 +42,8 @@ on_model = [] # those that also run on the model of the GPU
 subdir('attention')
 subdir('matmul')
 subdir('memory')
+subdir('repack')
+subdir('topology')
 subdir('two_four')
 
 executables = {}

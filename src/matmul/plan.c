@@ -12,8 +12,8 @@ static bsk_status choose(const bsk_context *context, const bsk_matmul_params *pa
                             &context->logger, variant);
 }
 
-bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params *params,
-                            const char **variant) {
+bsk_status bsk_check_product(const bsk_context *context, const bsk_matmul_params *params,
+                             const char **variant) {
   bsk_matmul_problem problem;
   const bsk_variant *chosen;
   BSK_TRY(choose(context, params, &problem, &chosen));
@@ -21,7 +21,8 @@ bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params 
   return BSK_OK;
 }
 
-bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params, bsk_plan **plan) {
+bsk_status bsk_plan_product(bsk_context *context, const bsk_matmul_params *params,
+                            bsk_plan **plan) {
   BSK_REQUIRE(plan);
   bsk_matmul_problem problem;
   const bsk_variant *variant;

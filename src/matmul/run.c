@@ -45,7 +45,7 @@ static bsk_product make_product(const bsk_matmul_rung *rung, const bsk_matmul_pa
   return product;
 }
 
-bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {
+bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {
   BSK_TRY(bsk_check_plan(plan, &bsk_matmul_operation));
   const bsk_planned_matmul *planned = (const bsk_planned_matmul *)plan;
   bsk_matmul_params run = planned->problem.asked;

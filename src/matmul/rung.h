@@ -41,3 +41,9 @@ bsk_status bsk_launch_tiles(const bsk_matmul_rung *rung, const bsk_product *prod
 // With a bsk_sm90_product.
 bsk_status bsk_launch_with_maps(const bsk_matmul_rung *rung, const bsk_product *product,
                                 bsk_stream stream);
+
+// The map of one of a run's operands. `view` has the run's extents.
+bsk_status bsk_map_operand(const bsk_gpu *gpu, const bsk_operand *operand, const bsk_view *view,
+                           const void *data, bsk_box box, bsk_tensor_map *map);
+
+bsk_divisor bsk_divisor_for(uint32_t value);

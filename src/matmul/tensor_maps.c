@@ -33,6 +33,12 @@ static bsk_status encode(const bsk_gpu *gpu, const bsk_tensor_shape *shape, bsk_
   return is_empty(shape) || !shape->box[0] ? BSK_OK : bsk_gpu_tensor_map(gpu, shape, map);
 }
 
+bsk_status bsk_map_operand(const bsk_gpu *gpu, const bsk_operand *operand, const bsk_view *view,
+                           const void *data, bsk_box box, bsk_tensor_map *map) {
+  const bsk_tensor_shape shape = shape_of(operand, view, data, box);
+  return encode(gpu, &shape, map);
+}
+
 // A swizzled line holds 128 bytes at most. So an MN-major B is cut into columns of boxes, which
 // take the heads' dimension if that is spare.
 static bool widen(const bsk_product *product, bsk_box wide, bsk_tensor_shape *b) {
@@ -79,12 +85,11 @@ static bsk_status map_output(const bsk_matmul_rung *rung, const bsk_matmul_boxes
   const bsk_box by_path[] = {[BSK_STORE_16_BIT_BOXES] = boxes->out_16_bit,
                              [BSK_STORE_32_BIT_BOXES] = boxes->out_32_bit};
   arguments->store_path = store_path_for(&rung->problem.out, product, boxes);
-  const bsk_tensor_shape out = shape_of(&rung->problem.out, &product->out, product->epilogue.out,
-                                        by_path[arguments->store_path]);
-  return encode(rung->context->gpu, &out, &arguments->out);
+  return bsk_map_operand(rung->context->gpu, &rung->problem.out, &product->out,
+                         product->epilogue.out, by_path[arguments->store_path], &arguments->out);
 }
 
-static bsk_divisor divisor(uint32_t value) {
+bsk_divisor bsk_divisor_for(uint32_t value) {
   const int shift = bsk_shift_for(value);
   return (bsk_divisor){value, bsk_ceil_div(INT64_C(1) << (31 + shift), value), shift};
 }
@@ -98,8 +103,8 @@ bsk_status bsk_launch_with_maps(const bsk_matmul_rung *rung, const bsk_product *
                                 .panel_groups = rung->panel_groups,
                                 .panel_steps = rung->panel_steps};
   arguments.lists.row_tiles = bsk_ceil_div(product->out.rows, product->tile_rows);
-  arguments.lists.col_tiles = divisor(product->col_tiles);
-  arguments.lists.heads = divisor(product->slab_heads);
+  arguments.lists.col_tiles = bsk_divisor_for(product->col_tiles);
+  arguments.lists.heads = bsk_divisor_for(product->slab_heads);
   const bsk_matmul_boxes boxes = row->family->boxes(row->shape, product);
   BSK_TRY(map_inputs(rung, &boxes, &arguments));
   BSK_TRY(map_output(rung, &boxes, &arguments));

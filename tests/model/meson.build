@@ -10,6 +10,7 @@ model = static_library(
   'rows.c',
   'squares.c',
   'tma.c',
+  'topology.c',
   c_args: [version_argument, '-UBSK_WITH_CUDA', '-DBSK_WITH_CUDA=1', '-UBSK_WITH_SM90', '-DBSK_WITH_SM90=1'],
   include_directories: [include_directories('..'), private_includes],
   dependencies: cmocka,

@@ -1,0 +1,2 @@
+// Problems drawn from a seed.
+#include "bench.h"

@@ -1,0 +1,2 @@
+// The models of the kernels that build topologies.
+#include "model/model.h"
