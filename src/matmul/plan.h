@@ -17,5 +17,8 @@ bsk_status bsk_check_product(const bsk_context *context, const bsk_matmul_params
 bsk_status bsk_plan_product(bsk_context *context, const bsk_matmul_params *params, bsk_plan **plan);
 bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream);
 
+// Shortens planned operands to a run's extents, or refuses those.
+bsk_status bsk_apply_extents(const bsk_matmul_args *args, bsk_matmul_params *run);
+
 // Takes the choices that the problem leaves open from its tuning text, if that still applies.
 bsk_status bsk_apply_tuning(const bsk_context *context, bsk_matmul_problem *problem);

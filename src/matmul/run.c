@@ -24,7 +24,7 @@ static bsk_status shorten(const char *name, const int64_t *wanted, bool fixed, i
   return BSK_OK;
 }
 
-static bsk_status apply_extents(const bsk_matmul_args *args, bsk_matmul_params *run) {
+bsk_status bsk_apply_extents(const bsk_matmul_args *args, bsk_matmul_params *run) {
   bsk_operand *a = &run->a, *b = &run->b, *out = &run->out;
   const bool a_fixes = a->format != BSK_FORMAT_DENSE, b_fixes = b->format != BSK_FORMAT_DENSE;
   BSK_TRY(shorten("m", args->m, a_fixes || out->layout, rows_field(a), rows_field(out)));
@@ -51,7 +51,7 @@ bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bs
   bsk_matmul_params run = planned->problem.asked;
   bsk_matmul_args given;
   BSK_TRY(BSK_IMPORT(args, &given));
-  BSK_TRY(apply_extents(&given, &run));
+  BSK_TRY(bsk_apply_extents(&given, &run));
   const bool splits = plan->workspace_bytes && (run.split_k != BSK_SPLIT_K_AUTO || given.workspace);
   if (splits) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
   BSK_TRY(bsk_check_matmul_args(&run, &given, splits ? plan->workspace_bytes : 0));

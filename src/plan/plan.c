@@ -16,7 +16,8 @@ bsk_status bsk_plan_new(bsk_context *context, const bsk_operation *operation, bs
                       .context = bsk_context_retain(context),
                       .variant = context->gpu ? "generic" : "cpu",
                       .layouts = BSK_LIST(bsk_layout *),
-                      .tables = BSK_LIST(void *)};
+                      .tables = BSK_LIST(void *),
+                      .inner_plans = BSK_LIST(bsk_plan *)};
   return BSK_OK;
 }
 
@@ -28,12 +29,16 @@ bsk_status bsk_plan_publish(bsk_status status, bsk_plan *built, bsk_plan **plan)
   return status;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): inner plans have none of their own
 void bsk_plan_destroy(bsk_plan *plan) {
   if (!plan) return;
   void **tables = plan->tables.items;
   bsk_layout **layouts = plan->layouts.items;
   for (int64_t i = 0; i < plan->tables.count; i++) bsk_free(plan->context, tables[i]);
   for (int64_t i = 0; i < plan->layouts.count; i++) bsk_layout_destroy(layouts[i]);
+  bsk_plan **inner_plans = plan->inner_plans.items;
+  for (int64_t i = 0; i < plan->inner_plans.count; i++) bsk_plan_destroy(inner_plans[i]);
+  free(inner_plans);
   free(tables);
   free(layouts);
   bsk_context_destroy(plan->context);
@@ -48,6 +53,12 @@ bsk_status bsk_plan_keep(bsk_plan *plan, const bsk_layout *layout) {
   bsk_list_append(&plan->layouts, &layout, 1);
   if (plan->layouts.status == BSK_OK) bsk_layout_retain(layout);
   return plan->layouts.status;
+}
+
+bsk_status bsk_plan_adopt(bsk_plan *plan, bsk_plan *inner) {
+  bsk_list_append(&plan->inner_plans, &inner, 1);
+  if (plan->inner_plans.status != BSK_OK) bsk_plan_destroy(inner);
+  return plan->inner_plans.status;
 }
 
 bsk_status bsk_plan_upload(bsk_plan *plan, const void *host, size_t bytes, void *table) {

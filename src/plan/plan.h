@@ -19,7 +19,7 @@ struct bsk_plan {
   bsk_context *context;
   const char *variant;
   size_t workspace_bytes;
-  bsk_list layouts, tables; // released with the plan
+  bsk_list layouts, tables, inner_plans; // released with the plan
 };
 
 // A zeroed plan. Build it up, then pass the outcome to bsk_plan_publish.
@@ -30,6 +30,9 @@ bsk_status bsk_plan_publish(bsk_status status, bsk_plan *built, bsk_plan **plan)
 
 // Keeps a layout alive as long as the plan. NULL is ignored.
 bsk_status bsk_plan_keep(bsk_plan *plan, const bsk_layout *layout);
+
+// Has the plan destroy another, which its runs call. On failure that is destroyed at once.
+bsk_status bsk_plan_adopt(bsk_plan *plan, bsk_plan *inner);
 
 // Copies a table to the device. `table` is the address of a pointer of any type.
 bsk_status bsk_plan_upload(bsk_plan *plan, const void *host, size_t bytes, void *table);
