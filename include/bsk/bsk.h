@@ -20,6 +20,7 @@
 #include "reduce.h"
 #include "softmax.h"
 #include "survey.h"
+#include "topology.h"
 #include "two_four.h"
 #include "types.h"
 

@@ -123,6 +123,7 @@ static bsk_status check_params(const bsk_attention_params *params) {
   BSK_TRY(bsk_check_choice("determinism", params->determinism, BSK_DETERMINISTIC));
   BSK_TRY(check_tensors(params));
   if (!params->layout) return BSK_INVALID("layout is NULL");
+  BSK_TRY(bsk_require_static("layout", params->layout));
   const bsk_block_grid grid = params->layout->grid;
   BSK_TRY(check_like_scores("layout", (shape){SHAPE_FIELDS(grid)}, params));
   BSK_TRY(check_extra("mask", &params->mask, BSK_U8, BSK_U8, params));

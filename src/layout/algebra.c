@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 
 bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b) {
-  if (a == b) return true;
+  if (a == b || a->is_dynamic || b->is_dynamic) return a == b;
   return memcmp(&a->grid, &b->grid, sizeof a->grid) == 0 &&
          memcmp(a->starts, b->starts, (bsk_stacked_rows(a) + 1) * sizeof *a->starts) == 0 &&
          (a->blocks == 0 || memcmp(a->columns, b->columns, a->blocks * sizeof *a->columns) == 0);
@@ -35,6 +35,7 @@ void bsk_builder_add_noted(bsk_layout_builder *builder, bsk_list *keys) {
 bsk_status bsk_layout_transpose(const bsk_layout *layout, bsk_layout **result) {
   BSK_REQUIRE(layout);
   BSK_REQUIRE(result);
+  BSK_TRY(bsk_require_static("layout", layout));
   return bsk_layout_mirror(layout, NULL, result);
 }
 
@@ -48,6 +49,8 @@ static bsk_status join_level(const char *level, int64_t a, int64_t b, int64_t *j
 
 // The result has a's rows and b's columns.
 static bsk_status result_grid(const bsk_layout *a, const bsk_layout *b, bsk_block_grid *grid) {
+  BSK_TRY(bsk_require_static("a", a));
+  BSK_TRY(bsk_require_static("b", b));
   if (a->grid.block != b->grid.block)
     return BSK_INVALID("a has blocks of %d and b of %d; they must be the same", a->grid.block,
                        b->grid.block);

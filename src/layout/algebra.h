@@ -15,6 +15,7 @@ static inline bsk_entry_range bsk_layout_row(const bsk_layout *layout, int64_t b
   return (bsk_entry_range){start[0], start[1]};
 }
 
+// A dynamic layout equals itself alone, and says nothing of its topologies.
 bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b);
 
 // Appends a block to a list of int64_t, as a key that sorts in packed order.

@@ -8,16 +8,22 @@ bsk_status bsk_check_block_count(int64_t blocks) {
       "the layout would store %" PRId64 " blocks or more; it must stay below 2^31 - 1", blocks);
 }
 
-bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
-  BSK_TRY(bsk_grid_check(grid));
+bsk_layout *bsk_layout_new(bsk_block_grid grid) {
   bsk_layout *layout = BSK_NEW(bsk_layout, 1);
-  if (!layout) return BSK_ERROR_OUT_OF_MEMORY;
+  if (!layout) return NULL;
   atomic_init(&layout->references, 1);
   layout->grid = grid;
   layout->patterns = grid.batch * grid.heads;
   layout->block_height = layout->block_width = grid.block;
   layout->block_rows = bsk_ceil_div(grid.rows, layout->block_height);
   layout->block_cols = bsk_ceil_div(grid.cols, layout->block_width);
+  return layout;
+}
+
+bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
+  BSK_TRY(bsk_grid_check(grid));
+  bsk_layout *layout = bsk_layout_new(grid);
+  if (!layout) return BSK_ERROR_OUT_OF_MEMORY;
   layout->starts = BSK_NEW(int32_t, bsk_stacked_rows(layout) + 1);
   if (!layout->starts) {
     free(layout);

@@ -23,6 +23,7 @@ bsk_status bsk_layout_draw(const bsk_layout *layout, int64_t pattern, int32_t si
                            size_t text_bytes) {
   BSK_REQUIRE(layout);
   BSK_REQUIRE(text);
+  BSK_TRY(bsk_require_static("layout", layout));
   if (pattern < 0 || pattern >= layout->patterns)
     return BSK_INVALID("pattern is %" PRId64 "; the layout has %d", pattern, layout->patterns);
   if (side < 1 || side > LARGEST_SIDE)

@@ -3,6 +3,7 @@
 bsk_status bsk_block_index_create(const bsk_layout *layout, bsk_orientation orientation,
                                   bsk_block_index *index) {
   *index = (bsk_block_index){0};
+  BSK_TRY(bsk_require_static("the layout", layout));
   if (orientation == BSK_AS_STORED) {
     index->layout = bsk_layout_retain(layout);
     return BSK_OK;

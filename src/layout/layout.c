@@ -58,17 +58,22 @@ bsk_block_grid bsk_layout_grid(const bsk_layout *layout) {
 
 int64_t bsk_layout_block_rows(const bsk_layout *layout) { return layout ? layout->block_rows : 0; }
 int64_t bsk_layout_block_cols(const bsk_layout *layout) { return layout ? layout->block_cols : 0; }
-int64_t bsk_layout_blocks(const bsk_layout *layout) { return layout ? layout->blocks : 0; }
+
+int64_t bsk_layout_blocks(const bsk_layout *layout) {
+  return !layout ? 0 : layout->is_dynamic ? -1 : layout->blocks;
+}
 
 double bsk_layout_density(const bsk_layout *layout) {
+  if (bsk_is_dynamic(layout)) return -1;
   if (!layout || layout->blocks == 0) return 0;
   return layout->blocks / ((double)bsk_stacked_rows(layout) * layout->block_cols);
 }
 
 int64_t bsk_layout_find(const bsk_layout *layout, int64_t pattern, int64_t block_row,
                         int64_t block_col) {
-  if (!layout || pattern < 0 || pattern >= layout->patterns || block_row < 0 ||
-      block_row >= layout->block_rows || block_col < 0 || block_col >= layout->block_cols)
+  if (!layout || layout->is_dynamic || pattern < 0 || pattern >= layout->patterns ||
+      block_row < 0 || block_row >= layout->block_rows || block_col < 0 ||
+      block_col >= layout->block_cols)
     return -1;
   const int32_t *start = layout->starts + pattern * layout->block_rows + block_row;
   return bsk_find_column(layout->columns, start[0], start[1], block_col);
@@ -76,6 +81,7 @@ int64_t bsk_layout_find(const bsk_layout *layout, int64_t pattern, int64_t block
 
 bsk_status bsk_layout_to_mask(const bsk_layout *layout, uint8_t *mask) {
   BSK_REQUIRE(layout);
+  BSK_TRY(bsk_require_static("layout", layout));
   const int64_t rows = bsk_stacked_rows(layout), cols = layout->block_cols;
   if (rows * cols == 0) return BSK_OK;
   BSK_REQUIRE(mask);
@@ -104,6 +110,7 @@ bsk_status bsk_suggest_index_type(bsk_status status, bsk_type index_type) {
 bsk_status bsk_layout_to_bsr(const bsk_layout *layout, bsk_type index_type, int32_t base,
                              void *row_offsets, void *columns) {
   BSK_REQUIRE(layout);
+  BSK_TRY(bsk_require_static("layout", layout));
   BSK_TRY(bsk_check_indexing(index_type, base));
   const bsk_type type = index_type ? index_type : BSK_I32;
   const size_t size = bsk_index_size(type), offsets = bsk_stacked_rows(layout) + 1;

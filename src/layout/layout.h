@@ -14,10 +14,23 @@ struct bsk_layout {
   bsk_block_grid grid;
   int32_t block_height, block_width; // both are grid.block, which square-only operations read
   int32_t patterns, block_rows, block_cols; // the last two per pattern
-  int32_t blocks;
-  int32_t *starts;  // each stacked row's first block, then `blocks`
-  int32_t *columns; // each block's block column
+  int32_t blocks;                           // that packed values have room for
+  int32_t *starts;                          // each stacked row's first block, then `blocks`
+  int32_t *columns;                         // each block's block column
+
+  // A dynamic layout has these in place of the two arrays, which its topologies hold.
+  bool is_dynamic, rows_only;
+  int32_t row_capacity, pattern_capacity;
 };
+
+static inline bool bsk_is_dynamic(const bsk_layout *layout) { return layout && layout->is_dynamic; }
+
+// Each refuses the other kind of layout, and blames `name`.
+bsk_status bsk_require_static(const char *name, const bsk_layout *layout);
+bsk_status bsk_require_dynamic(const char *name, const bsk_layout *layout);
+
+// Refuses a dynamic layout whose topologies are not listed by columns.
+bsk_status bsk_require_columns(const bsk_layout *layout);
 
 static inline int32_t bsk_stacked_rows(const bsk_layout *layout) {
   return layout->patterns * layout->block_rows;
@@ -35,6 +48,9 @@ bsk_status bsk_check_indexing(bsk_type index_type, int32_t base);
 
 // Adds a hint to the refusal of arrays whose type was left out. Returns `status`.
 bsk_status bsk_suggest_index_type(bsk_status status, bsk_type index_type);
+
+// A layout of a checked grid, without arrays. NULL if memory is short.
+bsk_layout *bsk_layout_new(bsk_block_grid grid);
 
 // Adds a reference, which bsk_layout_destroy gives up.
 bsk_layout *bsk_layout_retain(const bsk_layout *layout);

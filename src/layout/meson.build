@@ -4,6 +4,7 @@ sources += files(
   'coordinates.c',
   'diagonal.c',
   'draw.c',
+  'dynamic.c',
   'import.c',
   'index.c',
   'layout.c',

@@ -5,7 +5,8 @@
 #include "layout/layout.h"
 
 size_t bsk_operand_bytes(bsk_operand operand) {
-  if (bsk_check_any_format("operand", &operand) != BSK_OK) return 0;
+  if (bsk_check_operand("operand", &operand, BSK_TAKES_COMPRESSED | BSK_TAKES_DYNAMIC) != BSK_OK)
+    return 0;
   return bsk_footprint_of(&operand).span * bsk_type_size(operand.type);
 }
 
@@ -55,8 +56,11 @@ static bsk_status check_compressed(const char *name, const bsk_operand *operand)
   return BSK_OK;
 }
 
-bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand) {
+bsk_status bsk_check_operand(const char *name, const bsk_operand *operand, unsigned takes) {
+  if (bsk_is_compressed(operand) && !(takes & BSK_TAKES_COMPRESSED))
+    return BSK_UNSUPPORTED("%s is compressed 2:4, but must be dense or sparse here", name);
   BSK_TRY(check_format(name, operand));
+  if (!(takes & BSK_TAKES_DYNAMIC)) BSK_TRY(bsk_require_static(name, operand->layout));
   const int32_t size = bsk_type_size(operand->type), alignment = operand->alignment;
   if (!size) return BSK_INVALID("%s.type is %d, which is no bsk_type", name, operand->type);
   if ((unsigned)operand->orientation > BSK_TRANSPOSED)
@@ -89,10 +93,12 @@ bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand) {
   return bsk_is_compressed(operand) ? check_compressed(name, operand) : BSK_OK;
 }
 
+bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand) {
+  return bsk_check_operand(name, operand, BSK_TAKES_COMPRESSED);
+}
+
 bsk_status bsk_check_input(const char *name, const bsk_operand *operand) {
-  if (bsk_is_compressed(operand))
-    return BSK_UNSUPPORTED("%s is compressed 2:4, but must be dense or sparse here", name);
-  return bsk_check_any_format(name, operand);
+  return bsk_check_operand(name, operand, 0);
 }
 
 static int by_stride(const void *left, const void *right) {

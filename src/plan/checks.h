@@ -3,6 +3,11 @@
 
 #include "plan/operand.h"
 
+// What an operation takes besides dense operands and those over ordinary layouts, as bits.
+enum { BSK_TAKES_COMPRESSED = 1, BSK_TAKES_DYNAMIC = 2 };
+
+bsk_status bsk_check_operand(const char *name, const bsk_operand *operand, unsigned takes);
+
 // For the few operations that can read a compressed operand.
 bsk_status bsk_check_any_format(const char *name, const bsk_operand *operand);
 

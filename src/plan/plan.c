@@ -93,6 +93,8 @@ bsk_status bsk_plan_view(bsk_plan *plan, const bsk_operand *operand, bsk_view *v
   *view = bsk_operand_view(operand);
   if (!operand->layout) return BSK_OK;
   BSK_TRY(bsk_plan_keep(plan, operand->layout));
+  if (operand->layout->is_dynamic)
+    return operand->orientation == BSK_TRANSPOSED ? bsk_require_columns(operand->layout) : BSK_OK;
   bsk_block_index index;
   BSK_TRY(bsk_block_index_create(operand->layout, operand->orientation, &index));
   const bsk_status status = upload_index(plan, &index, view);

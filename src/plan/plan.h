@@ -40,7 +40,8 @@ bsk_status bsk_plan_upload(bsk_plan *plan, const void *host, size_t bytes, void 
 // The same for a list, whose own failure it reports.
 bsk_status bsk_plan_upload_list(bsk_plan *plan, const bsk_list *list, void *table);
 
-// A checked operand's whole view. Uploads its layout, by columns if it is transposed.
+// A checked operand's whole view. Uploads its layout, by columns if it is transposed. The arrays
+// of a dynamic layout are left for each run to add: see topology/topology.h.
 bsk_status bsk_plan_view(bsk_plan *plan, const bsk_operand *operand, bsk_view *view);
 
 // Loads a kernel that runs will launch. It does nothing on the CPU.

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('build.c', 'cpu.c', 'problem.c', 'topology.c')

@@ -1,1 +1,2 @@
-programs += {}
+programs += {'topology_sources': files('sources.c')}
+on_model += ['topology_sources']
