@@ -42,7 +42,12 @@ typedef enum bsk_activation {
   BSK_ACTIVATION_NONE = 0,
   BSK_ACTIVATION_RELU = 1,
   BSK_ACTIVATION_GELU = 2, /* x * Phi(x), by the error function */
-  BSK_ACTIVATION_SILU = 3  /* x * sigmoid(x) */
+  BSK_ACTIVATION_SILU = 3, /* x * sigmoid(x) */
+
+  /* For a backward pass: x times the activation's derivative at `saved_input`. */
+  BSK_ACTIVATION_RELU_GRADIENT = 4, /* the derivative is 1 in (0, relu_limit], and otherwise 0 */
+  BSK_ACTIVATION_GELU_GRADIENT = 5,
+  BSK_ACTIVATION_SILU_GRADIENT = 6
 } bsk_activation;
 
 typedef enum bsk_second_output {
@@ -98,6 +103,10 @@ typedef struct bsk_matmul_args {
 
   void *workspace;
   size_t workspace_bytes;
+
+  /* For an activation's gradient: what the activation was applied to, such as the forward pass's
+   * second output. Device memory, laid out and typed like `out`. */
+  const void *saved_input;
 } bsk_matmul_args;
 
 #define BSK_MATMUL_ARGS(...) BSK_PARAMS(bsk_matmul_args, __VA_ARGS__)

@@ -17,14 +17,20 @@ typedef struct bsk_matmul_vector {
   int32_t row_step, col_step;
 } bsk_matmul_vector;
 
+BSK_INLINE bool bsk_is_gradient(bsk_activation activation) {
+  return activation >= BSK_ACTIVATION_RELU_GRADIENT;
+}
+
 typedef struct bsk_epilogue {
   void *out, *pre_activation;
+  const void *saved_input; // NULL unless the activation is a gradient
   bsk_matmul_vector scales[2], bias;
   bsk_type bias_type;
   bsk_activation activation;
   float alpha, beta, relu_limit;
-  bool plain;      // float sums times alpha and nothing else, with no padding to clear
-  bool wide_store; // the output and its strides are aligned to 8 bytes
+  bool plain;        // float sums times alpha and nothing else, with no padding to clear
+  bool plain_inside; // the same, but for the padding of a sparse output's edge blocks
+  bool wide_store;   // the output and its strides are aligned to 8 bytes
 } bsk_epilogue;
 
 // The part of the work that the layouts fix: one tile of a sparse output, or one row of tiles of a
@@ -68,6 +74,7 @@ typedef struct bsk_product {
   bsk_precision precision;
   bsk_epilogue epilogue;
   bsk_split split;
+  int32_t *claims; // a persistent kernel's counters, zero at the start; NULL if it claims nothing
 
   const bsk_work_item *items;
   int32_t item_count;

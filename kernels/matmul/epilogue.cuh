@@ -75,11 +75,17 @@ public:
 #pragma unroll 1
     for (const bsk_matmul_vector &scale : epilogue.scales)
       if (scale.data) each_of<BSK_F32>(scale, [&](int i, float factor) { values[i] *= factor; });
-    if (epilogue.beta != 0) add_old_output(values);
+    PatchValues operand;
+    if (epilogue.beta != 0) {
+      load(epilogue.out, operand);
+      for (int i = 0; i < PATCH_VALUES; i++) values[i] += epilogue.beta * operand[i];
+    }
     if (epilogue.bias.data) add_bias(values);
     clear_padding(values);
     if (epilogue.pre_activation) store(epilogue.pre_activation, values);
-    activate(epilogue, values);
+    if (!epilogue.saved_input) return activate(epilogue, values);
+    load(epilogue.saved_input, operand);
+    apply_gradient(epilogue, values, operand);
   }
 
   // Whether a thread can store 8 bytes at once.
@@ -155,19 +161,20 @@ private:
     }
   }
 
-  template <bsk_type TYPE> BSK_DEVICE void add_old_output_as(PatchValues &values) const {
-    const char *old = address_in<TYPE>(epilogue.out);
+  template <bsk_type TYPE> BSK_DEVICE void load_as(const void *array, PatchValues &values) const {
+    const char *from = address_in<TYPE>(const_cast<void *>(array));
 #pragma unroll
     for (int i = 0; i < PATCH_VALUES; i++)
-      values[i] += epilogue.beta * (inside(i) ? load_float(TYPE, old, offset_of(i)) : 0);
+      values[i] = inside(i) ? load_float(TYPE, from, offset_of(i)) : 0;
   }
 
-  BSK_DEVICE void add_old_output(PatchValues &values) const {
+  // From an array that is laid out and typed like the output, with zeros for its padding.
+  BSK_DEVICE void load(const void *array, PatchValues &values) const {
     switch (out.type) {
-    case BSK_F16: return add_old_output_as<BSK_F16>(values);
-    case BSK_BF16: return add_old_output_as<BSK_BF16>(values);
-    case BSK_I8: return add_old_output_as<BSK_I8>(values);
-    default: return add_old_output_as<BSK_F32>(values);
+    case BSK_F16: return load_as<BSK_F16>(array, values);
+    case BSK_BF16: return load_as<BSK_BF16>(array, values);
+    case BSK_I8: return load_as<BSK_I8>(array, values);
+    default: return load_as<BSK_F32>(array, values);
     }
   }
 

@@ -50,6 +50,8 @@ BSK_DEVICE void store_result(const bsk_product &product, const bsk_tile &tile, i
   }
   if (epilogue.pre_activation) store_float(out.type, epilogue.pre_activation, at, value[0]);
   activate(epilogue, value);
+  if (epilogue.saved_input && inside)
+    apply_gradient(epilogue, value, {load_float(out.type, epilogue.saved_input, at)});
   store_float(out.type, epilogue.out, at, value[0]);
 }
 

@@ -55,6 +55,15 @@ static float activate(const bsk_epilogue *epilogue, float x) {
   }
 }
 
+static float slope_at(const bsk_epilogue *epilogue, float x) {
+  if (epilogue->activation == BSK_ACTIVATION_RELU_GRADIENT)
+    return isnan(x) ? x : (float)(x > 0 && x <= epilogue->relu_limit);
+  if (epilogue->activation == BSK_ACTIVATION_GELU_GRADIENT)
+    return 0.5f * erfcf(-x * 0.70710678f) + x * 0.39894228f * expf(-0.5f * x * x);
+  const float sigmoid = 1 / (1 + expf(-x));
+  return sigmoid * (1 + x * (1 - sigmoid));
+}
+
 void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, int64_t at, float sum,
                         uint32_t exact_sum) {
   const bsk_view *out = &product->out;
@@ -76,6 +85,8 @@ void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, in
     if (epilogue->bias.data) value += vector_value(&epilogue->bias, epilogue->bias_type, row, col);
   }
   if (epilogue->pre_activation) bsk_store_element(out->type, epilogue->pre_activation, at, value);
+  if (epilogue->saved_input && inside)
+    value *= slope_at(epilogue, (float)bsk_load_element(out->type, epilogue->saved_input, at));
   bsk_store_element(out->type, epilogue->out, at, activate(epilogue, value));
 }
 

@@ -8,7 +8,7 @@ bsk_status bsk_check_epilogue(const bsk_matmul_params *params) {
   BSK_TRY(bsk_check_choice("a_scale", params->a_scale, BSK_PER_COL));
   BSK_TRY(bsk_check_choice("b_scale", params->b_scale, BSK_PER_COL));
   BSK_TRY(bsk_check_choice("bias", params->bias, BSK_PER_COL));
-  BSK_TRY(bsk_check_choice("activation", params->activation, BSK_ACTIVATION_SILU));
+  BSK_TRY(bsk_check_choice("activation", params->activation, BSK_ACTIVATION_SILU_GRADIENT));
   BSK_TRY(
       bsk_check_choice("second_output", params->second_output, BSK_SECOND_OUTPUT_PRE_ACTIVATION));
   if (params->a_scale == BSK_PER_COL)
@@ -47,6 +47,8 @@ static bsk_status check_memory(const bsk_matmul_params *asked, const bsk_matmul_
       {"a", &asked->a, args->a, BSK_IS_READ}, {"b", &asked->b, args->b, BSK_IS_READ},
       {"a_scale", &a_scale, args->a_scale, BSK_IS_READ},
       {"b_scale", &b_scale, args->b_scale, BSK_IS_READ}, {"bias", &bias, args->bias, BSK_IS_READ},
+      {"saved_input", bsk_is_gradient(asked->activation) ? &asked->out : &unused, args->saved_input,
+       BSK_IS_READ},
       {"out", &asked->out, args->out, BSK_IS_WRITTEN},
       {"second_output", asked->second_output ? &asked->out : &unused, args->second_output,
        BSK_IS_WRITTEN},
@@ -54,8 +56,9 @@ static bsk_status check_memory(const bsk_matmul_params *asked, const bsk_matmul_
 }
 
 static bsk_status check_scalars(const bsk_matmul_params *asked, const bsk_matmul_args *args) {
-  if (!(args->relu_limit >= 0) ||
-      (args->relu_limit > 0 && asked->activation != BSK_ACTIVATION_RELU))
+  const bool has_relu =
+      asked->activation == BSK_ACTIVATION_RELU || asked->activation == BSK_ACTIVATION_RELU_GRADIENT;
+  if (!(args->relu_limit >= 0) || (args->relu_limit > 0 && !has_relu))
     return BSK_INVALID("relu_limit is %g; it must be 0, or positive in a plan with ReLU",
                        args->relu_limit);
   const float alpha = args->alpha ? *args->alpha : 1;
@@ -82,9 +85,13 @@ bsk_epilogue bsk_make_epilogue(const bsk_matmul_problem *problem, const bsk_matm
   const bsk_matmul_params *asked = &problem->asked;
   const int32_t block = bsk_layout_grid(problem->out.layout).block;
   const bool padded = block && (problem->m % block || problem->n % block);
+  const bool plain_inside = asked->a.type != BSK_I8 && args->beta == 0 && !asked->a_scale &&
+                            !asked->b_scale && !asked->bias && !asked->activation &&
+                            !asked->second_output;
   return (bsk_epilogue){
       .out = args->out,
       .pre_activation = args->second_output,
+      .saved_input = args->saved_input,
       .scales = {vector(problem, args->a_scale, asked->a_scale),
                  vector(problem, args->b_scale, asked->b_scale)},
       .bias = vector(problem, args->bias, asked->bias),
@@ -93,8 +100,8 @@ bsk_epilogue bsk_make_epilogue(const bsk_matmul_problem *problem, const bsk_matm
       .alpha = args->alpha ? *args->alpha : 1,
       .beta = args->beta,
       .relu_limit = args->relu_limit > 0 ? args->relu_limit : INFINITY,
-      .plain = asked->a.type != BSK_I8 && args->beta == 0 && !padded && !asked->a_scale &&
-               !asked->b_scale && !asked->bias && !asked->activation && !asked->second_output,
+      .plain = plain_inside && !padded,
+      .plain_inside = plain_inside,
       .wide_store = bsk_is_aligned(&problem->out, 8),
   };
 }

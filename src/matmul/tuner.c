@@ -8,7 +8,7 @@
 #include "matmul/plan.h"
 #include "matmul/tuning.h"
 
-enum { A, B, OUT, SECOND_OUTPUT, VECTOR, SCRATCH_COUNT };
+enum { A, B, OUT, SECOND_OUTPUT, SAVED_INPUT, VECTOR, SCRATCH_COUNT };
 
 static const double SAMPLE_SECONDS = 2e-3;
 static const double MARGIN = 0.98; // a candidate must beat an earlier one by more than noise
@@ -36,8 +36,11 @@ static uint8_t filling_of(const bsk_operand *input) { return bsk_is_compressed(i
 static bsk_status make_scratch(tuner *with, const bsk_matmul_problem *problem) {
   const bsk_matmul_params *asked = &problem->asked;
   const size_t out_bytes = bsk_operand_bytes(asked->out);
-  const size_t bytes[] = {bsk_operand_bytes(asked->a), bsk_operand_bytes(asked->b), out_bytes,
+  const size_t bytes[] = {bsk_operand_bytes(asked->a),
+                          bsk_operand_bytes(asked->b),
+                          out_bytes,
                           asked->second_output ? out_bytes : 0,
+                          bsk_is_gradient(asked->activation) ? out_bytes : 0,
                           bsk_max(problem->m, problem->n) * sizeof(float)};
   const uint8_t fills[SCRATCH_COUNT] = {filling_of(&asked->a), filling_of(&asked->b)};
   for (int i = 0; i < SCRATCH_COUNT; i++) {
@@ -46,11 +49,12 @@ static bsk_status make_scratch(tuner *with, const bsk_matmul_problem *problem) {
       BSK_TRY(bsk_gpu_fill(with->context->gpu, with->scratch[i], fills[i], bytes[i], with->stream));
   }
   void *const *scratch = with->scratch;
-  with->args = *BSK_MATMUL_ARGS(.a = scratch[A], .b = scratch[B], .out = scratch[OUT],
-                                .second_output = scratch[SECOND_OUTPUT],
-                                .a_scale = asked->a_scale ? scratch[VECTOR] : NULL,
-                                .b_scale = asked->b_scale ? scratch[VECTOR] : NULL,
-                                .bias = asked->bias ? scratch[VECTOR] : NULL);
+  with->args =
+      *BSK_MATMUL_ARGS(.a = scratch[A], .b = scratch[B], .out = scratch[OUT],
+                       .second_output = scratch[SECOND_OUTPUT], .saved_input = scratch[SAVED_INPUT],
+                       .a_scale = asked->a_scale ? scratch[VECTOR] : NULL,
+                       .b_scale = asked->b_scale ? scratch[VECTOR] : NULL,
+                       .bias = asked->bias ? scratch[VECTOR] : NULL);
   return bsk_wait(with->context, with->stream);
 }
 

@@ -42,6 +42,10 @@ const trial lone_epilogues[] = {
     {.params.activation = BSK_ACTIVATION_RELU, .args.relu_limit = 6},
     {.params.activation = BSK_ACTIVATION_GELU},
     {.params.activation = BSK_ACTIVATION_SILU},
+    {.params.activation = BSK_ACTIVATION_RELU_GRADIENT},
+    {.params.activation = BSK_ACTIVATION_RELU_GRADIENT, .args.relu_limit = 1},
+    {.params.activation = BSK_ACTIVATION_GELU_GRADIENT},
+    {.params.activation = BSK_ACTIVATION_SILU_GRADIENT},
     {.params.second_output = BSK_SECOND_OUTPUT_PRE_ACTIVATION},
 };
 
@@ -62,9 +66,10 @@ void draw_epilogue(trial *attempt, rng *random) {
   params->b_scale = one_in(random, 2) ? BSK_PER_COL : rng_below(random, 2);
   params->bias = rng_below(random, 4);
   params->bias_type = rng_below(random, 4);
-  params->activation = rng_below(random, 4);
+  params->activation = rng_below(random, BSK_ACTIVATION_SILU_GRADIENT + 1);
   params->second_output = one_in(random, 3);
   if (params->activation == BSK_ACTIVATION_RELU && one_in(random, 2)) args->relu_limit = 6;
+  if (params->activation == BSK_ACTIVATION_RELU_GRADIENT) args->relu_limit = one_in(random, 2);
 }
 
 bsk_operand padded_dense(int64_t rows, int64_t cols, bsk_type type, bool transposed) {
@@ -76,7 +81,7 @@ bsk_operand padded_dense(int64_t rows, int64_t cols, bsk_type type, bool transpo
 typedef struct stage {
   const trial *attempt;
   int64_t m, n, k;
-  tensor a, b, out, second, a_scale, b_scale, bias;
+  tensor a, b, out, second, saved, a_scale, b_scale, bias;
   double *old_out;
 } stage;
 
@@ -113,6 +118,22 @@ static void cut_to_tf32(tensor *input) {
   }
 }
 
+static bool is_gradient(const bsk_matmul_params *params) {
+  return params->activation > BSK_ACTIVATION_SILU;
+}
+
+// Its padding is NaN, or -1 in i8, which must not reach the output's.
+static tensor make_saved_input(bsk_context *context, const bsk_matmul_params *params, rng *random) {
+  if (!is_gradient(params)) return tensor_new(context, bsk_dense(0, 0, BSK_F32));
+  tensor saved = tensor_new(context, params->out);
+  if (params->out.type == BSK_I8)
+    tensor_fill_integers(&saved, random, -4, 4);
+  else
+    tensor_fill_normal(&saved, random);
+  tensor_upload(&saved, params->out.type == BSK_I8 ? -1 : NAN);
+  return saved;
+}
+
 static stage set_stage(bsk_context *context, const trial *attempt) {
   const bsk_matmul_params *params = &attempt->params;
   const bsk_matmul_args *args = &attempt->args;
@@ -134,6 +155,7 @@ static stage set_stage(bsk_context *context, const trial *attempt) {
   set.b_scale = make_vector(&set, params->b_scale, BSK_F32, &random);
   set.bias =
       make_vector(&set, params->bias, params->bias_type ? params->bias_type : BSK_F32, &random);
+  set.saved = make_saved_input(context, params, &random);
 
   const uint64_t poison = UINT64_MAX;
   const double untouched = decode_element(params->out.type, &poison);
@@ -148,8 +170,8 @@ static stage set_stage(bsk_context *context, const trial *attempt) {
 }
 
 static void clear_stage(stage *set) {
-  tensor *all[] = {&set->a,       &set->b,       &set->out, &set->second,
-                   &set->a_scale, &set->b_scale, &set->bias};
+  tensor *all[] = {&set->a,     &set->b,       &set->out,     &set->second,
+                   &set->saved, &set->a_scale, &set->b_scale, &set->bias};
   for (size_t i = 0; i < COUNT_OF(all); i++) tensor_free(all[i]);
   free(set->old_out);
 }
@@ -166,10 +188,22 @@ static double sum_error(const stage *set) {
   return instructions * 0x1p-12;
 }
 
-static double activate(const trial *attempt, double x) {
-  const double limit = attempt->args.relu_limit > 0 ? attempt->args.relu_limit : INFINITY;
+static double relu_limit(const trial *attempt) {
+  return attempt->args.relu_limit > 0 ? attempt->args.relu_limit : INFINITY;
+}
+
+static double slope_at(const trial *attempt, double x) {
   switch (attempt->params.activation) {
-  case BSK_ACTIVATION_RELU: return isnan(x) ? x : fmin(fmax(x, 0), limit);
+  case BSK_ACTIVATION_RELU_GRADIENT: return x > 0 && x <= relu_limit(attempt);
+  case BSK_ACTIVATION_GELU_GRADIENT:
+    return erfc(-x / sqrt(2)) / 2 + x * exp(-x * x / 2) / sqrt(2 * acos(-1));
+  default: return (1 + exp(-x) * (1 + x)) / pow(1 + exp(-x), 2);
+  }
+}
+
+static double activate(const trial *attempt, double x) {
+  switch (attempt->params.activation) {
+  case BSK_ACTIVATION_RELU: return isnan(x) ? x : fmin(fmax(x, 0), relu_limit(attempt));
   case BSK_ACTIVATION_GELU: return x * erfc(-x / sqrt(2)) / 2;
   case BSK_ACTIVATION_SILU: return x / (1 + exp(-x));
   default: return x;
@@ -217,6 +251,12 @@ static void check_element(const stage *set, int64_t at, double sum, double magni
   const double error = fabs(factor) * magnitude * sum_error(set) +
                        (rounds ? 0x1p-21 * (fabs(factor * sum) + fabs(old) + fabs(bias)) : 0);
   if (params->second_output) compare(set, &set->second, at, value, error);
+  if (is_gradient(params)) {
+    const double saved = set->saved.values[at], slope = slope_at(set->attempt, saved);
+    const double slope_error = 0x1p-21 * (1 + fabs(saved));
+    compare(set, &set->out, at, slope * value, fabs(slope) * error + slope_error * fabs(value));
+    return;
+  }
   compare(set, &set->out, at, activate(set->attempt, value), 1.13 * error); // GELU's steepest slope
 }
 
@@ -258,6 +298,7 @@ bool run_trial(target *on, trial attempt) {
   args.b = set.b.memory.bytes ? set.b.data : NULL;
   args.out = set.out.data;
   args.second_output = attempt.params.second_output ? set.second.data : NULL;
+  args.saved_input = is_gradient(&attempt.params) ? set.saved.data : NULL;
   args.a_scale = set.a_scale.data;
   args.b_scale = set.b_scale.data;
   args.bias = set.bias.data;
