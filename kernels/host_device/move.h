@@ -19,6 +19,8 @@ typedef struct bsk_transfer_call {
   uint64_t fill_bits; // the fill in out's type, repeated
   double fill;
   int32_t element_bytes; // of out
+  bool transposes;       // the two differ in orientation
+  int64_t in_bytes;      // from in's first element to the end of its last
 } bsk_transfer_call;
 
 // Takes this axis's digit out of `term`.
@@ -84,6 +86,7 @@ BSK_INLINE char *bsk_edge_start(const bsk_padding_call *call, int64_t index) {
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_copy_kernels[BSK_ELEMENT_SIZES];
 extern const bsk_kernel bsk_transpose_kernels[BSK_ELEMENT_SIZES];
+extern const bsk_kernel bsk_unaligned_copy_kernels[BSK_ELEMENT_SIZES]; // which also transpose
 extern const bsk_kernel bsk_convert_kernel, bsk_sum_terms_kernel;
 extern const bsk_kernel bsk_transfer_generic_kernel, bsk_padding_kernel;
 BSK_END_DECLS

@@ -2,8 +2,10 @@
 //
 // A CTA takes a group of the output's squares. One thread for each looks up its source,
 // and leaves that in shared memory; after a barrier all threads move pieces.
+// Unaligned operands move in aligned chunks too, which are shifted in registers.
 // The generic kernel, for mappings that tear squares apart, looks up every element instead.
 #include "host_device/move.h"
+#include "move/unaligned.cuh"
 #include "pointwise/squares.cuh"
 #include "pointwise/vectors.cuh"
 
@@ -44,22 +46,38 @@ template <class Bits> __device__ __noinline__ void write_singly(Bits *to, int co
     if (i < count) to[i] = extract<Bits>(chunk, i);
 }
 
-// A piece of the source as that is stored, with zeros outside the matrix.
-template <class Bits, bool TRANSPOSE>
-BSK_DEVICE Chunk read_piece(const bsk_transfer_call &call, const SquareCopy &square, Piece piece) {
+// A piece of the source as that is stored.
+template <class Bits> struct Source {
+  const Bits *from;
+  int count; // of its elements inside the matrix
+  bool present;
+};
+
+template <class Bits>
+BSK_DEVICE Source<Bits> source_of(const bsk_transfer_call &call, const SquareCopy &square,
+                                  Piece piece, bool transposes) {
   constexpr int WHOLE = PER_CHUNK<Bits>;
-  const int count = TRANSPOSE ? piece.inside<WHOLE>(square.length, square.lines)
-                              : piece.inside<WHOLE>(square.lines, square.length);
-  const int64_t pitch = TRANSPOSE ? bsk_step_stride(&call.tiling, &call.in.view)
-                                  : bsk_line_stride(&call.tiling, &call.in.view);
-  const Bits *from =
-      static_cast<const Bits *>(call.in.data) + square.from + piece.line * pitch + piece.at;
+  const int64_t pitch = transposes ? bsk_step_stride(&call.tiling, &call.in.view)
+                                   : bsk_line_stride(&call.tiling, &call.in.view);
+  return {static_cast<const Bits *>(call.in.data) + square.from + piece.line * pitch + piece.at,
+          transposes ? piece.inside<WHOLE>(square.length, square.lines)
+                     : piece.inside<WHOLE>(square.lines, square.length),
+          square.from >= 0};
+}
+
+BSK_DEVICE Chunk fill_of(const bsk_transfer_call &call) {
   const uint32_t low = call.fill_bits, high = call.fill_bits >> 32;
-  Chunk chunk = {{low, high, low, high}};
-  if (count < WHOLE || !call.in.aligned)
-    chunk = read_singly<Bits>(square.from < 0 ? nullptr : from, count, call.fill_bits);
-  else if (square.from >= 0)
-    chunk = *reinterpret_cast<const Chunk *>(from);
+  return {{low, high, low, high}};
+}
+
+// With zeros outside the matrix.
+template <class Bits>
+BSK_DEVICE Chunk read_piece(const bsk_transfer_call &call, Source<Bits> source) {
+  Chunk chunk = fill_of(call);
+  if (source.count < PER_CHUNK<Bits>)
+    chunk = read_singly<Bits>(source.present ? source.from : nullptr, source.count, call.fill_bits);
+  else if (source.present)
+    chunk = *reinterpret_cast<const Chunk *>(source.from);
   return chunk;
 }
 
@@ -71,7 +89,7 @@ BSK_DEVICE void write_piece(const bsk_transfer_call &call, const SquareCopy &squ
   const int count = call.tiling.blocks ? WHOLE : piece.inside<WHOLE>(square.lines, square.length);
   Bits *to =
       static_cast<Bits *>(call.out.data) + square.to + piece.line * call.tiling.pitch + piece.at;
-  if (count == WHOLE && call.out.aligned)
+  if (count == WHOLE)
     *reinterpret_cast<Chunk *>(to) = chunk;
   else
     write_singly(to, count, chunk);
@@ -109,13 +127,94 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS)
 #pragma unroll
   for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
     const Piece piece = piece_at<WHOLE>(call.tiling, turn);
-    held[turn] = read_piece<Bits, TRANSPOSE>(call, squares[piece.square], piece);
+    held[turn] = read_piece(call, source_of<Bits>(call, squares[piece.square], piece, TRANSPOSE));
   }
   if constexpr (TRANSPOSE) transpose_squares<Bits>(call.tiling, held);
 #pragma unroll
   for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
     const Piece piece = piece_at<WHOLE>(call.tiling, turn);
     write_piece<Bits>(call, squares[piece.square], piece, held[turn]);
+  }
+}
+
+// Reads N pieces from the two aligned chunks that each straddles. Only at the very ends of the
+// operand would those reach outside it.
+template <class Bits, int N>
+BSK_DEVICE void read_straddling(const bsk_transfer_call &call, const SquareCopy *squares,
+                                bool transposes, int first_turn, Chunk *held) {
+  const char *start = static_cast<const char *>(call.in.data);
+  Chunk high[N];
+  int skips[N], counts[N];
+  unsigned at_ends = 0;
+  const auto source_at = [&](int i) {
+    const Piece piece = piece_at<PER_CHUNK<Bits>>(call.tiling, first_turn + i);
+    return source_of<Bits>(call, squares[piece.square], piece, transposes);
+  };
+#pragma unroll
+  for (int i = 0; i < N; i++) {
+    const Source<Bits> source = source_at(i);
+    skips[i] = source.present ? misalignment(source.from) : 0;
+    counts[i] = source.count;
+    const char *low = reinterpret_cast<const char *>(source.from) - skips[i];
+    const bool reads = source.present && source.count;
+    const bool inside = low >= start && low + 2 * sizeof(Chunk) <= start + call.in_bytes;
+    held[i] = high[i] = fill_of(call);
+    if (reads && inside) held[i] = reinterpret_cast<const Chunk *>(low)[0];
+    if (reads && inside && skips[i]) high[i] = reinterpret_cast<const Chunk *>(low)[1];
+    at_ends |= (reads && !inside) << i;
+  }
+#pragma unroll
+  for (int i = 0; i < N; i++) {
+    held[i] = straddle(held[i], high[i], skips[i]);
+    if (counts[i] < PER_CHUNK<Bits>) held[i] = truncated(held[i], counts[i] * sizeof(Bits));
+  }
+#pragma unroll
+  for (int i = 0; i < N; i++)
+    if (at_ends >> i & 1) held[i] = read_singly<Bits>(source_at(i).from, counts[i], 0);
+}
+
+// Each lane writes the aligned chunk in which its piece starts, with the end of the piece before.
+// The last lane of a square's line also writes what is left. All lanes must call it.
+//
+//     pieces        |  0  |  1  | ... |  7  |
+//     chunks     |  0  |  1  | ... |  7  |  7  |
+template <class Bits>
+BSK_DEVICE void write_straddling(const bsk_transfer_call &call, const SquareCopy &square,
+                                 Piece piece, Chunk chunk) {
+  constexpr int WHOLE = PER_CHUNK<Bits>;
+  Chunk before;
+#pragma unroll
+  for (int i = 0; i < 4; i++) before.words[i] = __shfl_up_sync(ALL_LANES, chunk.words[i], 1);
+  if (!square.exists || (!call.tiling.blocks && piece.line >= square.lines)) return;
+  Bits *to =
+      static_cast<Bits *>(call.out.data) + square.to + piece.line * call.tiling.pitch + piece.at;
+  const int side = 1 << call.tiling.shift, late = misalignment(to) / sizeof(Bits);
+  const int end = (call.tiling.blocks ? side : square.length) - piece.at + late;
+  const int skip = (WHOLE - late) * sizeof(Bits);
+  ChunkPart<Bits>{to - late, late - piece.at, end}.store(late ? straddle(before, chunk, skip)
+                                                              : chunk);
+  if (piece.at + WHOLE == side && end > WHOLE)
+    ChunkPart<Bits>{to - late + WHOLE, 0, end - WHOLE}.store(straddle(chunk, chunk, skip));
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(BSK_TILED_THREADS, 3)
+    copy_unaligned(const __grid_constant__ bsk_transfer_call call) {
+  constexpr int WHOLE = PER_CHUNK<Bits>, AT_ONCE = BSK_TILED_PIECES / 2;
+  __shared__ SquareCopy squares[MOST_SQUARES<BSK_TILED_PIECES * WHOLE>];
+  find_sources(call, 0, squares);
+  Chunk held[BSK_TILED_PIECES];
+#pragma unroll
+  for (int turn = 0; turn < BSK_TILED_PIECES; turn += AT_ONCE)
+    read_straddling<Bits, AT_ONCE>(call, squares, call.transposes, turn, held + turn);
+  if (call.transposes) transpose_squares<Bits>(call.tiling, held);
+#pragma unroll
+  for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
+    const Piece piece = piece_at<WHOLE>(call.tiling, turn);
+    if (call.out.aligned)
+      write_piece<Bits>(call, squares[piece.square], piece, held[turn]);
+    else
+      write_straddling<Bits>(call, squares[piece.square], piece, held[turn]);
   }
 }
 
@@ -218,6 +317,10 @@ const bsk_kernel bsk_copy_kernels[] = {
 const bsk_kernel bsk_transpose_kernels[] = {
     BSK_TILED_KERNEL(bsk::copy<uint8_t, true>), BSK_TILED_KERNEL(bsk::copy<uint16_t, true>),
     BSK_TILED_KERNEL(bsk::copy<uint32_t, true>), BSK_TILED_KERNEL(bsk::copy<uint64_t, true>)};
+const bsk_kernel bsk_unaligned_copy_kernels[] = {BSK_TILED_KERNEL(bsk::copy_unaligned<uint8_t>),
+                                                 BSK_TILED_KERNEL(bsk::copy_unaligned<uint16_t>),
+                                                 BSK_TILED_KERNEL(bsk::copy_unaligned<uint32_t>),
+                                                 BSK_TILED_KERNEL(bsk::copy_unaligned<uint64_t>)};
 const bsk_kernel bsk_convert_kernel = BSK_TILED_KERNEL(bsk::convert);
 const bsk_kernel bsk_sum_terms_kernel = BSK_TILED_KERNEL(bsk::sum_terms);
 const bsk_kernel bsk_transfer_generic_kernel = BSK_TILED_KERNEL(bsk::transfer_elements);

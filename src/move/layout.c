@@ -139,6 +139,7 @@ bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping, bsk_b
                             bsk_layout **result) {
   BSK_REQUIRE(layout);
   BSK_REQUIRE(result);
+  BSK_TRY(bsk_require_static("layout", layout));
   BSK_TRY(bsk_grid_check(grid));
   const image level = {BSK_LIST(int32_t), 1}, side = {BSK_LIST(int32_t), grid.block};
   projection work = {

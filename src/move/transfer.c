@@ -51,6 +51,18 @@ static const bsk_variant copy = {"sm80-copy", BSK_PATH_SM80, copy_refusal, NULL}
 static const bsk_variant convert = {"sm80-convert", BSK_PATH_SM80, convert_refusal, NULL};
 static const bsk_variant *const variants[] = {&copy, &convert, &bsk_plain_gpu, &bsk_plain_cpu};
 
+static bool transposes(const bsk_argument *in, const bsk_argument *out) {
+  return in->operand.orientation != out->operand.orientation;
+}
+
+static const bsk_kernel *copy_kernel(const bsk_argument *in, const bsk_argument *out) {
+  if (!in->array.aligned || !out->array.aligned)
+    return BSK_PORTABLE_KERNEL(bsk_unaligned_copy_kernels[bsk_size_index(out->operand.type)]);
+  if (transposes(in, out))
+    return BSK_PORTABLE_KERNEL(bsk_transpose_kernels[bsk_size_index(out->operand.type)]);
+  return BSK_PORTABLE_KERNEL(bsk_copy_kernels[bsk_size_index(out->operand.type)]);
+}
+
 bsk_status bsk_plan_transfer(bsk_plan *plan, const bsk_argument *in, const bsk_argument *out,
                              bsk_place_map map, bsk_transfer *transfer) {
   const bsk_transfer_call call = {.in = in->array, .out = out->array, .map = map};
@@ -61,9 +73,7 @@ bsk_status bsk_plan_transfer(bsk_plan *plan, const bsk_argument *in, const bsk_a
   const bsk_type type = out->operand.type;
   int side = BSK_VECTOR_SIDE;
   if (variant == &copy) {
-    transfer->kernel = in->operand.orientation == out->operand.orientation
-                           ? BSK_PORTABLE_KERNEL(bsk_copy_kernels[bsk_size_index(type)])
-                           : BSK_PORTABLE_KERNEL(bsk_transpose_kernels[bsk_size_index(type)]);
+    transfer->kernel = copy_kernel(in, out);
     transfer->thread_elements = BSK_TILED_PIECES * BSK_CHUNK_BYTES / bsk_type_size(type);
     side = whole_side(&call, LINE_BYTES / bsk_type_size(type));
   } else if (variant == &convert) {
@@ -93,7 +103,10 @@ bsk_status bsk_run_transfer(const bsk_plan *plan, const bsk_transfer *transfer,
                             .out = out->array,
                             .tiling = bsk_tiling_for(transfer->tiling, out),
                             .map = transfer->map,
-                            .element_bytes = bsk_type_size(out->operand.type)};
+                            .element_bytes = bsk_type_size(out->operand.type),
+                            .transposes = transposes(in, out),
+                            .in_bytes = bsk_footprint_of(&in->operand).span *
+                                        bsk_type_size(in->operand.type)};
   set_fill(&call, fill);
   if (!plan->context->gpu) {
     bsk_visit_elements(&call.tiling, bsk_transfer_on_cpu, &call);

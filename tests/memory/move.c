@@ -114,6 +114,22 @@ static void random_problems(void **state) {
   EXPECT_VARIANTS(*state, "sm80-copy", "sm80-convert", "generic");
 }
 
+// With an odd stride, the rows start at every place in their 16 bytes.
+static void odd_strides(void **state) {
+  static const bsk_type types[] = {BSK_U8, BSK_BF16, BSK_F32, BSK_F64};
+  for (int seed = 0; seed < 32; seed++) {
+    trial test = trial_new(seed);
+    const bsk_type type = types[seed % 4];
+    const int64_t rows = 33 + 2 * pick(&test, 60), cols = 129 + 2 * pick(&test, 70);
+    bsk_operand in = bsk_dense(rows, cols, type);
+    bsk_operand out = seed & 4 ? bsk_transposed(bsk_dense(cols, rows, type)) : in;
+    if (seed & 8) out.row_stride += 6;
+    if (seed & 16) (seed & 8 ? &in : &out)->row_stride = 512;
+    check_move(*state, &test, BSK_MOVE(.in = in, .out = out), 0);
+  }
+  EXPECT_VARIANTS(*state, "sm80-copy");
+}
+
 static void moved_layouts_are_the_smallest_that_lose_nothing(void **state) {
   const target *on = *state;
   for (int seed = 0; seed < 70; seed++) {
@@ -310,6 +326,7 @@ static void bad_input_is_refused(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_problems),
+      cmocka_unit_test(odd_strides),
       cmocka_unit_test(moved_layouts_are_the_smallest_that_lose_nothing),
       cmocka_unit_test(round_trips_keep_every_bit),
       cmocka_unit_test(sums_are_the_gradients_of_repeats),
