@@ -37,18 +37,19 @@ BSK_INLINE bool bsk_has_too_many(bsk_type type, bsk_group group) {
   return 2 * count > bsk_brick_of(type).group;
 }
 
-// The mask of the quarters that hold the largest elements.
-BSK_INLINE unsigned bsk_strip_mask(bsk_type type, bsk_group group) {
-  if (type == BSK_F32) return bsk_rank(type, group, 1) > bsk_rank(type, group, 0) ? 0xc : 0x3;
-  unsigned mask = 0;
-  BSK_UNROLL for (int i = 0; i < 4; i++) {
-    int winners = 0;
-    BSK_UNROLL for (int j = 0; j < 4; j++) {
-      winners += bsk_rank(type, group, j) + (j < i) > bsk_rank(type, group, i);
-    }
-    mask |= (unsigned)(winners < 2) << i;
-  }
-  return mask;
+BSK_INLINE uint32_t bsk_larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
+BSK_INLINE uint32_t bsk_smaller(uint32_t a, uint32_t b) { return a < b ? a : b; }
+
+// The code of the quarters that hold the largest elements. Of equal ones the earlier wins.
+BSK_INLINE unsigned bsk_strip_code(bsk_type type, bsk_group group) {
+  if (type == BSK_F32) return bsk_rank(type, group, 1) > bsk_rank(type, group, 0) ? 0xe : 0x4;
+  uint32_t keys[4]; // the rank, over the inverted place
+  BSK_UNROLL for (int i = 0; i < 4; i++) { keys[i] = 4 * bsk_rank(type, group, i) + 3 - i; }
+  const uint32_t left = bsk_larger(keys[0], keys[1]), right = bsk_larger(keys[2], keys[3]);
+  const uint32_t loser = bsk_larger(bsk_smaller(keys[0], keys[1]), bsk_smaller(keys[2], keys[3]));
+  const unsigned best = ~bsk_larger(left, right) & 3;
+  const unsigned next = ~bsk_larger(bsk_smaller(left, right), loser) & 3;
+  return bsk_smaller(best, next) + 4 * bsk_larger(best, next);
 }
 
 // Element i's magnitude, times a power of two that depends on the type alone. Its bits are moved
@@ -106,7 +107,6 @@ BSK_INLINE bsk_group bsk_spread_out(bsk_type type, uint32_t kept, unsigned code)
          (bsk_group)bsk_quarter(type, kept, 1) << (code >> 2 & 3) * bits;
 }
 
-BSK_INLINE bsk_group bsk_keep(bsk_type type, bsk_group group, unsigned mask) {
-  const unsigned code = bsk_code_of(mask);
+BSK_INLINE bsk_group bsk_keep(bsk_type type, bsk_group group, unsigned code) {
   return bsk_spread_out(type, bsk_squeeze(type, group, code), code);
 }

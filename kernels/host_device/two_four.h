@@ -26,10 +26,12 @@ typedef struct bsk_two_four_work {
   const void *in_data;
   void *out_data;           // a check's offender
   bool in_whole, out_whole; // a group can move as one aligned word
-  uint32_t down, across;    // bricks in an area
-  uint32_t areas;           // in all patterns together
-  uint32_t shared_heads;    // that have the same pattern
-  int32_t block_rows;       // in a pattern
+  bool in_transposed;
+  uint32_t bricks;
+  uint32_t down, across; // bricks in an area
+  uint32_t areas;        // in all patterns together
+  uint32_t shared_heads; // that have the same pattern
+  int32_t block_rows;    // in a pattern
   int32_t patterns, pattern_heads;
   int64_t heads;
 } bsk_two_four_work;
@@ -121,7 +123,7 @@ BSK_INLINE void bsk_prune_strips(const bsk_two_four_work *work, const bsk_site *
   const int group = thread % BSK_BRICK_GROUPS;
   for (int row = thread / BSK_BRICK_GROUPS; row < BSK_BRICK_ROWS; row += BSK_BRICK_ROWS / 4) {
     const bsk_group bits = bsk_read_group(work, site, row, group);
-    bsk_write_group(work, site, row, group, bsk_keep(type, bits, bsk_strip_mask(type, bits)));
+    bsk_write_group(work, site, row, group, bsk_keep(type, bits, bsk_strip_code(type, bits)));
   }
 }
 
@@ -137,7 +139,8 @@ BSK_INLINE void bsk_prune_tiles(const bsk_two_four_work *work, const bsk_site *s
     const unsigned masks = bsk_tile_masks(type, rows);
     BSK_UNROLL for (int i = 0; i < 4; i++) {
       if (i < side)
-        bsk_write_group(work, site, row + i, group, bsk_keep(type, rows[i], masks >> 4 * i & 15));
+        bsk_write_group(work, site, row + i, group,
+                        bsk_keep(type, rows[i], bsk_code_of(masks >> 4 * i & 15)));
     }
   }
 }
@@ -151,7 +154,7 @@ BSK_INLINE void bsk_compress_groups(const bsk_two_four_work *work, const bsk_sit
   unsigned codes = 0;
   for (int i = 0; i < 4; i++) {
     const bsk_group bits = bsk_read_group(work, site, row, first + i);
-    const unsigned code = bsk_code_of(bsk_strip_mask(type, bits));
+    const unsigned code = bsk_strip_code(type, bits);
     bsk_store_bits(bytes + bsk_kept_offset(brick, row, first + i), bsk_quarter_bits(type) / 4,
                    bsk_squeeze(type, bits, code));
     codes |= code << 4 * i;
@@ -194,13 +197,23 @@ BSK_INLINE uint64_t bsk_work_on_brick(const bsk_two_four_work *work, const bsk_s
   switch (work->task) {
   case BSK_TASK_PRUNE_STRIPS: bsk_prune_strips(work, site, thread); break;
   case BSK_TASK_PRUNE_TILES: bsk_prune_tiles(work, site, thread); break;
+#ifndef __CUDA_ARCH__ // where compression has kernels of its own
   case BSK_TASK_COMPRESS: bsk_compress_groups(work, site, thread); break;
+#endif
   case BSK_TASK_DECOMPRESS: bsk_decompress_groups(work, site, thread); break;
   default: return bsk_find_offender(work, site, thread);
   }
   return BSK_NO_OFFENDER;
 }
 
+enum { BSK_BRICKS_PER_CTA = 4 }; // of the kernels that compress
+
+// f16 and bf16 rank their elements alike, and so do the two fp8.
+typedef struct bsk_compress_kernels {
+  bsk_kernel f16, f32, fp8, i8;
+} bsk_compress_kernels;
+
 BSK_BEGIN_DECLS
+extern const bsk_compress_kernels bsk_compress_kernel;
 extern const bsk_kernel bsk_two_four_kernel;
 BSK_END_DECLS

@@ -1,4 +1,4 @@
-// Pruning, checking, compressing and decompressing 2:4 matrices.
+// Pruning, checking and decompressing 2:4 matrices.
 //
 // A CTA takes one brick, and its threads are independent. A check lowers the offender with
 // an atomic minimum, so its result does not depend on their order.

@@ -1,1 +1,1 @@
-portable_sources += files('generic.cu')
+portable_sources += files('compress.cu', 'generic.cu')

@@ -12,7 +12,7 @@ typedef struct planned_work {
   bsk_plan base;
   bsk_operand in, out; // a check has its input as both
   bsk_two_four_work work;
-  int64_t bricks;
+  const bsk_kernel *kernel;
 } planned_work;
 
 static const bsk_operation pruning = {"bsk_prune", sizeof(planned_work)};
@@ -64,12 +64,13 @@ static bsk_status count_bricks(planned_work *plan) {
       (out->layout ? grid.block : bsk_brick_pitch(out->type, bsk_cols(out))) / brick.cols;
   const bsk_slabs slabs = bsk_slabs_of(out);
   work->areas = out->layout ? out->layout->blocks : 1;
-  plan->bricks = bsk_saturating_mul(bsk_saturating_mul(down, across),
-                                    bsk_saturating_mul(work->areas, slabs.count));
-  if (plan->bricks > INT32_MAX)
+  const int64_t bricks = bsk_saturating_mul(bsk_saturating_mul(down, across),
+                                            bsk_saturating_mul(work->areas, slabs.count));
+  if (bricks > INT32_MAX)
     return BSK_UNSUPPORTED("the matrices have %" PRId64 " bricks of 64 rows; one call takes below "
                            "2^31",
-                           plan->bricks);
+                           bricks);
+  work->bricks = bricks;
   work->down = down;
   work->across = across;
   work->shared_heads = slabs.heads;
@@ -82,13 +83,25 @@ static bsk_status count_bricks(planned_work *plan) {
   return BSK_OK;
 }
 
+static const bsk_kernel *kernel_for(bsk_two_four_task task, bsk_type type) {
+  if (task != BSK_TASK_COMPRESS) return BSK_PORTABLE_KERNEL(bsk_two_four_kernel);
+  if (type == BSK_F32) return BSK_PORTABLE_KERNEL(bsk_compress_kernel.f32);
+  if (type == BSK_I8) return BSK_PORTABLE_KERNEL(bsk_compress_kernel.i8);
+  if (bsk_is_fp8(type)) return BSK_PORTABLE_KERNEL(bsk_compress_kernel.fp8);
+  return BSK_PORTABLE_KERNEL(bsk_compress_kernel.f16);
+}
+
 static bsk_status prepare(planned_work *plan) {
   BSK_TRY(count_bricks(plan));
+  plan->work.in_transposed = plan->in.orientation == BSK_TRANSPOSED;
   plan->work.in_whole = moves_whole_groups(&plan->in);
   plan->work.out_whole = moves_whole_groups(&plan->out);
   BSK_TRY(bsk_plan_view(&plan->base, &plan->in, &plan->work.in));
   BSK_TRY(bsk_plan_view(&plan->base, &plan->out, &plan->work.out));
-  return bsk_plan_prepare(&plan->base, BSK_PORTABLE_KERNEL(bsk_two_four_kernel));
+  plan->kernel = kernel_for(plan->work.task, plan->in.type);
+  if (plan->base.context->gpu && plan->work.task == BSK_TASK_COMPRESS)
+    plan->base.variant = "sm80-compress";
+  return bsk_plan_prepare(&plan->base, plan->kernel);
 }
 
 static bsk_status make_plan(bsk_context *context, const bsk_operation *operation,
@@ -146,16 +159,16 @@ static bsk_status launch(const planned_work *plan, const void *in, void *out, bs
   work.in_data = in;
   work.out_data = out;
   if (!plan->base.context->gpu) {
-    bsk_two_four_on_cpu(&work, plan->bricks);
+    bsk_two_four_on_cpu(&work, work.bricks);
     return BSK_OK;
   }
-  const bsk_kernel *kernel = BSK_PORTABLE_KERNEL(bsk_two_four_kernel);
   if (work.task == BSK_TASK_CHECK) {
     work.task = BSK_TASK_RESET_OFFENDER;
-    BSK_TRY(bsk_plan_launch(&plan->base, kernel, 1, &work, stream));
+    BSK_TRY(bsk_plan_launch(&plan->base, plan->kernel, 1, &work, stream));
     work.task = BSK_TASK_CHECK;
   }
-  return bsk_plan_launch(&plan->base, kernel, plan->bricks, &work, stream);
+  const int each = work.task == BSK_TASK_COMPRESS ? BSK_BRICKS_PER_CTA : 1;
+  return bsk_plan_launch(&plan->base, plan->kernel, bsk_ceil_div(work.bricks, each), &work, stream);
 }
 
 static bsk_status run(const bsk_plan *plan, const bsk_operation *operation,

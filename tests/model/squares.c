@@ -44,6 +44,18 @@ static void run_move(const bsk_launch *launch, const void *kernel) {
                 move_by_strides);
 }
 
+static void run_aligned_move(const bsk_launch *launch, const void *kernel) {
+  const bsk_transfer_call *call = launch->arguments;
+  model_require(call->in.aligned && call->out.aligned, "16-byte accesses are misaligned");
+  run_move(launch, kernel);
+}
+
+static void run_unaligned_move(const bsk_launch *launch, const void *kernel) {
+  const bsk_transfer_call *call = launch->arguments;
+  if (call->in.data) model_check_memory("the input", call->in.data, call->in_bytes);
+  run_move(launch, kernel);
+}
+
 static void run_generic_move(const bsk_launch *launch, const void *unused) {
   (void)unused;
   const bsk_transfer_call *call = launch->arguments;
@@ -84,14 +96,22 @@ static void run_two_four(const bsk_launch *launch, const void *unused) {
   bsk_two_four_on_cpu(work, launch->ctas);
 }
 
+static void run_compression(const bsk_launch *launch, const void *unused) {
+  (void)unused;
+  const bsk_two_four_work *work = launch->arguments;
+  bsk_two_four_on_cpu(work, bsk_min(launch->ctas * BSK_BRICKS_PER_CTA, work->bricks));
+}
+
 #define PLAIN(run) MODEL_KERNEL(BSK_PATH_GENERIC, run, NULL, BSK_TILED_THREADS, 0)
 #define PIECES(run, pieces, elements)                                                              \
   MODEL_KERNEL(BSK_PATH_SM80, run, (&(const piece_kernel){pieces, elements}), BSK_TILED_THREADS, 0)
-#define COPY(bytes) PIECES(run_move, BSK_TILED_PIECES, BSK_CHUNK_BYTES / (bytes))
+#define COPY(run, bytes) PIECES(run, BSK_TILED_PIECES, BSK_CHUNK_BYTES / (bytes))
+#define COPIES(run) {COPY(run, 1), COPY(run, 2), COPY(run, 4), COPY(run, 8)}
 #define VECTORS(run) PIECES(run, BSK_TILED_PIECES, BSK_VECTOR)
 
-const bsk_kernel bsk_copy_kernels[] = {COPY(1), COPY(2), COPY(4), COPY(8)};
-const bsk_kernel bsk_transpose_kernels[] = {COPY(1), COPY(2), COPY(4), COPY(8)};
+const bsk_kernel bsk_copy_kernels[] = COPIES(run_aligned_move);
+const bsk_kernel bsk_transpose_kernels[] = COPIES(run_aligned_move);
+const bsk_kernel bsk_unaligned_copy_kernels[] = COPIES(run_unaligned_move);
 const bsk_kernel bsk_convert_kernel = VECTORS(run_move);
 const bsk_kernel bsk_sum_terms_kernel = PIECES(run_move, BSK_SUMMED_PIECES, BSK_VECTOR);
 const bsk_kernel bsk_transfer_generic_kernel = PLAIN(run_generic_move);
@@ -102,3 +122,5 @@ const bsk_kernel bsk_elementwise_i32_kernel = VECTORS(run_elementwise);
 const bsk_kernel bsk_elementwise_i64_kernel = VECTORS(run_elementwise);
 const bsk_kernel bsk_block_norms_kernel = PLAIN(run_block_norms);
 const bsk_kernel bsk_two_four_kernel = PLAIN(run_two_four);
+const bsk_compress_kernels bsk_compress_kernel = {PLAIN(run_compression), PLAIN(run_compression),
+                                                  PLAIN(run_compression), PLAIN(run_compression)};
