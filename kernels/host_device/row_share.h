@@ -81,6 +81,15 @@ BSK_INLINE bsk_row_share bsk_row_share_of(const bsk_row_partition *partition, co
   return share;
 }
 
+// Moves a dense row's pieces back to the 16-byte boundaries of `view`, so that the first may start
+// before the row. It goes by offsets and not by addresses: no pointer changes the order of a sum.
+BSK_INLINE bsk_row_share bsk_skew_share(bsk_row_share share, const bsk_view *view,
+                                        bsk_piece_shape piece) {
+  const int64_t row = bsk_view_matrix(view, share.batch, share.head) + share.row * view->row_stride;
+  if (!view->is_sparse) share.start -= (int32_t)row & (piece.cols - 1);
+  return share;
+}
+
 // The offset of any position of the row.
 BSK_INLINE int64_t bsk_position_offset(const bsk_view *view, const bsk_row_share *share,
                                        int64_t position) {

@@ -42,11 +42,17 @@ typedef struct bsk_reduce_call {
   bsk_row_partition partition;
 } bsk_reduce_call;
 
-// How a kernel reads: single elements of any type, or 16 bytes along a row or across rows.
-typedef enum bsk_row_access { BSK_READ_SINGLY, BSK_READ_ALONG, BSK_READ_ACROSS } bsk_row_access;
+// How a kernel reads.
+typedef enum bsk_row_access {
+  BSK_READ_SINGLY, // single elements of any type
+  BSK_READ_ALONG,  // 16 bytes of a row
+  BSK_READ_SKEWED, // the same, of rows that may start and end anywhere
+  BSK_READ_ACROSS  // 16 bytes across rows
+} bsk_row_access;
 
 typedef struct bsk_row_kernels {
-  bsk_kernel singly, along[BSK_WIDE_FLOATS], across[BSK_WIDE_FLOATS]; // softmax has none across
+  bsk_kernel singly, along[BSK_WIDE_FLOATS], skewed[BSK_WIDE_FLOATS];
+  bsk_kernel across[BSK_WIDE_FLOATS]; // softmax has none
 } bsk_row_kernels;
 
 BSK_BEGIN_DECLS

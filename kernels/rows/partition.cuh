@@ -2,18 +2,27 @@
 // host_device/row_share.h has the picture.
 #pragma once
 
-#include "common/chunks.cuh"
 #include "host_device/row_share.h"
+#include "move/unaligned.cuh"
 
 namespace bsk {
+
+template <bsk_type TYPE> struct BitsOf {
+  using Type = uint16_t;
+};
+template <> struct BitsOf<BSK_F32> {
+  using Type = uint32_t;
+};
 
 // A piece is COLS adjacent elements of each of ROWS adjacent rows. It is loaded as a Raw, and
 // unpacked later, so that many loads are in flight at once.
 template <bsk_type TYPE, bsk_row_access ACCESS> struct Pieces {
+  using Bits = typename BitsOf<TYPE>::Type;
   using Raw = Chunk;
   using Position = int32_t; // rows are at most BSK_LONGEST_CHUNKED_ROW
   static constexpr int COUNT = Floats<TYPE>::COUNT;
-  static constexpr int COLS = ACCESS == BSK_READ_ALONG ? COUNT : 1, ROWS = COUNT / COLS;
+  static constexpr int ROWS = ACCESS == BSK_READ_ACROSS ? COUNT : 1, COLS = COUNT / ROWS;
+  static constexpr bool SKEWED = ACCESS == BSK_READ_SKEWED;
 
   static BSK_DEVICE Raw load(const bsk_array &array, int64_t at) {
     return *Floats<TYPE>::at(array.data, at);
@@ -22,14 +31,18 @@ template <bsk_type TYPE, bsk_row_access ACCESS> struct Pieces {
   static BSK_DEVICE void store(const bsk_array &array, int64_t at, const float *values) {
     *Floats<TYPE>::at(array.data, at) = Floats<TYPE>::pack(values);
   }
+  static BSK_DEVICE Raw pack(const float *values) { return Floats<TYPE>::pack(values); }
 };
 
 template <bsk_type TYPE> using Along = Pieces<TYPE, BSK_READ_ALONG>;
+template <bsk_type TYPE> using Skewed = Pieces<TYPE, BSK_READ_SKEWED>;
 
 struct Singly {
+  using Bits = void;
   using Raw = float;
   using Position = int64_t;
   static constexpr int COUNT = 1, COLS = 1, ROWS = 1;
+  static constexpr bool SKEWED = false;
 
   static BSK_DEVICE Raw load(const bsk_array &array, int64_t at) {
     const bsk_type type = array.view.type;
@@ -46,6 +59,7 @@ struct Singly {
 // The N pieces that a thread has in hand make a round. `ahead` is the distance of a round's first
 // piece from the thread's very first.
 template <class Access, int N> struct Share : bsk_row_share {
+  using Bits = typename Access::Bits;
   using Position = typename Access::Position;
   using Raws = typename Access::Raw[N];
   using Values = float[N][Access::COUNT];
@@ -54,9 +68,17 @@ template <class Access, int N> struct Share : bsk_row_share {
   const Position stored_ahead = static_cast<Position>(stored) - start;
   const Position visible_ahead = static_cast<Position>(visible) - start;
 
-  BSK_DEVICE Share(const bsk_row_partition &partition, const bsk_view &view, int64_t diagonal)
-      : bsk_row_share(bsk_row_share_of(&partition, &view, diagonal, {Access::ROWS, Access::COLS},
-                                       {blockIdx.x, blockDim.x, threadIdx.x})) {}
+  // Skewed pieces are aligned in `lead`.
+  BSK_DEVICE Share(const bsk_row_partition &partition, const bsk_view &view, int64_t diagonal,
+                   const bsk_view &lead)
+      : bsk_row_share(
+            skewed(bsk_row_share_of(&partition, &view, diagonal, {Access::ROWS, Access::COLS},
+                                    {blockIdx.x, blockDim.x, threadIdx.x}),
+                   lead)) {}
+
+  static BSK_DEVICE bsk_row_share skewed(bsk_row_share share, const bsk_view &lead) {
+    return Access::SKEWED ? bsk_skew_share(share, &lead, {Access::ROWS, Access::COLS}) : share;
+  }
 
   BSK_DEVICE Position round_length() const { return N * stride; }
 
@@ -73,19 +95,54 @@ template <class Access, int N> struct Share : bsk_row_share {
                                       : bsk_position_offset(&view, this, first + piece * stride));
   }
 
+  // How many of a piece's elements lie before the row; not positive if none do.
+  BSK_DEVICE int early(Position ahead, int piece) const {
+    return Access::SKEWED && piece == 0 ? -(start + ahead) : 0;
+  }
+
+  // What of a skewed piece lies in the row.
+  BSK_DEVICE ChunkPart<Bits> in_row(const bsk_array &array, Position ahead, int piece,
+                                    int64_t at) const {
+    return {static_cast<Bits *>(array.data) + at, early(ahead, piece),
+            static_cast<int>(stored_ahead - ahead - piece * stride)};
+  }
+
+  // The whole pieces go first, so that they are under way while the others are put together. Those
+  // are few, and a rolled loop keeps them from taking registers.
+  BSK_DEVICE void load_skewed(const bsk_array &array, Position ahead, Raws &raws) const {
+    unsigned partial = 0;
+    for_each_piece(array.view, ahead, visible_ahead, [&](int piece, int64_t at) {
+      const ChunkPart<Bits> memory = in_row(array, ahead, piece, at);
+      if (memory.is_whole()) raws[piece] = memory.load_whole();
+      partial |= !memory.is_whole() << piece;
+    });
+    for (; partial; partial &= partial - 1) {
+      const int piece = __ffs(partial) - 1;
+      const int64_t at = bsk_offset_along(&array.view, this, start + ahead + piece * stride);
+      const Chunk chunk = in_row(array, ahead, piece, at).load_singly();
+#pragma unroll
+      for (int i = 0; i < N; i++)
+        if (i == piece) raws[i] = chunk;
+    }
+  }
+
   BSK_DEVICE void load(const bsk_array &array, Position ahead, Raws &raws) const {
 #pragma unroll
     for (auto &raw : raws) raw = {};
-    for_each_piece(array.view, ahead, visible_ahead,
-                   [&](int piece, int64_t at) { raws[piece] = Access::load(array, at); });
+    if constexpr (Access::SKEWED) {
+      load_skewed(array, ahead, raws);
+    } else {
+      for_each_piece(array.view, ahead, visible_ahead,
+                     [&](int piece, int64_t at) { raws[piece] = Access::load(array, at); });
+    }
   }
 
   BSK_DEVICE bool sees_all(Position ahead) const {
-    return (N - 1) * stride + Access::COLS <= visible_ahead - ahead;
+    return early(ahead, 0) <= 0 && (N - 1) * stride + Access::COLS <= visible_ahead - ahead;
   }
 
   BSK_DEVICE bool sees(Position ahead, int piece, int i) const {
-    return i % Access::COLS < visible_ahead - ahead - piece * stride;
+    return i >= early(ahead, piece) && i % Access::COLS < visible_ahead - ahead - piece * stride;
   }
 
   // Replaces the elements that are not visible.
@@ -97,11 +154,20 @@ template <class Access, int N> struct Share : bsk_row_share {
         values[i / Access::COUNT][i % Access::COUNT] = hidden;
   }
 
+  BSK_DEVICE void store_piece(const bsk_array &array, Position ahead, int piece, int64_t at,
+                              const float *values) const {
+    if constexpr (Access::SKEWED)
+      in_row(array, ahead, piece, at).store(Access::pack(values));
+    else
+      Access::store(array, at, values);
+  }
+
   // Writes zeros for what is not visible.
   BSK_DEVICE void store(const bsk_array &array, Position ahead, Values &values) const {
     mask(ahead, values, 0);
-    for_each_piece(array.view, ahead, stored_ahead,
-                   [&](int piece, int64_t at) { Access::store(array, at, values[piece]); });
+    for_each_piece(array.view, ahead, stored_ahead, [&](int piece, int64_t at) {
+      store_piece(array, ahead, piece, at, values[piece]);
+    });
   }
 
   // Gives every thread of the row the same combination of their values. All threads must call it,

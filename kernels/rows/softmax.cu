@@ -17,7 +17,7 @@ BSK_DEVICE float relative_exp(float value, float own_max) {
   return power_of_two((value - (own_max == Max::IDENTITY ? 0 : own_max)) * LOG2_E);
 }
 
-template <class Access> BSK_DEVICE auto last_round(const Share<Access, HELD> &share) {
+template <class Access, int N> BSK_DEVICE auto last_round(const Share<Access, N> &share) {
   const auto length = share.round_length();
   return share.visible_ahead > length ? (share.visible_ahead - 1) / length * length : 0;
 }
@@ -44,7 +44,7 @@ template <class Access>
 __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
     forward(const __grid_constant__ bsk_softmax_call call) {
   __shared__ float maxima[BSK_SOFTMAX_THREADS], sums[BSK_SOFTMAX_THREADS];
-  const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal);
+  const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal, call.out.view);
   float held[HELD][Access::COUNT], own_max = Max::IDENTITY, sum = 0;
   auto ahead = last_round(share);
   while (true) {
@@ -74,16 +74,17 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 template <class Access>
 __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
     backward(const __grid_constant__ bsk_softmax_call call) {
+  constexpr int N = Access::SKEWED ? HELD - 1 : HELD; // the edges take a piece's registers
   __shared__ float sums[BSK_SOFTMAX_THREADS];
-  const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal);
-  typename Access::Raw raw_y[HELD], raw_dy[HELD];
+  const Share<Access, N> share(call.partition, call.in.view, call.diagonal, call.out.view);
+  typename Access::Raw raw_y[N], raw_dy[N];
   float y[Access::COUNT], dy[Access::COUNT], sum = 0;
   auto ahead = last_round(share);
   while (true) {
     share.load(call.in, ahead, raw_y);
     share.load(call.gradient, ahead, raw_dy);
 #pragma unroll
-    for (int piece = 0; piece < HELD; piece++) {
+    for (int piece = 0; piece < N; piece++) {
       Access::unpack(raw_y[piece], y);
       Access::unpack(raw_dy[piece], dy);
 #pragma unroll
@@ -102,7 +103,7 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 #pragma unroll
       for (int i = 0; i < Access::COUNT; i++)
         y[i] = share.sees(ahead, piece, i) ? call.scale * y[i] * (dy[i] - row_sum) : 0;
-      Access::store(call.out, at, y);
+      share.store_piece(call.out, ahead, piece, at, y);
     });
     ahead += share.round_length();
     if (ahead >= share.stored_ahead) break;
@@ -114,13 +115,12 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 } // namespace
 } // namespace bsk
 
-#define KERNEL(name, Access) BSK_KERNEL(bsk::name<bsk::Access>, BSK_SOFTMAX_THREADS, 0)
+#define KERNEL(name, ...) BSK_KERNEL(bsk::name<__VA_ARGS__>, BSK_SOFTMAX_THREADS, 0)
+#define PER_TYPE(name, Access)                                                                     \
+  {KERNEL(name, Access<BSK_F16>), KERNEL(name, Access<BSK_BF16>), KERNEL(name, Access<BSK_F32>)}
 #define KERNELS(name)                                                                              \
   {                                                                                                \
-    KERNEL(name, Singly),                                                                          \
-        {KERNEL(name, Along<BSK_F16>), KERNEL(name, Along<BSK_BF16>),                              \
-         KERNEL(name, Along<BSK_F32>)},                                                            \
-    {}                                                                                             \
+    KERNEL(name, bsk::Singly), PER_TYPE(name, bsk::Along), PER_TYPE(name, bsk::Skewed), {}         \
   }
 
 const bsk_row_kernels bsk_softmax_kernels = KERNELS(forward);

@@ -15,20 +15,30 @@ typedef struct limits {
   int lane_shift, least_rows, most_rows;
 } limits;
 
-const char *bsk_why_singly(const bsk_argument *argument) {
+static bool is_whole_chunks(const bsk_argument *argument) {
   const bsk_operand *operand = &argument->operand;
-  if (!argument->array.aligned) return "an operand is not aligned to 16 bytes";
-  if (!operand->layout && operand->cols * bsk_type_size(operand->type) % BSK_CHUNK_BYTES)
-    return "a dense row is not a multiple of 16 bytes";
+  return argument->array.aligned &&
+         (operand->layout || operand->cols * bsk_type_size(operand->type) % BSK_CHUNK_BYTES == 0);
+}
+
+const char *bsk_why_singly(const bsk_argument *argument) {
+  if (argument->operand.orientation == BSK_TRANSPOSED && !is_whole_chunks(argument))
+    return "a transposed operand's rows do not start and end at multiples of 16 bytes";
   if (argument->array.view.cols > BSK_LONGEST_CHUNKED_ROW) return "a row is longer than 2^30";
   return NULL;
+}
+
+bsk_row_access bsk_access_for(const bsk_argument *argument) {
+  if (bsk_why_singly(argument)) return BSK_READ_SINGLY;
+  if (argument->operand.orientation == BSK_TRANSPOSED) return BSK_READ_ACROSS;
+  return is_whole_chunks(argument) ? BSK_READ_ALONG : BSK_READ_SKEWED;
 }
 
 static limits limits_of(const bsk_argument *argument, bsk_row_needs needs, bsk_row_access access) {
   const bsk_view *view = &argument->array.view;
   const int size = bsk_type_size(view->type), whole = BSK_CHUNK_BYTES / size;
   limits strip = {.piece_rows = access == BSK_READ_ACROSS ? whole : 1,
-                  .piece_cols = access == BSK_READ_ALONG ? whole : 1};
+                  .piece_cols = access == BSK_READ_ALONG || access == BSK_READ_SKEWED ? whole : 1};
   strip.most_rows = bsk_shift_for(
       bsk_ceil_div(view->is_sparse ? view->block_height : view->rows, strip.piece_rows));
   if (argument->operand.orientation == BSK_TRANSPOSED) {
@@ -135,14 +145,22 @@ bsk_status bsk_plan_partition(bsk_plan *plan, const bsk_argument *argument, bsk_
   return status;
 }
 
+// What an access becomes when a run cuts the rows short of a whole chunk.
+static bsk_row_access when_cut(bsk_row_access access) {
+  if (access == BSK_READ_ALONG) return BSK_READ_SKEWED;
+  return access == BSK_READ_ACROSS ? BSK_READ_SINGLY : access;
+}
+
 bsk_row_launch bsk_launch_for(bsk_row_launch planned, const bsk_argument *argument,
                               bsk_row_needs needs) {
   if (argument->operand.layout) return planned;
-  if (bsk_why_singly(argument)) planned.access = BSK_READ_SINGLY;
+  if (!is_whole_chunks(argument)) planned.access = when_cut(planned.access);
   const bsk_view *view = &argument->array.view;
   const limits bounds = limits_of(argument, needs, planned.access);
-  const int thread_shift = thread_shift_for(bounds, needs, view->cols);
-  const int row_shift = row_shift_for(bounds, needs, thread_shift, view->cols);
+  const int64_t length =
+      view->cols + (planned.access == BSK_READ_SKEWED ? bounds.piece_cols - 1 : 0);
+  const int thread_shift = thread_shift_for(bounds, needs, length);
+  const int row_shift = row_shift_for(bounds, needs, thread_shift, length);
   planned.threads = 1 << thread_shift;
   planned.partition.row_shift = row_shift;
   planned.partition.lane_shift =
@@ -154,6 +172,7 @@ bsk_row_launch bsk_launch_for(bsk_row_launch planned, const bsk_argument *argume
 static const bsk_kernel *kernel_for(const bsk_row_kernels *kernels, bsk_row_access access,
                                     bsk_type type) {
   if (access == BSK_READ_SINGLY) return &kernels->singly;
+  if (access == BSK_READ_SKEWED) return &kernels->skewed[bsk_float_index(type)];
   return &(access == BSK_READ_ALONG ? kernels->along : kernels->across)[bsk_float_index(type)];
 }
 
@@ -161,6 +180,7 @@ bsk_status bsk_prepare_rows(const bsk_plan *plan, const bsk_row_kernels *kernels
                             bsk_row_access access, bsk_type type) {
   if (!kernels) return BSK_OK; // a build without CUDA
   BSK_TRY(bsk_plan_prepare(plan, &kernels->singly));
+  BSK_TRY(bsk_plan_prepare(plan, kernel_for(kernels, when_cut(access), type)));
   return bsk_plan_prepare(plan, kernel_for(kernels, access, type));
 }
 

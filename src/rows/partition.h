@@ -21,6 +21,9 @@ typedef struct bsk_row_launch {
 // Why an argument cannot be read 16 bytes at a time, or NULL.
 const char *bsk_why_singly(const bsk_argument *argument);
 
+// The fastest way to read it.
+bsk_row_access bsk_access_for(const bsk_argument *argument);
+
 // Lists the strips of a sparse argument, and chooses the threads. It needs no device.
 bsk_status bsk_cut_strips(const bsk_argument *argument, bsk_row_needs needs, bsk_row_launch *launch,
                           bsk_list *strips);

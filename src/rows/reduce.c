@@ -67,9 +67,7 @@ static bsk_status build(reduce_plan *plan, const bsk_reduce_params *params) {
   plan->reduction = params->reduction;
   if (variant == &bsk_plain_cpu) return BSK_OK;
 
-  if (variant == &chunks)
-    plan->launch.access =
-        params->in.orientation == BSK_TRANSPOSED ? BSK_READ_ACROSS : BSK_READ_ALONG;
+  plan->launch.access = bsk_access_for(&plan->in);
   BSK_TRY(bsk_plan_partition(&plan->base, &plan->in, needs, &plan->launch));
   BSK_TRY(plan_parts(plan));
   return bsk_prepare_rows(&plan->base, kernels_for(plan->reduction), plan->launch.access,
@@ -101,17 +99,24 @@ bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_str
   bsk_argument in = planned->in, out = planned->out, partial = planned->partial;
   BSK_TRY(bsk_shorten(&in, run.rows, run.cols));
   BSK_TRY(bsk_shorten(&out, run.rows, NULL));
-  if (plan->workspace_bytes) BSK_TRY(bsk_shorten(&partial, run.rows, NULL));
-  BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
-  BSK_TRY(BSK_CHECK_REGIONS(
-      bsk_bind(&in, run.in, BSK_IS_READ), bsk_bind(&out, run.out, BSK_IS_WRITTEN),
-      bsk_bind(&partial, plan->workspace_bytes ? run.workspace : NULL, BSK_IS_WRITTEN)));
+  // Release 0.1.0 read odd rows singly, for which it may have asked for less workspace.
+  bsk_row_launch rows = planned->launch;
+  if (rows.access == BSK_READ_SKEWED && run.workspace_bytes < plan->workspace_bytes) {
+    rows.partition.parts = 1;
+    partial = (bsk_argument){.name = "workspace"};
+  }
+  const bool has_parts = rows.partition.parts > 1;
+  if (has_parts) BSK_TRY(bsk_shorten(&partial, run.rows, NULL));
+  if (has_parts) BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&in, run.in, BSK_IS_READ),
+                            bsk_bind(&out, run.out, BSK_IS_WRITTEN),
+                            bsk_bind(&partial, has_parts ? run.workspace : NULL, BSK_IS_WRITTEN)));
 
-  if (plan->workspace_bytes) {
-    BSK_TRY(launch(planned, planned->launch, &in, &partial, stream));
+  if (has_parts) {
+    BSK_TRY(launch(planned, rows, &in, &partial, stream));
     return launch(planned, (bsk_row_launch){.partition.parts = 1}, &partial, &out, stream);
   }
-  if (plan->context->gpu) return launch(planned, planned->launch, &in, &out, stream);
+  if (plan->context->gpu) return launch(planned, rows, &in, &out, stream);
   bsk_reduce_on_cpu(&(bsk_reduce_call){.in = in.array, .out = out.array}, bsk_extents(&in),
                     planned->reduction);
   return BSK_OK;

@@ -25,7 +25,7 @@ static const char *along_refusal(const bsk_variant *variant, const void *problem
   if (x->operand.type != y->operand.type) return "x and y differ in type";
   if (x->operand.orientation == BSK_TRANSPOSED || y->operand.orientation == BSK_TRANSPOSED)
     return "an operand is transposed";
-  return bsk_why_singly(x) ? bsk_why_singly(x) : bsk_why_singly(y);
+  return bsk_why_singly(x);
 }
 
 static const bsk_variant along = {"sm80-rows", BSK_PATH_SM80, along_refusal, NULL};
@@ -58,7 +58,8 @@ static bsk_status build(softmax_plan *plan, const bsk_softmax_params *params) {
   plan->diagonal = params->mask ? bsk_max(-x->rows, bsk_min(params->diagonal, x->cols)) : x->cols;
   if (variant == &bsk_plain_cpu) return BSK_OK;
 
-  const bsk_row_access access = variant == &along ? BSK_READ_ALONG : BSK_READ_SINGLY;
+  bsk_row_access access = variant == &along ? bsk_access_for(&plan->x) : BSK_READ_SINGLY;
+  if (access == BSK_READ_ALONG) access = bsk_access_for(&plan->y);
   plan->launch.access = access;
   BSK_TRY(bsk_plan_partition(&plan->base, &plan->x, needs, &plan->launch));
   BSK_TRY(bsk_prepare_rows(&plan->base, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), access, x->type));

@@ -14,9 +14,11 @@ static void reduce_into(const target *on, const bsk_reduce_params *most, const t
   buffer workspace = buffer_new(on->context, bsk_plan_workspace_bytes(plan), 16);
   bsk_reduce_args args = *BSK_REDUCE_ARGS(.in = in->data, .out = out->data, .rows = &in->rows,
                                           .cols = &in->cols, .workspace = workspace.data);
-  if (workspace.bytes)
+  // Odd rows do without the workspace, which such a case leaves out when its columns are 1 mod 4.
+  const bool odd = most->in.orientation == BSK_AS_STORED && !most->in.layout && most->in.cols % 2;
+  if (workspace.bytes && !odd)
     assert_refused(bsk_reduce(plan, &args, NULL), BSK_ERROR_INVALID, "workspace_bytes is 0");
-  args.workspace_bytes = workspace.bytes;
+  args.workspace_bytes = odd && most->in.cols % 4 == 1 ? 0 : workspace.bytes;
   assert_ok(bsk_reduce(plan, &args, NULL));
   buffer_free(&workspace);
   bsk_plan_destroy(plan);
@@ -75,6 +77,20 @@ static void few_long_rows(void **state) {
                     used);
     trial_free(&test);
   }
+}
+
+// Each row starts at another place in its 16 bytes.
+static void odd_rows(void **state) {
+  static const int64_t lengths[] = {1, 3, 9, 127, 2047, 16385, 50257, 50259};
+  for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++) {
+    trial test = trial_new((int)i);
+    bsk_operand in = bsk_dense(9, lengths[i / 3], BSK_F16 + i % 3);
+    if (i % 4 == 2) in.alignment = bsk_type_size(in.type);
+    check_reduction(*state, &test,
+                    BSK_REDUCE(.in = in, .out = bsk_dense(9, 1, BSK_F32), .reduction = 1 + i % 2),
+                    in);
+  }
+  EXPECT_VARIANTS(*state, "sm80-rows");
 }
 
 static void sums_are_wide(void **state) {
@@ -162,6 +178,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_problems),
       cmocka_unit_test(few_long_rows),
+      cmocka_unit_test(odd_rows),
       cmocka_unit_test(sums_are_wide),
       cmocka_unit_test(maxima_of_awkward_floats),
       cmocka_unit_test(strips_cover_each_row_once),

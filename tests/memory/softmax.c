@@ -118,6 +118,22 @@ static void long_rows(void **state) {
   }
 }
 
+// Each row starts at another place in its 16 bytes, and in y perhaps at yet another than in x.
+static void odd_rows(void **state) {
+  static const int64_t lengths[] = {1, 3, 9, 127, 1023, 4097, 32767, 50257};
+  for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++) {
+    trial test = trial_new((int)i);
+    const int64_t cols = lengths[i / 3];
+    const bsk_operand x = bsk_dense(cols > 5000 ? 3 : 9, cols, BSK_F16 + i % 3);
+    bsk_softmax_params params = *BSK_SOFTMAX(.x = x, .y = x, .mask = i % 5 == 0);
+    if (i % 4 == 1) params.y.row_stride += 2;
+    if (i % 4 == 2) params.y.alignment = bsk_type_size(x.type);
+    if (params.mask) params.diagonal = cols / 2 - 2;
+    check_both_ways(*state, &test, &params, 1, i % 4 == 0);
+  }
+  EXPECT_VARIANTS(*state, "sm80-rows");
+}
+
 static void special_rows(void **state) {
   const target *on = *state;
   bsk_layout *layout = layout_from_picture(bsk_grid(32, 128, 32), "x.xx");
@@ -253,6 +269,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_problems),
       cmocka_unit_test(long_rows),
+      cmocka_unit_test(odd_rows),
       cmocka_unit_test(special_rows),
       cmocka_unit_test(gradient_agrees_with_finite_differences),
       cmocka_unit_test(runs_may_be_shorter),

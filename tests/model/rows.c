@@ -18,7 +18,7 @@ typedef struct row {
   const bsk_launch *launch;
   const row_kernel *kernel;
   const bsk_row_partition *partition;
-  const bsk_array *in;
+  const bsk_array *in, *lead; // skewed pieces are aligned in the second
   int64_t diagonal;
   bsk_piece_shape piece;
   bsk_thread_place first_thread;
@@ -35,7 +35,7 @@ typedef struct element {
 
 static int64_t offset_in(const row *it, const bsk_array *array, element at) {
   const bsk_row_share *share = at.share;
-  if (it->kernel->access != BSK_READ_ALONG)
+  if (it->piece.cols == 1)
     return bsk_position_offset(&array->view, share, at.position) + it->in_piece;
   return bsk_offset_along(&array->view, share, share->start) +
          (at.position - share->start) / share->stride * bsk_step_along(&array->view, share) +
@@ -49,7 +49,10 @@ static double load(const row *it, const bsk_array *array, element at) {
 static bsk_row_share share_of(const row *it, uint32_t partner) {
   bsk_thread_place place = it->first_thread;
   place.thread |= partner;
-  return bsk_row_share_of(it->partition, &it->in->view, it->diagonal, it->piece, place);
+  const bsk_row_share share =
+      bsk_row_share_of(it->partition, &it->in->view, it->diagonal, it->piece, place);
+  return it->kernel->access == BSK_READ_SKEWED ? bsk_skew_share(share, &it->lead->view, it->piece)
+                                               : share;
 }
 
 static void for_each_element(row *it, void (*visit)(row *, element)) {
@@ -59,7 +62,9 @@ static void for_each_element(row *it, void (*visit)(row *, element)) {
     const bsk_row_share share = share_of(it, partner);
     for (int64_t position = share.start; position < share.stored; position += share.stride)
       for (int i = 0; i < it->piece.cols; i++)
-        visit(it, (element){&share, position, i, position + i < share.visible});
+        if (it->kernel->access != BSK_READ_SKEWED ||
+            (position + i >= 0 && position + i < share.stored))
+          visit(it, (element){&share, position, i, position + i < share.visible});
     partner = (partner - bits) & bits;
   } while (partner);
 }
@@ -129,12 +134,14 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
     it.partition = &reduce->partition, it.in = &reduce->in, it.diagonal = reduce->in.view.cols;
   else
     it.partition = &softmax->partition, it.in = &softmax->in, it.diagonal = softmax->diagonal;
+  it.lead = kernel->task >= ROW_SUM ? it.in : &softmax->out;
+  const bool skewed = kernel->access == BSK_READ_SKEWED;
   const int whole = BSK_CHUNK_BYTES / bsk_type_size(it.in->view.type);
   it.piece = (bsk_piece_shape){kernel->access == BSK_READ_ACROSS ? whole : 1,
-                               kernel->access == BSK_READ_ALONG ? whole : 1};
+                               kernel->access == BSK_READ_ALONG || skewed ? whole : 1};
   model_require(threads <= (kernel->task >= ROW_SUM ? BSK_REDUCE_THREADS : BSK_SOFTMAX_THREADS),
                 "a CTA has %u threads", threads);
-  model_require(kernel->access == BSK_READ_SINGLY || it.in->aligned,
+  model_require(kernel->access == BSK_READ_SINGLY || skewed || (it.in->aligned && it.lead->aligned),
                 "16-byte loads are misaligned");
   if (it.in->view.is_sparse)
     model_check_memory("the strips", it.partition->strips,
@@ -155,7 +162,7 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
 #define PER_TYPE(task, access) {KERNEL(task, access), KERNEL(task, access), KERNEL(task, access)}
 #define KERNELS(name, task)                                                                        \
   const bsk_row_kernels name = {KERNEL(task, BSK_READ_SINGLY), PER_TYPE(task, BSK_READ_ALONG),     \
-                                PER_TYPE(task, BSK_READ_ACROSS)}
+                                PER_TYPE(task, BSK_READ_SKEWED), PER_TYPE(task, BSK_READ_ACROSS)}
 
 KERNELS(bsk_softmax_kernels, SOFTMAX);
 KERNELS(bsk_softmax_backward_kernels, SOFTMAX_BACKWARD);
