@@ -1,26 +1,12 @@
 // The memory-bound cases: `batch` sparse matrices of m x k, each with a pattern of its own.
+#include "memory.h"
+
 #include <math.h>
 
-#include "data.h"
-
-enum mode {
-  SOFTMAX,
-  SOFTMAX_BACKWARD,
-  ROW_SUM,
-  ROW_MAX,
-  COL_SUM,
-  ROW_ADD,
-  TRANSPOSE,
-  PACK,
-  UNPACK,
-  CONVERT,
-  GATHER,
-  SCATTER_SUM
-};
 enum { CHECKED_ROWS = 24 };
 
 typedef struct job {
-  enum mode mode;
+  enum memory_mode mode;
   bsk_plan *plan;
   bench_matrix in, second, out; // the second input is dy, a vector or the index
   int32_t *indices;             // the host's copy
@@ -115,8 +101,8 @@ static bool random_indices(bench *on, const bsk_layout *layout, job *work) {
 static bool make_operands(bench *on, const bench_case *problem, const bsk_layout *layout,
                           job *work) {
   const bsk_type type = problem->type;
-  const bsk_operand sparse = bsk_sparse(layout, type);
   const bsk_operand dense = bsk_batched(bsk_dense(problem->m, problem->k, type), problem->batch, 1);
+  const bsk_operand sparse = layout ? bsk_sparse(layout, type) : dense;
   bsk_operand in = sparse, out = sparse;
   if (work->mode == TRANSPOSE || work->mode == COL_SUM) in = bsk_transposed(sparse);
   const bsk_operand vector = bsk_batched(bsk_dense(seen_rows(&in), 1, BSK_F32), problem->batch, 1);
@@ -131,6 +117,8 @@ static bool make_operands(bench *on, const bench_case *problem, const bsk_layout
   case ROW_MAX:
   case COL_SUM: out = vector; break;
   case TRANSPOSE:
+    out = bsk_batched(bsk_dense(problem->k, problem->m, type), problem->batch, 1);
+    if (!layout) break;
     BENCH_TRY(bsk_layout_transpose(layout, &mirrored));
     bench_own_layout(on, mirrored);
     out = bsk_sparse(mirrored, type);
@@ -207,17 +195,19 @@ static bool check(bench *on, const job *work, bool *correct) {
   return true;
 }
 
-static bool run(bench *on, const bench_case *problem, bench_result *result) {
+bool run_memory_case(bench *on, const bench_case *problem, bench_result *result) {
   if (on->variant)
     return bench_fail("%s has one kernel for each problem; none can be forced", problem->name);
   const bsk_block_grid grid =
       bsk_grid_batched(bsk_grid(problem->m, problem->k, problem->block), problem->batch, 1);
-  bsk_layout *layout;
-  BENCH_TRY(bsk_layout_random(grid, problem->density, 1, &layout));
-  bench_own_layout(on, layout);
+  bsk_layout *layout = NULL;
+  if (problem->block) {
+    BENCH_TRY(bsk_layout_random(grid, problem->density, 1, &layout));
+    bench_own_layout(on, layout);
+    if (!bench_save_pattern(on, problem->name, layout)) return false;
+  }
   job work = {.mode = problem->mode};
-  if (!bench_save_pattern(on, problem->name, layout) || !make_operands(on, problem, layout, &work))
-    return false;
+  if (!make_operands(on, problem, layout, &work)) return false;
 
   const double start = now_ms();
   BENCH_TRY(make_plan(on->context, &work));
@@ -244,7 +234,7 @@ static void shrink(bench_case *problem) {
 
 #define CASE(text, which, element, side)                                                           \
   {.name = text "-b" #side,                                                                        \
-   .run = run,                                                                                     \
+   .run = run_memory_case,                                                                         \
    .mode = (which),                                                                                \
    .m = 4096,                                                                                      \
    .k = 4096,                                                                                      \

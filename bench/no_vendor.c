@@ -17,6 +17,9 @@ bool time_copy(bench *on, double bytes, double *ms) { return no_cuda(); }
 bool time_cublas(bench *on, bsk_operand a, bsk_operand b, bsk_operand out, double *ms) {
   return no_cuda();
 }
+bool time_cublas_as_given(bench *on, const bsk_matmul_params *params, double *ms) {
+  return no_cuda();
+}
 bool time_blocked_ell(bench *on, const bsk_operand *a, int64_t n, double *ms) { return no_cuda(); }
 
 // NOLINTEND(misc-unused-parameters)

@@ -89,6 +89,7 @@ bool time_copy(bench *on, double bytes, double *ms) {
 }
 
 static cudaDataType vendor_type(bsk_type type) {
+  if (type == BSK_I8 || type == BSK_I32) return type == BSK_I8 ? CUDA_R_8I : CUDA_R_32I;
   return type == BSK_F16 ? CUDA_R_16F : type == BSK_BF16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
@@ -96,6 +97,7 @@ static const float one = 1, zero = 0;
 
 typedef struct dense_call {
   bench_matrix a, b, out;
+  cublasComputeType_t sums;
 } dense_call;
 
 static cublasOperation_t vendor_orientation(const bsk_operand *operand) {
@@ -106,13 +108,24 @@ static cublasOperation_t vendor_orientation(const bsk_operand *operand) {
 static bool call_cublas(const void *closure) {
   const dense_call *call = closure;
   const bsk_operand *a = &call->a.operand, *b = &call->b.operand, *out = &call->out.operand;
+  static const int32_t whole_one = 1;
+  const void *alpha = call->sums == CUBLAS_COMPUTE_32I ? (const void *)&whole_one : &one;
   VENDOR_TRY(cublasGemmStridedBatchedEx(
       handles.cublas, vendor_orientation(b), vendor_orientation(a), out->cols, out->rows,
-      seen_cols(a), &one, call->b.data, vendor_type(b->type), b->row_stride, b->batch_stride,
+      seen_cols(a), alpha, call->b.data, vendor_type(b->type), b->row_stride, b->batch_stride,
       call->a.data, vendor_type(a->type), a->row_stride, a->batch_stride, &zero, call->out.data,
-      vendor_type(out->type), out->row_stride, out->batch_stride, out->batch,
-      a->type == BSK_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+      vendor_type(out->type), out->row_stride, out->batch_stride, out->batch, call->sums,
+      CUBLAS_GEMM_DEFAULT));
   return true;
+}
+
+bool time_cublas_as_given(bench *on, const bsk_matmul_params *params, double *ms) {
+  if (!handles.cublas) VENDOR_TRY(cublasCreate(&handles.cublas));
+  dense_call call = {.sums = CUBLAS_COMPUTE_32F};
+  if (params->a.type == BSK_I8) call.sums = CUBLAS_COMPUTE_32I;
+  if (params->precision == BSK_PRECISION_TF32) call.sums = CUBLAS_COMPUTE_32F_FAST_TF32;
+  return random_matrix(on, params->a, &call.a) && random_matrix(on, params->b, &call.b) &&
+         poisoned_matrix(on, params->out, &call.out) && time_ms(on, call_cublas, &call, ms);
 }
 
 // Padded to whole tiles of 16 bytes, without which cuBLAS is several times slower.
@@ -130,11 +143,9 @@ bool time_cublas(bench *on, bsk_operand a, bsk_operand b, bsk_operand out, doubl
   const size_t bytes = bsk_operand_bytes(a) + bsk_operand_bytes(b) + bsk_operand_bytes(out);
   *ms = 0;
   if (bsk_type_size(a.type) == 1 || !a.rows || !a.cols || bytes > free_bytes / 2) return true;
-
-  if (!handles.cublas) VENDOR_TRY(cublasCreate(&handles.cublas));
-  dense_call call;
-  return random_matrix(on, a, &call.a) && random_matrix(on, b, &call.b) &&
-         poisoned_matrix(on, out, &call.out) && time_ms(on, call_cublas, &call, ms);
+  const bsk_precision precision = a.type == BSK_F32 ? BSK_PRECISION_TF32 : BSK_PRECISION_FULL;
+  return time_cublas_as_given(on, BSK_MATMUL(.a = a, .b = b, .out = out, .precision = precision),
+                              ms);
 }
 
 typedef struct ell_call {

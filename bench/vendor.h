@@ -18,5 +18,8 @@ bool time_copy(bench *on, double bytes, double *ms);
 // cuBLAS on dense operands of these shapes, types and orientations. 0 if it has no such product.
 bool time_cublas(bench *on, bsk_operand a, bsk_operand b, bsk_operand out, double *ms);
 
+// The same on exactly these dense operands, in any type but fp8. `precision` matters to f32.
+bool time_cublas_as_given(bench *on, const bsk_matmul_params *params, double *ms);
+
 // cuSPARSE's Blocked-ELL product of a's pattern and n columns, in its faster storage order.
 bool time_blocked_ell(bench *on, const bsk_operand *a, int64_t n, double *ms);

@@ -1,1 +1,1 @@
-sources += files('matmul.c')
+sources += files('choice.c', 'matmul.c')

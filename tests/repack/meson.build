@@ -1,1 +1,2 @@
-programs += {}
+programs += {'repack': files('matmul.c', '../matmul/trial.c')}
+on_model += ['repack']
