@@ -16,6 +16,7 @@ bench_sources = files(
   'resources.c',
   'sweep.c',
   'timing.c',
+  'topology.c',
   'two_four.c',
 )
 
