@@ -114,7 +114,8 @@ static bool time_dense(bench *on, bsk_matmul_params params, double *ms) {
   const int64_t all_rows = seen_rows(&params.out), rows = all_rows < 128 ? all_rows : 128;
   if (rows == 0) return true;
   params.a = as_dense(params.a), params.b = as_dense(params.b), params.out = as_dense(params.out);
-  params.a.rows = params.out.rows = rows;
+  *(params.a.orientation == BSK_TRANSPOSED ? &params.a.cols : &params.a.rows) = rows;
+  params.out.rows = rows;
   product call;
   timing median;
   double plan_ms;
