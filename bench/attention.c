@@ -1,49 +1,38 @@
-// The attention cases: m queries, k keys, heads of n elements, and `batch` heads.
+// The attention cases on ordinary layouts, and the check of every attention case.
+#include "attention.h"
+
 #include <math.h>
 
-#include "data.h"
-
-enum { BACKWARD = 1, CAUSAL = 2, WINDOWED = 4 }; // bits of a case's mode
 enum { WINDOW = 1024, SAMPLES = 6, MAX_HEAD_SIZE = 256 };
 
-typedef struct attention {
-  bench *on;
-  bsk_attention_params params;
-  int64_t heads, queries, keys, size;
-  bench_matrix q, k, v, out, lse, d_out, d_q, d_k, d_v;
-  bsk_plan *plan;
-  void *workspace;
-} attention;
+#define BOTH_PASSES(job)                                                                           \
+  .q = (job)->q.data, .k = (job)->k.data, .v = (job)->v.data, .out = (job)->out.data,              \
+  .lse = (job)->lse.data, .workspace = (job)->workspace,                                           \
+  .workspace_bytes = bsk_plan_workspace_bytes((job)->plan), .topology = (job)->topology,           \
+  .key_block_lengths = (job)->key_block_lengths
 
-static bool run_forward(const void *closure) {
-  const attention *job = closure;
-  BENCH_TRY(bsk_attention(
-      job->plan,
-      BSK_ATTENTION_ARGS(.q = job->q.data, .k = job->k.data, .v = job->v.data, .out = job->out.data,
-                         .lse = job->lse.data, .workspace = job->workspace,
-                         .workspace_bytes = bsk_plan_workspace_bytes(job->plan)),
-      NULL));
+bool attention_queue(const attention *job, bsk_stream stream) {
+  if (job->backward)
+    BENCH_TRY(bsk_attention_backward(
+        job->plan,
+        BSK_ATTENTION_BACKWARD_ARGS(BOTH_PASSES(job), .d_out = job->d_out.data,
+                                    .d_q = job->d_q.data, .d_k = job->d_k.data,
+                                    .d_v = job->d_v.data),
+        stream));
+  else
+    BENCH_TRY(bsk_attention(job->plan, BSK_ATTENTION_ARGS(BOTH_PASSES(job)), stream));
   return true;
 }
 
-static bool run_backward(const void *closure) {
-  const attention *job = closure;
-  BENCH_TRY(bsk_attention_backward(
-      job->plan,
-      BSK_ATTENTION_BACKWARD_ARGS(.q = job->q.data, .k = job->k.data, .v = job->v.data,
-                                  .out = job->out.data, .lse = job->lse.data,
-                                  .d_out = job->d_out.data, .d_q = job->d_q.data,
-                                  .d_k = job->d_k.data, .d_v = job->d_v.data,
-                                  .workspace = job->workspace,
-                                  .workspace_bytes = bsk_plan_workspace_bytes(job->plan)),
-      NULL));
-  return true;
-}
+static bool run_pass(const void *job) { return attention_queue(job, NULL); }
 
 static bool sees(const attention *job, int64_t head, int64_t query, int64_t key) {
   const bsk_attention_params *params = &job->params;
   const bsk_block_grid grid = bsk_layout_grid(params->layout);
   if (params->causality && (key > query || (params->window && query - key >= params->window)))
+    return false;
+  if (job->key_block_lengths &&
+      key % grid.block >= job->key_block_lengths_on_host[key / grid.block])
     return false;
   return bsk_layout_find(params->layout, head % grid.heads, query / grid.block, key / grid.block) >=
          0;
@@ -183,7 +172,7 @@ static bool check_samples(const attention *job, bool backward) {
   return true;
 }
 
-static bool make_layout(attention *job, const bench_case *problem) {
+bool attention_choose_layout(attention *job, const bench_case *problem) {
   const bsk_block_grid grid = bsk_grid(job->queries, job->keys, problem->block);
   bsk_layout *layout;
   if (problem->mode & WINDOWED)
@@ -211,48 +200,61 @@ static double count_scores(const attention *job, int32_t block) {
 
 static bool plan_and_run(attention *job, bool backward, bench_result *result) {
   bench *on = job->on;
+  bsk_attention_params params = job->params;
+  if (job->dynamic) params.layout = job->dynamic;
+  job->backward = backward;
   const double start = now_ms();
-  BENCH_TRY((backward ? bsk_attention_backward_plan : bsk_attention_plan)(on->context, &job->params,
+  BENCH_TRY((backward ? bsk_attention_backward_plan : bsk_attention_plan)(on->context, &params,
                                                                           &job->plan));
   result->plan_ms = now_ms() - start;
   bench_own_plan(on, job->plan);
   result->variant = bsk_plan_variant(job->plan);
-  if (!bench_alloc(on, bsk_plan_workspace_bytes(job->plan), &job->workspace) ||
-      !(backward ? run_backward : run_forward)(job))
+  if (!bench_alloc(on, bsk_plan_workspace_bytes(job->plan), &job->workspace) || !run_pass(job))
     return false;
   BENCH_TRY(bsk_wait(on->context, NULL));
   result->correct = check_samples(job, backward);
   return true;
 }
 
-static bool run_case(bench *on, const bench_case *problem, bench_result *result) {
+bool attention_start(bench *on, const bench_case *problem, attention *job) {
+  *job = (attention){on, .heads = problem->batch, .queries = problem->m, .keys = problem->k,
+                     .size = problem->n};
+  const bsk_operand q =
+      bsk_batched(bsk_dense(job->queries, job->size, problem->type), 1, job->heads);
+  const bsk_operand k = bsk_batched(bsk_dense(job->keys, job->size, problem->type), 1, job->heads);
+  const bsk_operand lse = bsk_batched(bsk_dense(job->queries, 1, BSK_F32), 1, job->heads);
+  job->params = *BSK_ATTENTION(.q = q, .k = k, .v = k, .out = q, .variant = on->variant,
+                               .causality = problem->mode & CAUSAL ? BSK_CAUSAL : BSK_BIDIRECTIONAL,
+                               .window = problem->mode & WINDOWED ? WINDOW : 0);
+  return random_matrix(on, q, &job->q) && random_matrix(on, k, &job->k) &&
+         random_matrix(on, k, &job->v) && poisoned_matrix(on, q, &job->out) &&
+         poisoned_matrix(on, lse, &job->lse);
+}
+
+bool attention_verify(attention *job, const bench_case *problem, bench_result *result) {
+  bench *on = job->on;
   const bool backward = problem->mode & BACKWARD;
-  attention job = {on, .heads = problem->batch, .queries = problem->m, .keys = problem->k,
-                   .size = problem->n};
-  const bsk_operand q = bsk_batched(bsk_dense(job.queries, job.size, problem->type), 1, job.heads);
-  const bsk_operand k = bsk_batched(bsk_dense(job.keys, job.size, problem->type), 1, job.heads);
-  const bsk_operand lse = bsk_batched(bsk_dense(job.queries, 1, BSK_F32), 1, job.heads);
-  job.params = *BSK_ATTENTION(.q = q, .k = k, .v = k, .out = q, .variant = on->variant,
-                              .causality = problem->mode & CAUSAL ? BSK_CAUSAL : BSK_BIDIRECTIONAL,
-                              .window = problem->mode & WINDOWED ? WINDOW : 0);
-  if (!make_layout(&job, problem) || !random_matrix(on, q, &job.q) ||
-      !random_matrix(on, k, &job.k) || !random_matrix(on, k, &job.v) ||
-      !poisoned_matrix(on, q, &job.out) || !poisoned_matrix(on, lse, &job.lse) ||
-      !plan_and_run(&job, false, result))
-    return false;
+  const bsk_operand q = job->params.q, k = job->params.k;
+  if (!plan_and_run(job, false, result)) return false;
   if (backward && result->correct &&
-      (!random_matrix(on, q, &job.d_out) || !poisoned_matrix(on, q, &job.d_q) ||
-       !poisoned_matrix(on, k, &job.d_k) || !poisoned_matrix(on, k, &job.d_v) ||
-       !plan_and_run(&job, true, result)))
+      (!random_matrix(on, q, &job->d_out) || !poisoned_matrix(on, q, &job->d_q) ||
+       !poisoned_matrix(on, k, &job->d_k) || !poisoned_matrix(on, k, &job->d_v) ||
+       !plan_and_run(job, true, result)))
     return false;
 
-  result->rows = job.queries;
-  result->cols = job.keys;
-  result->blocks = bsk_layout_blocks(job.params.layout);
-  result->operations = (backward ? 10 : 4) * count_scores(&job, problem->block) * (double)job.size;
+  result->rows = job->queries;
+  result->cols = job->keys;
+  result->blocks = bsk_layout_blocks(job->params.layout);
+  result->operations = (backward ? 10 : 4) * count_scores(job, problem->block) * (double)job->size;
   result->bytes = (backward ? 4.0 : 2.0) * (double)(bsk_operand_bytes(q) + bsk_operand_bytes(k));
-  return !result->correct ||
-         bench_time(on, backward ? run_backward : run_forward, &job, &result->run);
+  return true;
+}
+
+static bool run_case(bench *on, const bench_case *problem, bench_result *result) {
+  attention job;
+  return attention_start(on, problem, &job) && attention_choose_layout(&job, problem) &&
+         attention_verify(&job, problem, result) &&
+         (!result->correct || bench_time(on, run_pass, &job, &result->run));
 }
 
 #define CASE(case_name, case_mode, case_block, case_density)                                       \
@@ -284,10 +286,10 @@ static const bench_case cases[] = {
     CASE("causal-bwd", CAUSAL | BACKWARD, 128, 0),
 };
 
-static void shrink(bench_case *problem) {
+void attention_shrink(bench_case *problem) {
   problem->m = problem->k = problem->mode & CAUSAL ? 512 : 1024;
   problem->batch = 1;
   if (problem->mode & BACKWARD) problem->n = 32;
 }
 
-const bench_family attention_family = {cases, COUNT_OF(cases), shrink};
+const bench_family attention_family = {cases, COUNT_OF(cases), attention_shrink};

@@ -1,15 +1,7 @@
 // Your own cudaMalloc memory and stream, with a product captured in a CUDA graph.
-#include <cuda_runtime_api.h>
+#include "graph.h"
 
-#include "example.h"
-
-enum { SIDE = 256, BLOCK = 64, REPLAYS = 3, NO_GPU = 77 };
-
-static void check_cuda(cudaError_t error) {
-  if (error == cudaSuccess) return;
-  fprintf(stderr, "%s\n", cudaGetErrorString(error));
-  exit(EXIT_FAILURE);
-}
+enum { SIDE = 256, BLOCK = 64, REPLAYS = 3 };
 
 static void *device_ones(bsk_operand operand) {
   static uint16_t ones[SIDE * SIDE];

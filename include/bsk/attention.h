@@ -10,9 +10,9 @@
  * the forward pass, k and v may have a batch of 1.
  *
  * A query sees a key if the layout stores their block, both lie within their valid lengths, and
- * neither causality, the window nor the mask hides it. A hidden score is minus infinity, whatever
- * the bias holds. A query that sees nothing gets an output of 0, a log-sum-exp of minus infinity
- * and no gradient.
+ * neither causality, the window, the mask nor the length of the key's block hides it. A hidden
+ * score is minus infinity, whatever the bias holds. A query that sees nothing gets an output of 0,
+ * a log-sum-exp of minus infinity and no gradient.
  *
  * Tokens past a valid length may hold anything. Other tokens of a stored block must be finite in v,
  * and for the backward pass in q, k and d_out too, even where they are hidden. */
@@ -43,11 +43,13 @@ typedef enum bsk_determinism {
 /* One set of parameters serves both passes. */
 typedef struct bsk_attention_params {
   BSK_SIZE_FIELD(bsk_attention_params);
-  const bsk_layout *layout; /* queries x keys; its batch and heads are each 1 or q's */
+  /* Queries x keys, ordinary or dynamic. Its batch is 1 or q's. Its heads are 1, q's or k's: a
+   * pattern then serves the heads that share a key head. */
+  const bsk_layout *layout;
   bsk_operand q, k, v, out;
 
-  /* Optional, queries x keys, dense or with layouts of their own. An absent block reads as zeros
-   * and costs nothing. Their batch and heads are each 1 or q's. */
+  /* Optional, queries x keys, dense or with ordinary layouts of their own. An absent block reads as
+   * zeros and costs nothing. Their batch and heads are each 1 or q's. */
   bsk_operand mask; /* u8; nonzero hides */
   bsk_operand bias; /* q's type, or f32 */
 
@@ -61,6 +63,11 @@ typedef struct bsk_attention_params {
   bsk_operand d_out, d_q, d_k, d_v;
 
   const char *variant; /* a name from bsk_attention_variant; NULL lets the plan choose */
+
+  /* Optional: how many keys at the start of each of the layout's block columns are valid, clamped
+   * to 0 .. the block. The others are hidden. It is i32, dense and not transposed, 1 x block
+   * columns, with one head and a batch of 1 or q's. */
+  bsk_operand key_block_lengths;
 } bsk_attention_params;
 
 #define BSK_ATTENTION(...) BSK_PARAMS(bsk_attention_params, __VA_ARGS__)
@@ -88,6 +95,10 @@ typedef struct bsk_attention_args {
 
   void *workspace;
   size_t workspace_bytes;
+
+  /* Device memory, given exactly when the layout is dynamic, and when the plan has such lengths. */
+  const void *topology;
+  const int32_t *key_block_lengths;
 } bsk_attention_args;
 
 #define BSK_ATTENTION_ARGS(...) BSK_PARAMS(bsk_attention_args, __VA_ARGS__)
@@ -119,6 +130,10 @@ typedef struct bsk_attention_backward_args {
 
   void *workspace;
   size_t workspace_bytes;
+
+  /* As in the forward pass. */
+  const void *topology;
+  const int32_t *key_block_lengths;
 } bsk_attention_backward_args;
 
 #define BSK_ATTENTION_BACKWARD_ARGS(...) BSK_PARAMS(bsk_attention_backward_args, __VA_ARGS__)

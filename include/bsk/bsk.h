@@ -19,6 +19,7 @@
 #include "plan.h"
 #include "reduce.h"
 #include "softmax.h"
+#include "summary.h"
 #include "survey.h"
 #include "topology.h"
 #include "two_four.h"

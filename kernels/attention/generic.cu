@@ -72,7 +72,9 @@ struct Patch {
 
   // Of query y and key x.
   BSK_DEVICE float score(int y, int x) const {
-    if (!bsk_band_covers(band, query + y, 1, key + x, 1)) return -INFINITY;
+    if (!bsk_band_covers(band, query + y, 1, key + x, 1) ||
+        !bsk_is_valid_key(&call, batch, key + x))
+      return -INFINITY;
     const auto locate = [&](const bsk_attention_tensor &extra) {
       return extra.data ? bsk_view_locate(&extra.view, batch, head, query + y, key + x) : -1;
     };
@@ -139,8 +141,7 @@ BSK_DEVICE void for_each_patch(const bsk_attention_call &call, bsk_side side, in
                                int row, Visit visit) {
   const bsk_range reach = bsk_band_reach(bsk_band_of(&call, side, batch), row, BSK_STRIP);
   for (int col = reach.first / BSK_STRIP * BSK_STRIP;
-       (col = bsk_next_column(&call.layouts[side], batch, head, row, col)) < reach.end;
-       col += BSK_STRIP)
+       (col = bsk_next_attended(&call, side, batch, head, row, col)) < reach.end; col += BSK_STRIP)
     visit(col);
 }
 

@@ -98,19 +98,42 @@ BSK_DEVICE void apply_extras(float (&S)[COUNT], const bsk_attention_call &call, 
     });
 }
 
-// Applies the band, the mask and the bias to the products Q K^T. Returns the positive factor that
-// they still lack, which for a full step is all there is to do. It leaves out log2(e), because the
-// lowest float is a common bias, and that product would overflow.
+// Hides the keys past the lengths of their blocks. A strip lies in one block, and so does a
+// quarter.
+template <bsk_side SIDE, int COUNT>
+BSK_DEVICE void hide_invalid_keys(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
+                                  Step step) {
+  constexpr int QUARTER = COUNT / 4;
+  const int first = SIDE == BSK_BY_KEYS ? strip.row : bsk_span_col(step.quarter);
+  const int own_valid = bsk_valid_keys_end(&call, strip.batch, first) - first;
+#pragma unroll
+  for (int quarter = 0; quarter < 4; quarter++) {
+    const int valid = SIDE == BSK_BY_KEYS ? own_valid - row_of(0)
+                                          : __shfl_sync(ALL_LANES, own_valid, quarter) - col_of(0);
+#pragma unroll
+    for (int i = 0; i < QUARTER; i++)
+      if ((SIDE == BSK_BY_KEYS ? 8 * half_of(i) : i / 4 * 8 + i % 2) >= valid)
+        S[quarter * QUARTER + i] = -INFINITY;
+  }
+}
+
+// Applies the band, the lengths, the mask and the bias to the products Q K^T. Returns the positive
+// factor that they still lack, which for a full step is all there is to do. It leaves out log2(e),
+// because the lowest float is a common bias, and that product would overflow.
 template <bsk_type TYPE, bsk_side SIDE, int COUNT>
 BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
                              Step step) {
-  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS), true)) return call.scale;
+  constexpr int CUT = BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS;
+  if (__builtin_expect(!step.has(CUT | BSK_SPAN_SHORT), true)) return call.scale;
   // The shuffles keep all that follows from being worked out ahead of the main loop, where there
   // are no registers to keep it in. For that, addresses are derived from the strip's row.
   strip = {static_cast<int>(uniform(strip.batch)), static_cast<int>(uniform(strip.head)),
            static_cast<int>(uniform(strip.row))};
-  scale_rows(S, call.scale, call.scale);
+  const bool is_cut = step.has(CUT);
+  if (is_cut) scale_rows(S, call.scale, call.scale);
   if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(S, call, strip, step);
+  if (step.has(BSK_SPAN_SHORT)) hide_invalid_keys<SIDE>(S, call, strip, step);
+  if (!is_cut) return call.scale;
 
   const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
   const bsk_range reach[2] = {bsk_band_reach(band, strip.row + row_of(0), 1),

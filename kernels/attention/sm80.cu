@@ -178,11 +178,17 @@ __global__ void __launch_bounds__(THREADS, 1)
   store_strip<TYPE>(acc, call.out, strip);
 }
 
+// What follows from the result can live in uniform registers. Wide heads leave no others.
+BSK_DEVICE bsk_walk_item uniform_item(bsk_walk_item item) {
+  return {static_cast<int>(uniform(item.batch)), static_cast<int>(uniform(item.head)),
+          static_cast<int>(uniform(item.row))};
+}
+
 template <bsk_type TYPE, int SIZE>
 __global__ void __launch_bounds__(THREADS, 1)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 2>;
-  const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
+  const bsk_walk_item item = uniform_item(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
   const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
   float d_q[SIZE / 2] = {};

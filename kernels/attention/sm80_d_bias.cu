@@ -60,10 +60,12 @@ BSK_DEVICE void add_patch(float (&acc)[8], const float (&bias)[8], const bsk_att
   const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
   const bsk_view &mask = call.mask.view;
   const int64_t corner = call.mask.data ? bsk_view_locate(&mask, batch, head, query, key) : -1;
+  const int valid_end = bsk_valid_keys_end(&call, batch, key);
 #pragma unroll
   for (int i = 0; i < 8; i++) {
     const int64_t in_mask = corner + row_of(i) * mask.row_stride + col_of(i) * mask.col_stride;
     if (bsk_band_covers(band, query + row_of(i), 1, key + col_of(i), 1) &&
+        key + col_of(i) < valid_end &&
         !(corner >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]))
       acc[i] += dS[i];
   }

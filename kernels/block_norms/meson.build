@@ -1,1 +1,1 @@
-portable_sources += files('block_norms.cu')
+portable_sources += files('block_norms.cu', 'summary.cu')

@@ -52,36 +52,58 @@ BSK_INLINE bool bsk_band_covers(bsk_band band, int32_t row, int32_t rows, int32_
 // A span is adjacent columns that a tile of rows must visit. One without flags needs no masking.
 // It is one word, so that spans sort by column and pass between lanes in one shuffle:
 //
-//     | first column / 16 | extras | partial | hidden from strip 3, 2, 1, 0 |
-//      31                6     5         4     3                          0
+//     | first column / 16 | short | extras | partial | hidden from strip 3, 2, 1, 0 |
+//      30                7    6        5         4     3                          0
 typedef int32_t bsk_span;
 
 enum {
   BSK_SPAN_HIDDEN = 15,  // bit i: strip i of the tile lies in a block row that lacks the block
   BSK_SPAN_PARTIAL = 16, // the band cuts it
-  BSK_SPAN_EXTRAS = 32   // the mask or the bias stores something there
+  BSK_SPAN_EXTRAS = 32,  // the mask or the bias stores something there
+  BSK_SPAN_SHORT = 64    // it has keys past their block's length; only a run sets this
 };
 
-BSK_INLINE bsk_span bsk_span_at(int32_t col) { return col << 2; }
-BSK_INLINE int32_t bsk_span_col(bsk_span span) { return span >> 6 << 4; }
+BSK_INLINE bsk_span bsk_span_at(int32_t col) { return col << 3; }
+BSK_INLINE int32_t bsk_span_col(bsk_span span) { return span >> 7 << 4; }
+
+// The first of a tile's spans from `col` on, which may be BSK_MAX_TOKENS.
+BSK_INLINE int32_t bsk_first_span_from(const bsk_span *spans, int32_t first, int32_t end,
+                                       int32_t col) {
+  return bsk_lower_bound(spans, first, end, col < BSK_MAX_TOKENS ? bsk_span_at(col) : INT32_MAX);
+}
 
 // A tile of rows. By keys, `head` is a key head, and the tile visits each head of its group.
 typedef struct bsk_walk_item {
   int32_t batch, head, row;
 } bsk_walk_item;
 
-// The tables of the tensor-core kernels: a CSR of spans, and the order of its tiles.
+// Tile `index`, of `tiles` in each of `heads` matrices a batch entry.
+BSK_INLINE bsk_walk_item bsk_tile_at(int32_t index, int32_t heads, int32_t tiles,
+                                     int32_t tile_rows) {
+  const bsk_walk_item tile = {index / tiles / heads, index / tiles % heads,
+                              index % tiles * tile_rows};
+  return tile;
+}
+
+// The tables of the tensor-core kernels: each tile's spans, and the order of the tiles.
 //
-//     tile 0   [ 0 ][64p]              items   tile 1, tile 0
-//     tile 1   [ 0 ][64 ][128p]        starts  0 2 5
+//     tile 0   [ 0 ][64p]              items  tile 1, tile 0
+//     tile 1   [ 0 ][64 ][128p]        tiles  [0, 2) [2, 5)
 typedef struct bsk_walk {
   const bsk_walk_item *items; // in the order in which to start them
-  const int32_t *starts;      // the first span of each pattern's tiles in turn, then the end
+  const bsk_range *tiles;     // the spans of each pattern's tiles in turn
   const bsk_span *spans;      // rising within a tile
   int32_t item_count;
   int32_t batch_tiles, head_tiles; // from one pattern to the next, or 0
+  int32_t pattern_group;           // the query heads of one step of `head_tiles`
   int32_t span_shift;              // a span has 1 << span_shift columns
 } bsk_walk;
+
+// The place in `tiles` of a query head's tile.
+BSK_INLINE int32_t bsk_tile_index(const bsk_walk *walk, bsk_walk_item tile, int32_t tile_rows) {
+  return tile.batch * walk->batch_tiles + tile.head / walk->pattern_group * walk->head_tiles +
+         tile.row / tile_rows;
+}
 
 typedef struct bsk_attention_tensor {
   bsk_view view;
@@ -90,12 +112,16 @@ typedef struct bsk_attention_tensor {
 
 typedef struct bsk_attention_call {
   int32_t batch, heads, key_heads, group, queries, keys;
+  int32_t pattern_group;           // the query heads that one of the layout's heads serves
   int32_t reach_back, reach_ahead; // from a query's own key
   bool bottom_right;
   bool vectorised; // tokens are 16-bit elements in runs of 16 aligned bytes
   float scale;
   int32_t span_flags; // added to every span
   const int32_t *query_lengths, *key_lengths;
+  const int32_t *key_block_lengths;    // NULL if all keys of a block are valid
+  int32_t key_block_shift, key_blocks; // of the layout
+  int64_t key_blocks_batch_stride;
 
   bsk_walk walks[2];   // by side
   bsk_view layouts[2]; // by side, for what has no walk
@@ -149,6 +175,19 @@ BSK_INLINE bsk_band bsk_band_of(const bsk_attention_call *call, bsk_side side, i
   return side == BSK_BY_QUERIES ? by_queries : by_keys;
 }
 
+// The end of the valid keys of the block that holds `key`, or of the last block if none does.
+BSK_INLINE int32_t bsk_valid_keys_end(const bsk_attention_call *call, int32_t batch, int32_t key) {
+  if (!call->key_block_lengths) return BSK_ENDLESS_REACH;
+  const int32_t shift = call->key_block_shift;
+  const int32_t block = bsk_clamp(key >> shift, 0, call->key_blocks - 1);
+  const int32_t length = call->key_block_lengths[batch * call->key_blocks_batch_stride + block];
+  return (block << shift) + bsk_clamp(length, 0, 1 << shift);
+}
+
+BSK_INLINE bool bsk_is_valid_key(const bsk_attention_call *call, int32_t batch, int32_t key) {
+  return key < bsk_valid_keys_end(call, batch, key);
+}
+
 // The first column from `col` on that a row stores, or BSK_ENDLESS_REACH.
 BSK_INLINE int32_t bsk_next_column(const bsk_view *view, int32_t batch, int32_t head, int32_t row,
                                    int32_t col) {
@@ -159,11 +198,17 @@ BSK_INLINE int32_t bsk_next_column(const bsk_view *view, int32_t batch, int32_t 
   return bsk_clamp(view->columns[entry] * view->block_width, col, BSK_ENDLESS_REACH);
 }
 
+// The same in the layout, for a query head.
+BSK_INLINE int32_t bsk_next_attended(const bsk_attention_call *call, bsk_side side, int32_t batch,
+                                     int32_t head, int32_t row, int32_t col) {
+  return bsk_next_column(&call->layouts[side], batch, head / call->pattern_group, row, col);
+}
+
 // Whether the layout stores the block of a query and a key, which may lie past the edge.
 BSK_INLINE bool bsk_attends(const bsk_attention_call *call, int32_t batch, int32_t head,
                             int32_t query, int32_t key) {
   return query < call->queries && key < call->keys &&
-         bsk_next_column(&call->layouts[BSK_BY_QUERIES], batch, head, query, key) == key;
+         bsk_next_attended(call, BSK_BY_QUERIES, batch, head, query, key) == key;
 }
 
 // A view's extents, with the padding of the edge blocks.

@@ -6,7 +6,7 @@
 // The tile's own spans, and what this run's lengths leave of its band.
 typedef struct bsk_kv_iterator {
   bsk_band band;
-  int32_t row, first, count;
+  int32_t batch, row, first, count;
 } bsk_kv_iterator;
 
 typedef struct bsk_kv_shape {
@@ -18,17 +18,16 @@ BSK_INLINE bsk_kv_iterator bsk_kv_start(const bsk_attention_call *call, bsk_kv_s
                                         bsk_walk_item tile) {
   const bsk_walk *walk = &call->walks[shape.side];
   const bsk_band band = bsk_band_of(call, shape.side, tile.batch);
-  const int32_t *start = walk->starts + (tile.batch * walk->batch_tiles +
-                                         tile.head * walk->head_tiles + tile.row / shape.rows);
-  int32_t first = start[0], end = start[1];
+  const bsk_range spans = walk->tiles[bsk_tile_index(walk, tile, shape.rows)];
+  int32_t first = spans.first, end = spans.end;
   if (bsk_has_lengths(call)) { // planning did not know them
     const bsk_range reach = bsk_band_reach(band, tile.row, shape.rows);
     const int32_t first_col = reach.first >> walk->span_shift << walk->span_shift;
     const int32_t end_col = reach.first < reach.end ? (reach.end + 15) & -16 : 0;
-    first = bsk_lower_bound(walk->spans, first, end, bsk_span_at(first_col));
-    end = bsk_lower_bound(walk->spans, first, end, bsk_span_at(end_col));
+    first = bsk_first_span_from(walk->spans, first, end, first_col);
+    end = bsk_first_span_from(walk->spans, first, end, end_col);
   }
-  const bsk_kv_iterator iterator = {band, tile.row, first, end - first};
+  const bsk_kv_iterator iterator = {band, tile.batch, tile.row, first, end - first};
   return iterator;
 }
 
@@ -38,7 +37,8 @@ BSK_INLINE int32_t bsk_kv_steps(const bsk_attention_call *call, bsk_kv_shape sha
 }
 
 // A step has four quarters, which need not be neighbours if blocks are small. Each is written like
-// a span. The last step is filled up with hidden copies of the last span, whose values are finite.
+// a span, but if one is short the whole step counts as short. The last step is filled up with
+// hidden copies of the last span, whose values are finite.
 BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape shape,
                                    const bsk_kv_iterator *at, int32_t step, int32_t quarter) {
   const bsk_walk *walk = &call->walks[shape.side];
@@ -51,13 +51,16 @@ BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape 
   if (bsk_has_lengths(call) &&
       !bsk_band_covers(at->band, at->row, shape.rows, bsk_span_col(span), shape.cols / 4))
     span |= BSK_SPAN_PARTIAL;
+  // By keys, each quarter answers for a quarter of the tile.
+  const int32_t end_key = shape.side == BSK_BY_KEYS ? at->row + (quarter + 1) * (shape.rows / 4)
+                                                    : bsk_span_col(span) + shape.cols / 4;
+  if (call->key_block_lengths && !bsk_is_valid_key(call, at->batch, end_key - 1))
+    span |= BSK_SPAN_SHORT;
   return span;
 }
 
 // The rows of a CTA in a launch without a walk, over `heads` matrices a batch entry.
 BSK_INLINE bsk_walk_item bsk_rows_of_cta(int32_t cta, int32_t heads, int32_t rows,
                                          int32_t tile_rows) {
-  const int32_t tiles = (rows + tile_rows - 1) / tile_rows;
-  const bsk_walk_item own = {cta / tiles / heads, cta / tiles % heads, cta % tiles * tile_rows};
-  return own;
+  return bsk_tile_at(cta, heads, (rows + tile_rows - 1) / tile_rows, tile_rows);
 }

@@ -62,8 +62,8 @@ static void move_to_key(pair *at, int32_t key) {
 static int32_t seek(pair *at, bsk_side side, int32_t col) {
   const int32_t row = side == BSK_BY_KEYS ? at->key : at->query;
   const bsk_range reach = bsk_band_reach(bsk_band_of(at->call, side, at->batch), row, 1);
-  col = bsk_next_column(&at->call->layouts[side], at->batch, at->head, row,
-                        col < reach.first ? reach.first : col);
+  col = bsk_next_attended(at->call, side, at->batch, at->head, row,
+                          col < reach.first ? reach.first : col);
   if (col >= reach.end) return -1;
   (side == BSK_BY_KEYS ? move_to_query : move_to_key)(at, col);
   return col;
@@ -76,7 +76,8 @@ static double extra_of(const pair *at, const bsk_attention_tensor *extra) {
 }
 
 static double score_of(const pair *at) {
-  if (extra_of(at, &at->call->mask) != 0) return -INFINITY;
+  if (!bsk_is_valid_key(at->call, at->batch, at->key) || extra_of(at, &at->call->mask) != 0)
+    return -INFINITY;
   return at->call->scale * dot(&at->q, &at->k) + extra_of(at, &at->call->bias);
 }
 

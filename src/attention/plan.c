@@ -3,35 +3,63 @@
 
 #include "attention/walk.h"
 #include "core/arithmetic.h"
+#include "layout/layout.h"
 
 const bsk_operation bsk_attention_passes[2] = {
     [BSK_FORWARD] = {"bsk_attention", sizeof(bsk_planned_attention)},
     [BSK_BACKWARD] = {"bsk_attention_backward", sizeof(bsk_planned_attention)}};
 
+static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
+  const bsk_operand scores = bsk_scores_from(&plan->problem, side);
+  return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
+}
+
 static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables, bsk_walk *walk) {
-  *walk = tables->walk;
   BSK_TRY(bsk_plan_upload_list(plan, &tables->items, &walk->items));
-  BSK_TRY(bsk_plan_upload_list(plan, &tables->starts, &walk->starts));
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->tiles, &walk->tiles));
   return bsk_plan_upload_list(plan, &tables->spans, &walk->spans);
+}
+
+// Returns the offset of an array that it adds to the workspace.
+static size_t reserve(bsk_plan *plan, int64_t count, size_t item_bytes) {
+  const size_t offset = bsk_max(plan->workspace_bytes, BSK_COUNTER_BYTES);
+  plan->workspace_bytes = offset + bsk_round_up(count * item_bytes, BSK_CHUNK_BYTES);
+  return offset;
+}
+
+static bsk_status plan_dynamic_walk(bsk_planned_attention *plan, const bsk_walk_tables *tables) {
+  const bsk_walk_recipe *recipe = &tables->recipe;
+  const int64_t slots = (int64_t)recipe->batch * recipe->heads * tables->pattern_slots;
+  bsk_dynamic_walk *walk = &plan->dynamic_walks[recipe->side];
+  *walk = (bsk_dynamic_walk){.recipe = *recipe,
+                             .pattern_slots = tables->pattern_slots,
+                             .ctas = 1 + bsk_ceil_div(bsk_table_tiles(recipe), BSK_WALK_WARPS)};
+  walk->items = reserve(&plan->base, tables->walk.item_count, sizeof(bsk_walk_item));
+  walk->costs = reserve(&plan->base, tables->walk.item_count, sizeof(int32_t));
+  walk->tiles = reserve(&plan->base, bsk_table_tiles(recipe), sizeof(bsk_range));
+  walk->spans = reserve(&plan->base, slots, sizeof(bsk_span));
+  BSK_TRY(plan_layout(plan, recipe->side));
+  return bsk_plan_prepare(&plan->base, BSK_PORTABLE_KERNEL(bsk_attention_walk_kernel));
 }
 
 static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
   const bsk_attention_shape *kernel = plan->variant->shape;
-  const bsk_walk_shape shape = {side, kernel->tile_rows,
-                                plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
-                                plan->base.context->facts.l2_bytes};
+  const bsk_device_facts *facts = &plan->base.context->facts;
+  const bsk_walk_shape shape = {
+      .side = side,
+      .tile_rows = kernel->tile_rows,
+      .step_cols = plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
+      .l2_bytes = facts->l2_bytes,
+      .workers = facts->sm_count * bsk_max(kernel->teams, 1)};
   bsk_walk_tables tables;
+  bsk_walk *walk = &plan->problem.call.walks[side];
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
-  if (status == BSK_OK) status = upload_walk(&plan->base, &tables, &plan->problem.call.walks[side]);
+  *walk = tables.walk;
+  if (status == BSK_OK)
+    status = bsk_is_dynamic(plan->problem.asked.layout) ? plan_dynamic_walk(plan, &tables)
+                                                        : upload_walk(&plan->base, &tables, walk);
   bsk_walk_destroy(&tables);
   return status;
-}
-
-static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
-  const bsk_attention_params *asked = &plan->problem.asked;
-  bsk_operand scores = bsk_sparse(asked->layout, asked->q.type);
-  if (side == BSK_BY_KEYS) scores = bsk_transposed(scores);
-  return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
 }
 
 static bsk_status add_launch(bsk_planned_attention *plan, bsk_attention_launch planned) {
@@ -65,7 +93,7 @@ static bsk_status plan_forward(bsk_planned_attention *plan) {
   const bsk_attention_shape *shape = plan->variant->shape;
   if (shape && shape->teams &&
       plan->problem.call.walks[BSK_BY_QUERIES].item_count > plan->launches[0].ctas * shape->teams)
-    plan->base.workspace_bytes = BSK_COUNTER_BYTES;
+    plan->base.workspace_bytes = bsk_max(plan->base.workspace_bytes, BSK_COUNTER_BYTES);
   return BSK_OK;
 }
 

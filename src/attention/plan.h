@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/variants.h"
+#include "host_device/walk_build.h"
 #include "plan/plan.h"
 
 // One launch of a run.
@@ -13,13 +14,22 @@ typedef struct bsk_attention_launch {
   bool needs_maps; // its argument is a bsk_attention_sm90_call
 } bsk_attention_launch;
 
-// The workspace starts with the counters; lse2, the deltas and d_q_sums follow.
+// A walk that each run builds from its topology.
+typedef struct bsk_dynamic_walk {
+  bsk_walk_recipe recipe;
+  int32_t pattern_slots;
+  int64_t ctas;                      // 0 if there is no such walk
+  size_t items, costs, tiles, spans; // offsets in the workspace
+} bsk_dynamic_walk;
+
+// The workspace starts with the counters; lse2, the deltas, d_q_sums and dynamic walks follow.
 enum { BSK_COUNTER_BYTES = 16 };
 
 typedef struct bsk_planned_attention {
   bsk_plan base;
   bsk_attention_problem problem; // its call has the tables too
   const bsk_attention_variant_row *variant;
+  bsk_dynamic_walk dynamic_walks[2]; // by side
   bsk_attention_launch launches[4];
   int launch_count;
 } bsk_planned_attention;

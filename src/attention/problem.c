@@ -118,30 +118,51 @@ static bsk_status settle_gradients(bsk_attention_params *params) {
   return bsk_check_output("d_v", &params->d_v);
 }
 
+static bool serves_groups(const bsk_attention_params *params) {
+  return params->q.heads > 0 && params->layout->grid.heads == params->k.heads;
+}
+
+static bsk_status check_key_block_lengths(const bsk_attention_params *params) {
+  const bsk_operand *lengths = &params->key_block_lengths;
+  if (lengths->format == BSK_NO_FORMAT) return BSK_OK;
+  BSK_TRY(bsk_check_input("key_block_lengths", lengths));
+  if (lengths->layout || lengths->type != BSK_I32 || lengths->orientation != BSK_AS_STORED)
+    return BSK_UNSUPPORTED("key_block_lengths must be i32, dense and not transposed");
+  return check_shape(
+      "key_block_lengths", shape_of(lengths),
+      (shape){lengths->batch == 1 ? 1 : params->q.batch, 1, 1, params->layout->block_cols});
+}
+
 static bsk_status check_params(const bsk_attention_params *params) {
   BSK_TRY(bsk_check_choice("lengths", params->lengths, BSK_LENGTHS_BOTH));
   BSK_TRY(bsk_check_choice("determinism", params->determinism, BSK_DETERMINISTIC));
   BSK_TRY(check_tensors(params));
   if (!params->layout) return BSK_INVALID("layout is NULL");
-  BSK_TRY(bsk_require_static("layout", params->layout));
-  const bsk_block_grid grid = params->layout->grid;
-  BSK_TRY(check_like_scores("layout", (shape){SHAPE_FIELDS(grid)}, params));
+  shape grid = {SHAPE_FIELDS(params->layout->grid)};
+  if (serves_groups(params)) grid.heads = params->q.heads;
+  BSK_TRY(check_like_scores("layout", grid, params));
+  BSK_TRY(check_key_block_lengths(params));
   BSK_TRY(check_extra("mask", &params->mask, BSK_U8, BSK_U8, params));
   return check_extra("bias", &params->bias, params->q.type, BSK_F32, params);
 }
 
 static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach reach) {
+  const int32_t group = params->q.heads / bsk_max(params->k.heads, 1);
   return (bsk_attention_call){
       .batch = params->q.batch,
       .heads = params->q.heads,
       .key_heads = params->k.heads,
-      .group = params->q.heads / bsk_max(params->k.heads, 1),
+      .group = group,
+      .pattern_group = serves_groups(params) ? group : 1,
       .queries = bsk_rows(&params->q),
       .keys = bsk_rows(&params->k),
       .padded_queries = bsk_round_up(bsk_rows(&params->q), BSK_STEP),
       .reach_back = reach.back,
       .reach_ahead = reach.ahead,
       .bottom_right = params->diagonal == BSK_DIAGONAL_BOTTOM_RIGHT,
+      .key_block_shift = bsk_log2(params->layout->block_width),
+      .key_blocks = params->layout->block_cols,
+      .key_blocks_batch_stride = bsk_operand_view(&params->key_block_lengths).batch_stride,
       .q.view = bsk_operand_view(&params->q),
       .k.view = bsk_operand_view(&params->k),
       .v.view = bsk_operand_view(&params->v),
@@ -155,6 +176,11 @@ static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach
   };
 }
 
+bsk_operand bsk_scores_from(const bsk_attention_problem *problem, bsk_side side) {
+  const bsk_operand scores = bsk_sparse(problem->asked.layout, problem->asked.q.type);
+  return side == BSK_BY_KEYS ? bsk_transposed(scores) : scores;
+}
+
 bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pass pass,
                                       bsk_attention_problem *problem) {
   bsk_attention_params asked;
@@ -165,6 +191,7 @@ bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pa
   const bsk_operand none = {0};
   if (asked.mask.format == BSK_NO_FORMAT) asked.mask = none;
   if (asked.bias.format == BSK_NO_FORMAT) asked.bias = none;
+  if (asked.key_block_lengths.format == BSK_NO_FORMAT) asked.key_block_lengths = none;
   if (pass == BSK_BACKWARD)
     BSK_TRY(settle_gradients(&asked));
   else

@@ -15,5 +15,8 @@ typedef struct bsk_attention_problem {
   bsk_attention_call call; // its extents, its band and its dense views
 } bsk_attention_problem;
 
+// The layout as an operand whose rows are those of a walk.
+bsk_operand bsk_scores_from(const bsk_attention_problem *problem, bsk_side side);
+
 bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pass pass,
                                       bsk_attention_problem *problem);

@@ -6,9 +6,10 @@
 #include "attention/plan.h"
 #include "core/arithmetic.h"
 #include "core/params.h"
+#include "topology/topology.h"
 
 static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_attention_call *call,
-                               const void *workspace) {
+                               const void *topology, const void *workspace) {
   const bsk_attention_params *asked = &plan->problem.asked;
   const bool forward = plan->problem.pass == BSK_FORWARD;
   const bsk_operand query_lengths =
@@ -18,7 +19,7 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
   const bsk_operand lse =
       bsk_array_operand(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0), BSK_F32);
   const bsk_operand scratch = bsk_array_operand(true, plan->base.workspace_bytes, BSK_U8);
-  const bsk_operand unused = {0};
+  const bsk_operand pattern = bsk_topology_operand(asked->layout), unused = {0};
   BSK_TRY(BSK_CHECK_REGIONS(
       {"q", &asked->q, call->q.data, BSK_IS_READ}, {"k", &asked->k, call->k.data, BSK_IS_READ},
       {"v", &asked->v, call->v.data, BSK_IS_READ},
@@ -26,6 +27,8 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"bias", &asked->bias, call->bias.data, BSK_IS_READ},
       {"query_lengths", &query_lengths, call->query_lengths, BSK_IS_READ},
       {"key_lengths", &key_lengths, call->key_lengths, BSK_IS_READ},
+      {"key_block_lengths", &asked->key_block_lengths, call->key_block_lengths, BSK_IS_READ},
+      {"topology", &pattern, topology, BSK_IS_READ},
       {"out", &asked->out, call->out.data, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
       {"lse", &lse, call->lse, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
       {"d_out", &asked->d_out, call->d_out.data, BSK_IS_READ},
@@ -74,6 +77,20 @@ static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_t
   return BSK_OK;
 }
 
+static void *in_workspace(const bsk_attention_call *call, size_t offset) {
+  return (char *)call->claimed + offset;
+}
+
+// The kernel also clears that side's counter.
+static bsk_status build_walk(const bsk_planned_attention *plan, const bsk_attention_call *call,
+                             const bsk_dynamic_walk *walk, bsk_stream stream) {
+  if (walk->ctas == 0) return BSK_OK;
+  const bsk_walk_call build = {*call, walk->recipe, walk->pattern_slots,
+                               in_workspace(call, walk->costs)};
+  return bsk_plan_launch(&plan->base, BSK_PORTABLE_KERNEL(bsk_attention_walk_kernel), walk->ctas,
+                         &build, stream);
+}
+
 static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attention_call *call,
                              bsk_stream stream) {
   const bsk_gpu *gpu = plan->base.context->gpu;
@@ -83,7 +100,10 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
     mapped[i] = (bsk_attention_sm90_call){.call = *call};
     BSK_TRY(map_tensors(plan, plan->launches[i].task, &mapped[i]));
   }
-  if (plan->problem.pass == BSK_FORWARD && call->claimed)
+  for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++)
+    BSK_TRY(build_walk(plan, call, &plan->dynamic_walks[side], stream));
+  if (plan->problem.pass == BSK_FORWARD && call->claimed &&
+      !plan->dynamic_walks[BSK_BY_QUERIES].ctas)
     BSK_TRY(bsk_gpu_fill(gpu, call->claimed, 0, BSK_COUNTER_BYTES, stream));
   for (int i = 0; i < plan->launch_count; i++) {
     const bsk_attention_launch *planned = &plan->launches[i];
@@ -116,6 +136,19 @@ static void divide_workspace(const bsk_planned_attention *plan, void *workspace,
   call->d_q_sums = call->deltas + queries;
 }
 
+static void follow_topology(const bsk_planned_attention *plan, const void *topology,
+                            bsk_attention_call *call) {
+  for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++) {
+    const bsk_operand scores = bsk_scores_from(&plan->problem, side);
+    const bsk_dynamic_walk *walk = &plan->dynamic_walks[side];
+    bsk_view_topology(&call->layouts[side], &scores, topology);
+    if (walk->ctas == 0) continue;
+    call->walks[side].items = in_workspace(call, walk->items);
+    call->walks[side].tiles = in_workspace(call, walk->tiles);
+    call->walks[side].spans = in_workspace(call, walk->spans);
+  }
+}
+
 // The backward pass's arguments include the forward pass's, so they serve for both.
 static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_backward_args *args,
                       bsk_stream stream) {
@@ -129,6 +162,7 @@ static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_b
   call.bias.data = (void *)args->bias;
   call.query_lengths = args->query_lengths;
   call.key_lengths = args->key_lengths;
+  call.key_block_lengths = args->key_block_lengths;
   call.out.data = (void *)args->out;
   call.lse = (float *)args->lse;
   call.d_out.data = (void *)args->d_out;
@@ -138,8 +172,9 @@ static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_b
   call.d_bias = args->d_bias;
   BSK_TRY(set_scale(&call, args->scale));
   BSK_TRY(bsk_check_workspace(base, args->workspace, args->workspace_bytes));
-  BSK_TRY(check_memory(plan, &call, args->workspace));
+  BSK_TRY(check_memory(plan, &call, args->topology, args->workspace));
   divide_workspace(plan, args->workspace, &call);
+  if (args->topology) follow_topology(plan, args->topology, &call);
 
   if (base->context->gpu) return launch_all(plan, &call, stream);
   const bsk_attention_task last = pass == BSK_FORWARD ? BSK_TASK_FORWARD
@@ -165,7 +200,9 @@ bsk_status bsk_attention(const bsk_plan *plan, const bsk_attention_args *args, b
                                                .lse = given.lse,
                                                .scale = given.scale,
                                                .workspace = given.workspace,
-                                               .workspace_bytes = given.workspace_bytes};
+                                               .workspace_bytes = given.workspace_bytes,
+                                               .topology = given.topology,
+                                               .key_block_lengths = given.key_block_lengths};
   return run(plan, BSK_FORWARD, &widened, stream);
 }
 

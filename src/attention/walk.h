@@ -1,18 +1,22 @@
-// Building the tables of a bsk_walk. It needs no device.
+// Planning the tables of a bsk_walk. It needs no device.
 #pragma once
 
 #include "attention/problem.h"
 #include "core/memory.h"
+#include "host_device/walk_build.h"
 
 typedef struct bsk_walk_shape {
   bsk_side side;
   int32_t tile_rows, step_cols; // 64 or 128; a tile of 128 rows needs blocks at least as large
   int64_t l2_bytes;
+  int32_t workers; // that take items at once
 } bsk_walk_shape;
 
 typedef struct bsk_walk_tables {
   bsk_walk walk; // all but its pointers
-  bsk_list items, starts, spans;
+  bsk_walk_recipe recipe;
+  int32_t pattern_slots;        // the most spans of one pattern of a dynamic layout
+  bsk_list items, tiles, spans; // empty for such a layout
 } bsk_walk_tables;
 
 // Destroy the tables whether or not this succeeds.

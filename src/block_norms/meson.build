@@ -1,1 +1,1 @@
-sources += files('cpu.c', 'from_values.c')
+sources += files('cpu.c', 'from_values.c', 'summary.c')

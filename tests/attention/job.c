@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <math.h>
+#include <string.h>
 
 bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64_t size,
                                   bsk_type type) {
@@ -14,13 +15,28 @@ static tensor optional_tensor(bsk_context *context, bsk_operand operand) {
   return operand.format ? tensor_new(context, operand) : (tensor){0};
 }
 
+static void plan_passes(job *work, const bsk_attention_params *params) {
+  target *on = work->on;
+  planned(on, bsk_attention_plan(on->context, params, &work->forward));
+  if (work->forward && params->k.batch == params->q.batch)
+    planned(on, bsk_attention_backward_plan(on->context, params, &work->backward));
+}
+
+void job_plan_dynamic(job *work, const bsk_layout *dynamic, const void *topology) {
+  bsk_attention_params params = work->params;
+  params.layout = dynamic;
+  bsk_plan_destroy(work->forward);
+  bsk_plan_destroy(work->backward);
+  work->forward = work->backward = NULL;
+  work->topology = topology;
+  plan_passes(work, &params);
+}
+
 job job_new(target *on, bsk_attention_params params) {
   bsk_context *context = on->context;
   params.variant = on->variant;
   job work = {.params = params, .on = on};
-  planned(on, bsk_attention_plan(context, &params, &work.forward));
-  if (work.forward && params.k.batch == params.q.batch)
-    planned(on, bsk_attention_backward_plan(context, &params, &work.backward));
+  plan_passes(&work, &params);
   work.q = tensor_new(context, params.q);
   work.k = tensor_new(context, params.k);
   work.v = tensor_new(context, params.v);
@@ -34,14 +50,25 @@ job job_new(target *on, bsk_attention_params params) {
   work.d_k = tensor_new(context, params.d_k.format ? params.d_k : params.k);
   work.d_v = tensor_new(context, params.d_v.format ? params.d_v : params.v);
   work.d_bias = optional_tensor(context, params.bias);
+  work.key_block_lengths = optional_tensor(context, params.key_block_lengths);
   work.lengths = buffer_new(context, sizeof(int32_t[2][MAX_BATCH]), 4);
   return work;
 }
 
 void job_free(job *work) {
-  tensor *tensors[] = {&work->q,    &work->k,   &work->v,   &work->mask,
-                       &work->bias, &work->out, &work->lse, &work->d_out,
-                       &work->d_q,  &work->d_k, &work->d_v, &work->d_bias};
+  tensor *tensors[] = {&work->q,
+                       &work->k,
+                       &work->v,
+                       &work->mask,
+                       &work->bias,
+                       &work->out,
+                       &work->lse,
+                       &work->d_out,
+                       &work->d_q,
+                       &work->d_k,
+                       &work->d_v,
+                       &work->d_bias,
+                       &work->key_block_lengths};
   for (size_t i = 0; i < COUNT_OF(tensors); i++)
     if (tensors[i]->values) tensor_free(tensors[i]);
   buffer_free(&work->lengths);
@@ -87,6 +114,9 @@ void job_fill(job *work, rng *random) {
   for (int64_t i = 0; i < work->bias.count; i++) work->bias.values[i] = rng_normal(random);
   if (work->mask.values) tensor_upload(&work->mask, 0);
   if (work->bias.values) tensor_upload(&work->bias, NAN);
+  const int block = bsk_layout_grid(work->params.layout).block;
+  if (work->key_block_lengths.values)
+    tensor_fill_integers(&work->key_block_lengths, random, -2, 3 * block / 2);
 }
 
 static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
@@ -103,7 +133,8 @@ static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
   .bias = (work)->bias.data, .query_lengths = upload_lengths((work), BSK_LENGTHS_QUERIES),         \
   .key_lengths = upload_lengths((work), BSK_LENGTHS_KEYS), .out = (work)->out.data,                \
   .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch)->data,                   \
-  .workspace_bytes = (scratch)->bytes
+  .workspace_bytes = (scratch)->bytes, .topology = (work)->topology,                               \
+  .key_block_lengths = (work)->key_block_lengths.data
 
 buffer job_workspace(const job *work) {
   return buffer_new(
@@ -145,4 +176,30 @@ bool job_backward(job *work) {
   tensor_download(&work->d_v);
   if (work->d_bias.values) tensor_download(&work->d_bias);
   return true;
+}
+
+static void expect_same(const job *work, const char *name, const tensor *expected,
+                        const tensor *actual, double share_of_largest) {
+  double largest = 0;
+  for (int64_t i = 0; share_of_largest && i < expected->count; i++)
+    largest = fmax(largest, fabs(expected->values[i]));
+  for (int64_t i = 0; i < expected->count; i++)
+    if (!agrees(actual->values[i], expected->values[i], share_of_largest * largest))
+      fail_test("seed %d: %s[%ld] is %.9g, not %.9g", work->seed, name, (long)i, actual->values[i],
+                expected->values[i]);
+}
+
+void job_expect_same(job *fixed, const job *other) {
+  assert_string_equal(bsk_plan_variant(fixed->forward), bsk_plan_variant(other->forward));
+  assert_string_equal(bsk_plan_variant(fixed->backward), bsk_plan_variant(other->backward));
+  if (!job_forward(fixed)) return;
+  expect_same(fixed, "out", &fixed->out, &other->out, 0);
+  expect_same(fixed, "lse", &fixed->lse, &other->lse, 0);
+  if (!job_backward(fixed)) return;
+  const bool any_order = strcmp(bsk_plan_variant(fixed->backward), "sm90-128") == 0;
+  expect_same(fixed, "d_q", &fixed->d_q, &other->d_q,
+              any_order ? 2 * unit_roundoff(fixed->params.q.type) : 0);
+  expect_same(fixed, "d_k", &fixed->d_k, &other->d_k, 0);
+  expect_same(fixed, "d_v", &fixed->d_v, &other->d_v, 0);
+  expect_same(fixed, "d_bias", &fixed->d_bias, &other->d_bias, 0);
 }

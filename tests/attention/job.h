@@ -10,6 +10,8 @@ typedef struct job {
   const float *scale;
   int32_t query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // used if the params ask for them
   tensor q, k, v, mask, bias, out, lse, d_out, d_q, d_k, d_v, d_bias;
+  tensor key_block_lengths;
+  const void *topology; // for plans of a dynamic layout
   target *on;
   int seed;                     // for messages
   bsk_plan *forward, *backward; // NULL where a forced variant refuses
@@ -24,7 +26,8 @@ bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64
 job job_new(target *on, bsk_attention_params params);
 void job_free(job *work);
 
-// Normal inputs, a mask that hides a quarter, and NaN in every token past a valid length.
+// Normal inputs, a mask that hides a quarter, key blocks of any length, and NaN in every token past
+// a valid length.
 void job_fill(job *work, rng *random);
 
 // Enough for either pass.
@@ -42,6 +45,13 @@ bool job_backward(job *work);
 // The valid length of a batch entry.
 int64_t valid_queries(const job *work, int64_t batch);
 int64_t valid_keys(const job *work, int64_t batch);
+
+// Plans both passes again, for a dynamic layout that stands in for the job's own.
+void job_plan_dynamic(job *work, const bsk_layout *dynamic, const void *topology);
+
+// Runs both passes of `fixed`, whose results must be those that `other` has downloaded, bit for
+// bit. Only a d_q that is summed in any order may differ, by rounding.
+void job_expect_same(job *fixed, const job *other);
 
 // Runs both passes, and holds each element to the oracle's, within what rounding can do to it.
 void job_verify_bounds(job *work);

@@ -1,7 +1,7 @@
 programs += {
   'attention_hazards': files('hazards.c', 'job.c', 'oracle.c'),
   'attention_patterns': files('patterns.c'),
-  'attention_random': files('random.c', 'job.c', 'oracle.c'),
+  'attention_random': files('random.c', 'job.c', 'oracle.c', '../topology/twin.c'),
   'attention_refusals': files('refusals.c', 'job.c'),
   'attention_results': files('results.c', 'job.c', 'oracle.c'),
   'attention_tables': files('tables.c', 'job.c'),

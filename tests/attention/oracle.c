@@ -41,7 +41,10 @@ static bool sees(const job *work, int64_t batch, int64_t head, int64_t query, in
   const int64_t queries = valid_queries(work, batch), keys = valid_keys(work, batch);
   const int64_t own = query + (params->diagonal == BSK_DIAGONAL_BOTTOM_RIGHT ? keys - queries : 0);
   const bsk_block_grid grid = bsk_layout_grid(params->layout);
-  const int64_t pattern = batch % grid.batch * grid.heads + head % grid.heads;
+  const int64_t pattern = batch % grid.batch * grid.heads + head / (work->q.heads / grid.heads);
+  if (work->key_block_lengths.values &&
+      (double)(key % grid.block) >= row_of(&work->key_block_lengths, batch, 0, 0)[key / grid.block])
+    return false;
   return query < queries && key < keys && !(params->causality == BSK_CAUSAL && key > own) &&
          !(params->window && llabs(key - own) >= params->window) &&
          bsk_layout_find(params->layout, pattern, query / grid.block, key / grid.block) >= 0 &&

@@ -38,16 +38,16 @@ static void check_walk(const bsk_attention_params *params, bsk_walk_shape shape)
   assert_ok(bsk_attention_problem_init(params, BSK_BACKWARD, &problem));
   assert_ok(bsk_walk_build(&problem, shape, &tables));
   const bsk_walk_item *items = tables.items.items;
-  const int32_t *starts = tables.starts.items, *spans = tables.spans.items;
+  const bsk_range *tiles = tables.tiles.items;
+  const bsk_span *spans = tables.spans.items;
   uint8_t (*visits)[QUERIES][KEYS] = zeroed(1, sizeof(visit_counts));
   int32_t longest = INT32_MAX;
   for (const bsk_walk_item *item = items; item < items + tables.walk.item_count; item++) {
-    const int32_t *start =
-        starts + item->head * tables.walk.head_tiles + item->row / shape.tile_rows;
-    assert_true(start[1] - start[0] <= longest);
-    longest = start[1] - start[0];
-    for (int32_t i = start[0]; i < start[1]; i++) {
-      assert_true(i == start[0] || spans[i - 1] < spans[i]);
+    const bsk_range own = tiles[bsk_tile_index(&tables.walk, *item, shape.tile_rows)];
+    assert_true(own.end - own.first <= longest);
+    longest = own.end - own.first;
+    for (int32_t i = own.first; i < own.end; i++) {
+      assert_true(i == own.first || spans[i - 1] < spans[i]);
       visit_span(params, shape, *item, spans[i], 1 << tables.walk.span_shift, visits);
     }
   }
@@ -73,15 +73,38 @@ static void walks_visit_each_score_once_and_longest_first(void **state) {
     params.mask = bsk_sparse(mask, BSK_U8);
     params.causality = BSK_CAUSAL;
     params.window = 260;
-    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25});
-    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25, 132});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 132});
     if (block >= 128) {
-      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25});
-      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25, 132});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25, 132});
     }
     bsk_layout_destroy(layout);
     bsk_layout_destroy(mask);
   }
+}
+
+// Each head is a round of its own, and in each all queries see the first keys.
+static void a_column_that_would_outlast_its_round_goes_first(void **state) {
+  (void)state;
+  enum { SIDE = 512, MANY_HEADS = 8 };
+  bsk_layout *sink, *others, *layout;
+  const bsk_block_grid grid = bsk_grid(64 * SIDE, 64 * SIDE, 64);
+  assert_ok(bsk_layout_global(grid, &(int64_t){0}, 1, &sink));
+  assert_ok(bsk_layout_random(grid, 0.02, 1, &others));
+  assert_ok(bsk_layout_union(sink, others, &layout));
+  const bsk_attention_params params = plain_params(layout, MANY_HEADS, 128, BSK_F16);
+  bsk_attention_problem problem;
+  bsk_walk_tables tables;
+  assert_ok(bsk_attention_problem_init(&params, BSK_BACKWARD, &problem));
+  assert_ok(bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264}, &tables));
+  const bsk_walk_item *items = tables.items.items;
+  for (int i = 0; i < tables.walk.item_count; i++)
+    assert_int_equal(items[i].row == 0, i < MANY_HEADS);
+  bsk_walk_destroy(&tables);
+  bsk_layout_destroy(sink);
+  bsk_layout_destroy(others);
+  bsk_layout_destroy(layout);
 }
 
 static void expect_choice(bsk_attention_params params, unsigned paths, const char *forward,
@@ -122,6 +145,7 @@ static void variants_follow_the_shape(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
+      cmocka_unit_test(a_column_that_would_outlast_its_round_goes_first),
       cmocka_unit_test(variants_follow_the_shape),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

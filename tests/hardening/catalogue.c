@@ -24,6 +24,9 @@ ADAPT(prune, bsk_prune_plan)
 ADAPT(prune_check, bsk_prune_check_plan)
 ADAPT(compress, bsk_compress_plan)
 ADAPT(decompress, bsk_decompress_plan)
+ADAPT(topology, bsk_topology_plan)
+ADAPT(block_means, bsk_block_means_plan)
+ADAPT(block_norms, bsk_block_norms_plan)
 
 // Clearing padding takes no structs, so it borrows a move's.
 static bsk_status plan_clear_padding(bsk_context *context, const void *params, bsk_plan **plan) {
@@ -98,6 +101,22 @@ static bsk_operand sparse(call *it, int32_t block, bsk_type type) {
 static bsk_operand mirrored(call *it, int32_t block, bsk_type type) {
   return bsk_transposed(on_layout(it, 1, bsk_grid(it->size.cols, it->size.rows, block), type));
 }
+
+// The same blocks as sparse() has, in a topology.
+static bsk_operand dynamic(call *it, int32_t block, bsk_type type) {
+  const bsk_layout *fixed = sparse(it, block, type).layout;
+  const int64_t row_blocks = bsk_layout_blocks(fixed) / bsk_layout_block_rows(fixed);
+  if (!it->dynamic)
+    assert_ok(bsk_layout_dynamic(bsk_layout_grid(fixed), BSK_CAPACITY(.row_blocks = row_blocks),
+                                 &it->dynamic));
+  return bsk_batched(bsk_sparse(it->dynamic, type), it->size.batch, 1);
+}
+
+static bsk_operand topology_of(const call *it) {
+  return bsk_dense(1, (int64_t)bsk_topology_bytes(it->dynamic), BSK_U8);
+}
+
+#define READS_TOPOLOGY(op, name) POINTER(op, name, topology_of(it), READ | TOPOLOGY)
 
 // ---- Matmul ----
 
@@ -181,6 +200,77 @@ static void attention_backward(call *it, int32_t block) {
   OPERAND(attention_backward, d_v, deep(it, BSK_BF16), WRITTEN);
   if (block < 128)
     POINTER(attention_backward, d_bias, it->params.attention.bias, WRITTEN | OPTIONAL);
+}
+
+#define ON_TOPOLOGY(op)                                                                            \
+  it->params.op.layout = dynamic(it, block, BSK_BF16).layout, READS_TOPOLOGY(op, topology);        \
+  OPERAND(op, key_block_lengths, dense(it, 1, it->size.cols / block, BSK_I32), READ)
+
+static void attention_on_topology(call *it, int32_t block) {
+  attention(it, block);
+  ON_TOPOLOGY(attention);
+}
+
+static void attention_backward_on_topology(call *it, int32_t block) {
+  attention_backward(it, block);
+  ON_TOPOLOGY(attention_backward);
+}
+
+// ---- Building topologies, each with a pattern for each matrix ----
+
+static void topology(call *it, int32_t block, bsk_source source, bsk_operand in) {
+  const bsk_block_grid grid = bsk_grid(it->size.rows, it->size.cols, block);
+  assert_ok(bsk_layout_dynamic(
+      bsk_grid_batched(grid, it->size.batch, 1),
+      BSK_CAPACITY(.row_blocks = 3, .pattern_blocks = 2 * grid.rows / block), &it->dynamic));
+  START(topology), WORKSPACE(topology), OPERAND(topology, in, in, READ);
+  POINTER(topology, out, topology_of(it), WRITTEN | TOPOLOGY);
+  POINTER(topology, tally, bsk_dense(1, 3, BSK_I64), WRITTEN | OPTIONAL | TOTAL);
+  CHOICE(topology, source, source), CHOICE(topology, reserved, 0);
+  CHOICE(topology, causality, 0), CHOICE(topology, diagonal, 0);
+  it->params.topology.layout = it->dynamic;
+}
+
+static bsk_operand by_block(const call *it, int32_t block, bsk_type type) {
+  return dense(it, it->size.rows / block, it->size.cols / block, type);
+}
+
+static void topology_from_columns(call *it, int32_t block) {
+  topology(it, block, BSK_FROM_COLUMNS, dense(it, it->size.rows / block, 100, BSK_I64));
+  OPERAND(topology, counts, dense(it, 1, it->size.rows / block, BSK_I32), READ);
+}
+
+static void topology_from_bsr(call *it, int32_t block) {
+  topology(it, block, BSK_FROM_BSR, dense(it, 1, 200, BSK_I32));
+  OPERAND(topology, offsets, dense(it, 1, it->size.rows / block + 1, BSK_I64), READ);
+}
+
+static void topology_from_mask(call *it, int32_t block) {
+  topology(it, block, BSK_FROM_MASK, by_block(it, block, BSK_U8));
+}
+
+static void topology_from_top(call *it, int32_t block) {
+  topology(it, block, BSK_FROM_TOP_OF_PATTERN, by_block(it, block, BSK_F32));
+}
+
+static void topology_from_share(call *it, int32_t block) {
+  topology(it, block, BSK_FROM_SHARE_OF_ROW, by_block(it, block, BSK_BF16));
+  it->params.topology.share = 0.3;
+}
+
+#define SUMMARY(op, values, results)                                                               \
+  START(op), OPERAND(op, in, values, READ), OPERAND(op, out, results, WRITTEN);                    \
+  CHOICE(op, block, block), CHOICE(op, reserved, 0)
+
+static void block_means(call *it, int32_t block) {
+  SUMMARY(block_means, tall(it, BSK_BF16),
+          dense(it, it->size.rows / block, it->size.width, BSK_F32));
+  OPERAND(block_means, lengths, dense(it, 1, it->size.rows / block, BSK_I32), READ);
+}
+
+static void block_norms(call *it, int32_t block) {
+  SUMMARY(block_norms, dynamic(it, block, BSK_F16), by_block(it, block, BSK_F32));
+  READS_TOPOLOGY(block_norms, topology);
 }
 
 // ---- Rows and elements. A block of 0 stands for a dense or transposed form. ----
@@ -346,6 +436,15 @@ static const struct {
     ENTRY(attention, 128),
     ENTRY(attention_backward, 64),
     ENTRY(attention_backward, 128),
+    ENTRY(attention_on_topology, 32),
+    ENTRY(attention_backward_on_topology, 128),
+    ENTRY(topology_from_columns, 16),
+    ENTRY(topology_from_bsr, 16),
+    ENTRY(topology_from_mask, 32),
+    ENTRY(topology_from_top, 16),
+    ENTRY(topology_from_share, 16),
+    ENTRY(block_means, 64),
+    ENTRY(block_norms, 128),
     ENTRY(softmax, 16),
     ENTRY(softmax, 0),
     ENTRY(softmax_backward, 64),
@@ -384,6 +483,7 @@ call call_new(int index, scale size) {
 
 void call_free(call *it) {
   for (size_t i = 0; i < COUNT_OF(it->layouts); i++) bsk_layout_destroy(it->layouts[i]);
+  bsk_layout_destroy(it->dynamic);
 }
 
 bool plan_next_variant(bsk_context *context, call *it, int *next, bsk_plan **plan) {

@@ -19,7 +19,9 @@ typedef enum field_trait {
   WRITTEN = 2,
   OPTIONAL = 4, // a run may pass NULL
   IN_PLACE = 8, // the output may be this input
-  ANY_SHAPE = 16
+  ANY_SHAPE = 16,
+  TOPOLOGY = 32, // of the call's dynamic layout; its bytes past the blocks are unspecified
+  TOTAL = 64     // over the whole batch
 } field_trait;
 
 // A member of the parameters or the arguments, as an offset into the call.
@@ -57,6 +59,8 @@ typedef struct call {
     bsk_prune_params prune;
     bsk_prune_check_params prune_check;
     bsk_compression_params compress, decompress;
+    bsk_topology_params topology;
+    bsk_summary_params block_means, block_norms;
   } params;
   union {
     size_t size;
@@ -72,12 +76,15 @@ typedef struct call {
     bsk_scatter_args scatter;
     bsk_two_four_args prune, compress, decompress;
     bsk_prune_check_args prune_check;
+    bsk_topology_args topology;
+    bsk_summary_args block_means, block_norms;
   } args;
   fields operands, choices, pointers, extents;
   size_t variant, workspace, workspace_bytes; // offsets; 0 if there is no such field
   variant_lister *variants;
   scale size;
   bsk_layout *layouts[2];
+  bsk_layout *dynamic; // a topology that is read has the blocks of layouts[0], which fill it
 } call;
 
 #define FIELD(type, it, offset) (*(type *)((char *)(it) + (offset)))

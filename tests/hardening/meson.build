@@ -3,6 +3,7 @@ hardening = static_library(
   'builders.c',
   'catalogue.c',
   'stage.c',
+  '../topology/twin.c',
   dependencies: support,
 )
 

@@ -3,15 +3,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "topology/twin.h"
+
 static bytes download(bsk_context *context, const void *from, size_t count) {
   const bytes copy = {zeroed(count, 1), count};
   assert_ok(bsk_copy(context, copy.data, from, count, NULL));
   return copy;
 }
 
+static bytes build_topology(bsk_context *context, const call *it) {
+  twin built = {it->dynamic, buffer_new(context, bsk_topology_bytes(it->dynamic), 16)};
+  twin_set(&built, it->layouts[0]);
+  const bytes copy = download(context, built.topology.data, built.topology.bytes);
+  buffer_free(&built.topology);
+  return copy;
+}
+
 // Indices and lengths stay inside the layout. A mask hides half.
 static bytes draw_period(bsk_context *context, const call *it, const field *pointer) {
+  if (pointer->traits & TOPOLOGY) return build_topology(context, it);
   bsk_operand operand = pointer->operand;
+  if (operand.layout && operand.layout == it->dynamic) operand.layout = it->layouts[0];
   if (operand.batch > PERIOD) operand.batch = PERIOD;
   rng random = {pointer->offset};
   tensor values = tensor_new(context, operand);
@@ -90,12 +102,42 @@ static bool repeats(const stage *set, bytes memory, bytes period) {
   return equal;
 }
 
+static bool repeats_bytes(const stage *set, const stage *other, int pointer) {
+  const bytes theirs = other->memory[pointer];
+  const bytes expected = download(other->context, theirs.data, theirs.count);
+  const bool equal = repeats(set, set->memory[pointer], expected);
+  free(expected.data);
+  return equal;
+}
+
+static bytes mask_of_topology(const stage *set, int pointer) {
+  bsk_layout *layout;
+  assert_ok(bsk_layout_from_topology(set->context, set->it.dynamic, set->memory[pointer].data, NULL,
+                                     &layout));
+  const size_t count =
+      bsk_layout_grid(layout).batch * bsk_layout_block_rows(layout) * bsk_layout_block_cols(layout);
+  const bytes mask = {zeroed(count, 1), count};
+  assert_ok(bsk_layout_to_mask(layout, mask.data));
+  bsk_layout_destroy(layout);
+  return mask;
+}
+
+static bool repeats_blocks(const stage *set, const stage *other, int pointer) {
+  const bytes actual = mask_of_topology(set, pointer), period = mask_of_topology(other, pointer);
+  bool equal = true;
+  for (size_t at = 0; at < actual.count; at += period.count)
+    equal &= memcmp(actual.data + at, period.data, period.count) == 0;
+  free(actual.data);
+  free(period.data);
+  return equal;
+}
+
 void expect_same_results(const stage *set, const stage *other, const bsk_plan *plan) {
   for (int i = 0; i < set->it.pointers.count; i++) {
-    if (!(set->it.pointers.of[i].traits & WRITTEN)) continue;
-    const bytes expected = download(other->context, other->memory[i].data, other->memory[i].count);
-    const bool equal = repeats(set, set->memory[i], expected);
-    free(expected.data);
+    const int traits = set->it.pointers.of[i].traits;
+    if (!(traits & WRITTEN) || (traits & TOTAL && set->it.size.batch != other->it.size.batch))
+      continue;
+    const bool equal = (traits & TOPOLOGY ? repeats_blocks : repeats_bytes)(set, other, i);
     if (!equal)
       fail_test("%s on %s: %s differs", set->it.name, bsk_plan_variant(plan),
                 set->it.pointers.of[i].name);

@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "host_device/kv_iterator.h"
+#include "host_device/walk_build.h"
 #include "model/model.h"
 
 enum { MOST_ROWS = 128 };
@@ -124,6 +125,7 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
     if (span & (BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS) &&
         !bsk_band_covers(iterator->band, row, 1, col, 1))
       continue;
+    if (span & BSK_SPAN_SHORT && !bsk_is_valid_key(call, it->item.batch, at.key)) continue;
     if (span & BSK_SPAN_EXTRAS &&
         extra_at(&call->mask, it->item.batch, head, at.query, at.key) != 0)
       continue;
@@ -190,10 +192,15 @@ static void run_item(worker *it) {
   for (int head = it->item.head * visits; head < (it->item.head + 1) * visits; head++) {
     const bsk_kv_iterator iterator =
         bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, it->item.row});
-    for (int i = 0; i < 4 * bsk_kv_steps(it->call, it->shape, &iterator); i++) {
-      const bsk_span span = bsk_kv_quarter(it->call, it->shape, &iterator, i / 4, i % 4);
-      for (int x = 0; x < width; x++)
-        visit_column(it, &iterator, head, span, bsk_span_col(span) + x);
+    for (int step = 0; step < bsk_kv_steps(it->call, it->shape, &iterator); step++) {
+      bsk_span quarters[4], is_short = 0;
+      for (int i = 0; i < 4; i++) {
+        quarters[i] = bsk_kv_quarter(it->call, it->shape, &iterator, step, i);
+        is_short |= quarters[i] & BSK_SPAN_SHORT;
+      }
+      for (int x = 0; x < it->shape.cols; x++)
+        visit_column(it, &iterator, head, quarters[x / width] | is_short,
+                     bsk_span_col(quarters[x / width]) + x % width);
     }
   }
   finish_item(it);
@@ -224,6 +231,64 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
     run_item(it);
   }
   free(it);
+}
+
+// ---- Building a walk from a topology ----
+
+static void order_items(const bsk_walk_call *build) {
+  const bsk_walk *walk = &build->call.walks[build->recipe.side];
+  int32_t most = 0, places[BSK_ORDER_BINS + 1] = {0};
+  float mean = 0;
+  model_check_memory("the costs", build->costs, walk->item_count * sizeof *build->costs);
+  build->call.claimed[build->recipe.side] = 0;
+  for (int32_t i = 0; i < walk->item_count; i++) {
+    build->costs[i] = bsk_item_cost(build, bsk_item_at(&build->recipe, i));
+    most = bsk_max(most, build->costs[i]);
+    mean += (float)build->costs[i] / (float)walk->item_count;
+  }
+  for (int32_t i = 0; i < walk->item_count; i++) {
+    const int32_t bin = build->costs[i] = bsk_order_bin(build, i, most, mean);
+    model_require(bin >= 0 && bin < BSK_ORDER_BINS, "there is no bin %d", bin);
+    places[bin + 1]++;
+  }
+  for (int bin = 0; bin < BSK_ORDER_BINS; bin++) places[bin + 1] += places[bin];
+  for (int32_t i = 0; i < walk->item_count; i++)
+    ((bsk_walk_item *)walk->items)[places[build->costs[i]]++] = bsk_item_at(&build->recipe, i);
+}
+
+// Tiles are written at once, so their slots must lie apart. Returns the end of this one's.
+static int32_t write_tile(const bsk_walk_call *build, int32_t index, int32_t free_slot) {
+  const bsk_walk_recipe *recipe = &build->recipe;
+  const bsk_view *layout = &build->call.layouts[recipe->side];
+  const bsk_walk *walk = &build->call.walks[recipe->side];
+  const bsk_walk_item tile = bsk_table_tile(&build->call, recipe, index);
+  const int32_t *starts = bsk_pattern_starts(&build->call, recipe->side, tile);
+  const bsk_range slots = bsk_tile_slots(build, index, tile);
+  bsk_span *spans = (bsk_span *)walk->spans;
+  model_require(slots.first >= free_slot &&
+                    slots.end <= (index / recipe->tiles + 1) * build->pattern_slots,
+                "tile %d has slots of another", index);
+  for (int32_t which = 0; which < bsk_tile_block_rows(layout, recipe); which++) {
+    const bsk_entry_range row = bsk_tile_entries(layout, starts, tile.row, which);
+    for (int32_t entry = row.first; entry < row.end; entry++)
+      bsk_place_entry(build, tile, which, entry, spans + slots.first);
+  }
+  int32_t end = slots.first;
+  for (int32_t slot = slots.first; slot < slots.end; slot++)
+    if (spans[slot] != BSK_NO_SPAN) spans[end++] = spans[slot];
+  ((bsk_range *)walk->tiles)[index] = (bsk_range){slots.first, end};
+  return slots.end;
+}
+
+static void run_build(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_walk_call *build = launch->arguments;
+  const int32_t tiles = bsk_table_tiles(&build->recipe);
+  model_require(launch->ctas == 1 + bsk_ceil_div(tiles, BSK_WALK_WARPS),
+                "the grid is not the table's tiles");
+  order_items(build);
+  for (int32_t index = 0, free_slot = 0; index < tiles; index++)
+    free_slot = write_tile(build, index, free_slot);
 }
 
 // ---- The launches without a walk ----
@@ -307,6 +372,7 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
 #define KERNELS(name, ...)                                                                         \
   const bsk_attention_kernels bsk_attention_##name = {{__VA_ARGS__, __VA_ARGS__}}
 
+const bsk_kernel bsk_attention_walk_kernel = PLAIN(run_build, NULL);
 const bsk_kernel bsk_attention_prepare_kernel = PLAIN(run_prepare, NULL);
 const bsk_kernel bsk_attention_round_d_q_kernel = PLAIN(run_round, NULL);
 const bsk_kernel bsk_attention_generic_kernels[] = {

@@ -1,6 +1,7 @@
-// The models of the kernels that build topologies. A step's grid must cover its work, and its
-// arrays lie in device memory; the step itself is the CPU path's, which reads a source as the
-// kernels do.
+// The models of the kernels that build topologies, and that summarise blocks for them. A grid must
+// cover its work, and arrays lie in device memory. The work itself is the CPU path's, which reads
+// its input through the kernels' own functions.
+#include "block_norms/cpu.h"
 #include "core/status.h"
 #include "model/model.h"
 #include "topology/cpu.h"
@@ -45,3 +46,15 @@ static void run_step(const bsk_launch *launch, const void *detail) {
 const bsk_kernel bsk_topology_kernels[BSK_TOPOLOGY_STEPS] = {
     STEP(BSK_STEP_RANK_ROWS), STEP(BSK_STEP_RANK_PATTERNS), STEP(BSK_STEP_COUNT),
     STEP(BSK_STEP_TRIM),      STEP(BSK_STEP_EMIT),          STEP(BSK_STEP_TRANSPOSE)};
+
+static void run_summary(const bsk_launch *launch, const void *detail) {
+  const bsk_summary_call *call = launch->arguments;
+  check_grid(launch, call->parts, BSK_SUMMARY_WARPS / call->part_warps);
+  for (int64_t part = 0; part < call->parts; part++)
+    bsk_summarise_on_cpu(call, *(const bsk_summary *)detail, part);
+}
+
+#define SUMMARY(kind)                                                                              \
+  [kind] = MODEL_KERNEL(BSK_PATH_GENERIC, run_summary, &(const bsk_summary){kind}, 256, 0)
+
+const bsk_kernel bsk_summary_kernels[2] = {SUMMARY(BSK_MEANS), SUMMARY(BSK_NORMS)};

@@ -1,0 +1,36 @@
+// What the attention cases share: m queries, k keys, heads of n elements, and `batch` heads.
+#pragma once
+
+#include "data.h"
+
+enum { BACKWARD = 1, CAUSAL = 2, WINDOWED = 4 }; // bits of a case's mode
+
+typedef struct attention {
+  bench *on;
+  bsk_attention_params params;
+  int64_t heads, queries, keys, size;
+  bench_matrix q, k, v, out, lse, d_out, d_q, d_k, d_v;
+  bool backward; // the pass that is planned
+  bsk_plan *plan;
+  void *workspace;
+
+  // Results are checked against params.layout. If there is a dynamic one, it is planned instead.
+  const bsk_layout *dynamic;
+  const void *topology;
+  const int32_t *key_block_lengths, *key_block_lengths_on_host;
+} attention;
+
+// Makes the parameters, but for the layout, and the tensors of the forward pass.
+bool attention_start(bench *on, const bench_case *problem, attention *job);
+
+// Gives the parameters the case's own layout.
+bool attention_choose_layout(attention *job, const bench_case *problem);
+
+// Plans, runs and checks the forward pass, and then the backward one if that is the case's. It
+// fills in all of the result but the time.
+bool attention_verify(attention *job, const bench_case *problem, bench_result *result);
+
+// Queues the pass that was planned last.
+bool attention_queue(const attention *job, bsk_stream stream);
+
+void attention_shrink(bench_case *problem);

@@ -1,0 +1,91 @@
+// Writes the tables of a walk from a topology; host_device/walk_build.h says how.
+//
+// CTA 0 sorts the items by counting in shared memory. Those of one bin land in any order, on which
+// no result depends. Meanwhile each warp of the other CTAs writes the spans of one tile.
+#include "host_device/walk_build.h"
+#include "topology/warp.cuh"
+
+namespace bsk {
+namespace {
+
+constexpr int THREADS = BSK_WALK_WARPS * WARP, THREAD_BINS = BSK_ORDER_BINS / THREADS;
+
+// Turns the counts of all bins into their first places.
+BSK_DEVICE void scan_bins(int *bins) {
+  __shared__ int warp_counts[BSK_WALK_WARPS];
+  int *own = bins + threadIdx.x * THREAD_BINS, count = 0;
+  for (int i = 0; i < THREAD_BINS; i++) count += own[i];
+  int end = running_total(count);
+  if (lane_index() == WARP - 1) warp_counts[warp_index()] = end;
+  __syncthreads();
+  end += warp_total(lane_index() < warp_index() ? warp_counts[lane_index()] : 0);
+  for (int i = THREAD_BINS - 1; i >= 0; i--) own[i] = end -= own[i];
+}
+
+BSK_DEVICE void order_items(const bsk_walk_call &build) {
+  __shared__ int bins[BSK_ORDER_BINS], warp_maxima[BSK_WALK_WARPS];
+  __shared__ float partials[BSK_WALK_WARPS];
+  const bsk_walk &walk = build.call.walks[build.recipe.side];
+  if (threadIdx.x == 0) build.call.claimed[build.recipe.side] = 0;
+  for (int i = threadIdx.x; i < BSK_ORDER_BINS; i += THREADS) bins[i] = 0;
+
+  int most = 0;
+  float total = 0;
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
+    const int cost = build.costs[i] = bsk_item_cost(&build, bsk_item_at(&build.recipe, i));
+    most = max(most, cost);
+    total += cost;
+  }
+  most = __reduce_max_sync(ALL_LANES, most);
+  if (lane_index() == 0) warp_maxima[warp_index()] = most;
+  const float mean = __fdividef(cta_total(total, partials), walk.item_count);
+  most = __reduce_max_sync(ALL_LANES, warp_maxima[lane_index()]);
+
+  // From here on an item's bin takes the place of its cost.
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
+    atomicAdd(bins + (build.costs[i] = bsk_order_bin(&build, i, most, mean)), 1);
+  __syncthreads();
+  scan_bins(bins);
+  __syncthreads();
+  auto *items = const_cast<bsk_walk_item *>(walk.items);
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
+    items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.recipe, i);
+}
+
+BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {
+  const bsk_walk_recipe &recipe = build.recipe;
+  const bsk_view &layout = build.call.layouts[recipe.side];
+  const bsk_walk &walk = build.call.walks[recipe.side];
+  const bsk_walk_item tile = bsk_table_tile(&build.call, &recipe, index);
+  const int32_t *starts = bsk_pattern_starts(&build.call, recipe.side, tile);
+  const bsk_range slots = bsk_tile_slots(&build, index, tile);
+  auto *spans = const_cast<bsk_span *>(walk.spans);
+  for (int which = 0; which < bsk_tile_block_rows(&layout, &recipe); which++) {
+    const bsk_entry_range row = bsk_tile_entries(&layout, starts, tile.row, which);
+    for (unsigned entry = row.first + lane_index(); entry < row.end; entry += WARP)
+      bsk_place_entry(&build, tile, which, entry, spans + slots.first);
+  }
+  __syncwarp();
+
+  int end = slots.first;
+  for (unsigned first = slots.first; first < slots.end; first += WARP) {
+    const unsigned slot = first + lane_index();
+    const bsk_span span = slot < slots.end ? spans[slot] : BSK_NO_SPAN;
+    const uint32_t kept = __ballot_sync(ALL_LANES, span != BSK_NO_SPAN);
+    const int place = end + bits_before_lane(kept);
+    if (span != BSK_NO_SPAN && place != slot) spans[place] = span;
+    end += __popc(kept);
+  }
+  if (lane_index() == 0) const_cast<bsk_range *>(walk.tiles)[index] = {slots.first, end};
+}
+
+__global__ void __launch_bounds__(THREADS) build_walk(const __grid_constant__ bsk_walk_call build) {
+  if (blockIdx.x == 0) return order_items(build);
+  const unsigned index = (blockIdx.x - 1) * BSK_WALK_WARPS + warp_index();
+  if (index < bsk_table_tiles(&build.recipe)) write_tile(build, index);
+}
+
+} // namespace
+} // namespace bsk
+
+const bsk_kernel bsk_attention_walk_kernel = BSK_KERNEL(bsk::build_walk, bsk::THREADS, 0);

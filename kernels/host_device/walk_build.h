@@ -1,0 +1,209 @@
+// Building the tables of a bsk_walk: while planning for an ordinary layout, and at the start of
+// each run for a topology. Both read the layout, the mask and the bias through the call's views.
+#pragma once
+
+#include "host_device/attention.h"
+#include "host_device/row_merge.h"
+
+enum { BSK_TILE_STRIPS = 4, BSK_NO_SPAN = -1 };
+
+typedef struct bsk_walk_recipe {
+  bsk_side side;
+  bsk_band band; // as far as planning knows it
+  int32_t tile_rows, span_cols;
+  int32_t tiles;        // of one matrix
+  int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
+  bool dense_extras;
+
+  // Items start in rounds of matrices whose columns fit L2.
+  int32_t item_heads, matrices_per_round, rounds, workers;
+} bsk_walk_recipe;
+
+BSK_INLINE int32_t bsk_table_tiles(const bsk_walk_recipe *recipe) {
+  return recipe->batch * recipe->heads * recipe->tiles;
+}
+
+// A tile of the table, in the first matrix that uses it. Its head is a query head.
+BSK_INLINE bsk_walk_item bsk_table_tile(const bsk_attention_call *call,
+                                        const bsk_walk_recipe *recipe, int32_t index) {
+  bsk_walk_item tile = bsk_tile_at(index, recipe->heads, recipe->tiles, recipe->tile_rows);
+  tile.head *= call->walks[recipe->side].pattern_group;
+  return tile;
+}
+
+// The layout's `starts` for the matrix of a tile.
+BSK_INLINE const int32_t *bsk_pattern_starts(const bsk_attention_call *call, bsk_side side,
+                                             bsk_walk_item tile) {
+  return bsk_view_starts(&call->layouts[side], tile.batch, tile.head / call->pattern_group);
+}
+
+// How many block rows a tile holds, or lies in.
+BSK_INLINE int32_t bsk_tile_block_rows(const bsk_view *layout, const bsk_walk_recipe *recipe) {
+  return ((recipe->tile_rows - 1) >> bsk_log2(layout->block_height)) + 1;
+}
+
+// The entries of one of them; none past the edge.
+BSK_INLINE bsk_entry_range bsk_tile_entries(const bsk_view *layout, const int32_t *starts,
+                                            int32_t tile_row, int32_t which) {
+  const int32_t shift = bsk_log2(layout->block_height), row = (tile_row >> shift) + which;
+  bsk_entry_range entries = {0, 0};
+  if (row << shift < layout->rows) entries.first = starts[row], entries.end = starts[row + 1];
+  return entries;
+}
+
+// Whether a sparse mask or bias stores anything in a rectangle of scores.
+BSK_INLINE bool bsk_stores_in(const bsk_view *extra, bsk_walk_item at, bsk_range queries,
+                              bsk_range keys) {
+  if (!extra->is_sparse) return false;
+  for (int32_t query = queries.first; query < queries.end && query < extra->rows;
+       query += extra->block_height)
+    if (bsk_next_column(extra, at.batch, at.head, query, keys.first) < keys.end) return true;
+  return false;
+}
+
+// The span from `col` on, with the flags that its masking needs; BSK_NO_SPAN if the band hides it.
+// Bit i of `present` says that block row i of the tile stores its block.
+BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
+                                bsk_walk_item tile, int32_t col, uint32_t present) {
+  const bsk_range rows = {tile.row, tile.row + recipe->tile_rows};
+  const bsk_range cols = {col, col + recipe->span_cols};
+  const bsk_range reach = bsk_band_reach(recipe->band, tile.row, recipe->tile_rows);
+  if (reach.first >= reach.end || cols.end <= reach.first || col >= reach.end) return BSK_NO_SPAN;
+  bsk_span span = bsk_span_at(col);
+  const int32_t block_shift = bsk_log2(call->layouts[recipe->side].block_height);
+  for (int strip = 0; strip < BSK_TILE_STRIPS; strip++)
+    span |= (~present >> (strip * BSK_STRIP >> block_shift) & 1) << strip;
+  if (!bsk_band_covers(recipe->band, tile.row, recipe->tile_rows, col, recipe->span_cols))
+    span |= BSK_SPAN_PARTIAL;
+  const bool by_keys = recipe->side == BSK_BY_KEYS;
+  const bsk_range queries = by_keys ? cols : rows, keys = by_keys ? rows : cols;
+  if (recipe->dense_extras || bsk_stores_in(&call->mask.view, tile, queries, keys) ||
+      bsk_stores_in(&call->bias.view, tile, queries, keys))
+    span |= BSK_SPAN_EXTRAS;
+  return span;
+}
+
+// Items in their natural order.
+BSK_INLINE bsk_walk_item bsk_item_at(const bsk_walk_recipe *recipe, int32_t index) {
+  return bsk_tile_at(index, recipe->item_heads, recipe->tiles, recipe->tile_rows);
+}
+
+// The round in which an item starts, from 1 on; within a round the longest start first. The last
+// round is at least twice as large, so that it has enough short items to even out the finish. An
+// item that would outlast all the work from its round on goes ahead, in round 0.
+BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, int32_t count,
+                                float cost, float mean_cost) {
+  const int32_t round =
+      bsk_clamp(index / recipe->tiles / recipe->matrices_per_round, 0, recipe->rounds - 1);
+  const int32_t items_left = count - round * recipe->matrices_per_round * recipe->tiles;
+  return round > 0 && cost * recipe->workers > mean_cost * items_left ? 0 : 1 + round;
+}
+
+// ---- On the device ----
+//
+// A tile's room for spans follows from the layout's `starts`, so no tile waits for another. Each
+// entry of its block rows finds its own slot there, as in a merge that keeps repeats:
+//
+//     block row 0   x . x x        slots   0 | 1 | 2 (2) | 3
+//     block row 1   . x x .
+//
+// A repeat, and a span that the band hides, leave BSK_NO_SPAN. Then the gaps are closed.
+
+enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1023 };
+
+// CTA 0 orders the items. In the others each warp takes a tile of the table.
+typedef struct bsk_walk_call {
+  bsk_attention_call call; // its walk points into the workspace
+  bsk_walk_recipe recipe;
+  int32_t pattern_slots;
+  int32_t *costs; // of each item
+} bsk_walk_call;
+
+BSK_INLINE int32_t bsk_spans_across_block(const bsk_view *layout, const bsk_walk_recipe *recipe) {
+  return layout->block_width >> bsk_log2(recipe->span_cols);
+}
+
+// The slots of a tile of the table.
+BSK_INLINE bsk_range bsk_tile_slots(const bsk_walk_call *build, int32_t index, bsk_walk_item tile) {
+  const bsk_walk_recipe *recipe = &build->recipe;
+  const bsk_view *layout = &build->call.layouts[recipe->side];
+  const int32_t *starts = bsk_pattern_starts(&build->call, recipe->side, tile);
+  const int32_t block_shift = bsk_log2(layout->block_height),
+                tile_shift = bsk_log2(recipe->tile_rows);
+  const int32_t last_row = bsk_clamp(tile.row + recipe->tile_rows, 0, (int32_t)layout->rows) - 1;
+  const int32_t first = starts[tile.row >> block_shift] - starts[0];
+  const int32_t entries = starts[(last_row >> block_shift) + 1] - starts[0] - first;
+  const int32_t tiles_down_block = ((layout->block_height - 1) >> tile_shift) + 1;
+  const int32_t above =
+      first * tiles_down_block + (bsk_row_in_block(layout, tile.row) >> tile_shift) * entries;
+  const int32_t across = bsk_spans_across_block(layout, recipe);
+  bsk_range slots;
+  slots.first = index / recipe->tiles * build->pattern_slots + above * across;
+  slots.end = slots.first + entries * across;
+  return slots;
+}
+
+// Fills the slots of an entry of the tile's block row `which`. `slots` is the tile's first.
+BSK_INLINE void bsk_place_entry(const bsk_walk_call *build, bsk_walk_item tile, int32_t which,
+                                int32_t entry, bsk_span *slots) {
+  const bsk_walk_recipe *recipe = &build->recipe;
+  const bsk_view *layout = &build->call.layouts[recipe->side];
+  const int32_t *starts = bsk_pattern_starts(&build->call, recipe->side, tile);
+  const int32_t column = layout->columns[entry], across = bsk_spans_across_block(layout, recipe);
+  int32_t slot = 0;
+  uint32_t present = 0;
+  for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+    const bsk_entry_range row = bsk_tile_entries(layout, starts, tile.row, i);
+    const int32_t at =
+        i == which ? entry : bsk_lower_bound(layout->columns, row.first, row.end, column);
+    const bool stores = at < row.end && layout->columns[at] == column;
+    present |= (uint32_t)stores << i;
+    slot += at - row.first + (stores && i < which);
+  }
+  const bool repeats = present & ((1u << which) - 1);
+  for (int32_t i = 0; i < across; i++)
+    slots[slot * across + i] =
+        repeats ? BSK_NO_SPAN
+                : bsk_span_of(&build->call, recipe, tile,
+                              column * layout->block_width + i * recipe->span_cols, present);
+}
+
+// The blocks of an item that the band reaches. They stand for its spans, which are being written
+// while the items are ordered.
+BSK_INLINE int32_t bsk_item_cost(const bsk_walk_call *build, bsk_walk_item item) {
+  const bsk_walk_recipe *recipe = &build->recipe;
+  const bsk_view *layout = &build->call.layouts[recipe->side];
+  const bsk_range reach = bsk_band_reach(recipe->band, item.row, recipe->tile_rows);
+  const int32_t visits = recipe->side == BSK_BY_KEYS ? build->call.group : 1;
+  const int32_t shift = bsk_log2(layout->block_width);
+  int64_t cost = 0;
+  item.head *= visits;
+  for (int32_t visit = 0; visit < visits; visit++, item.head++) {
+    const int32_t *starts = bsk_pattern_starts(&build->call, recipe->side, item);
+    for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+      bsk_entry_range row = bsk_tile_entries(layout, starts, item.row, i);
+      if (reach.first > 0)
+        row.first = bsk_lower_bound(layout->columns, row.first, row.end, reach.first >> shift);
+      if (reach.end < layout->cols)
+        row.end =
+            bsk_lower_bound(layout->columns, row.first, row.end, ((reach.end - 1) >> shift) + 1);
+      cost += row.end - row.first;
+    }
+  }
+  return cost < INT32_MAX ? (int32_t)cost : INT32_MAX;
+}
+
+// Items are sorted by counting. The rounds share the bins, and grade costs as finely as those
+// allow.
+BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, int32_t most_cost,
+                                 float mean_cost) {
+  const bsk_walk_recipe *recipe = &build->recipe;
+  const int32_t count = build->call.walks[recipe->side].item_count;
+  const int32_t grades = BSK_ORDER_BINS / (1 + recipe->rounds), cost = build->costs[index];
+  return bsk_round_of(recipe, index, count, (float)cost, mean_cost) * grades +
+         (most_cost - cost) / (most_cost / grades + 1);
+}
+
+BSK_BEGIN_DECLS
+extern const bsk_kernel bsk_attention_walk_kernel;
+BSK_END_DECLS

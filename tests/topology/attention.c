@@ -1,0 +1,90 @@
+// Attention on the topologies that a program meets, against the oracle.
+#include <stdlib.h>
+
+#include "attention/job.h"
+#include "topology/twin.h"
+
+// Takes over `layout`, whose blocks the topology holds.
+static void verify_on(target *on, bsk_layout *layout, const twin *pattern, int64_t heads) {
+  job work = job_new(on, plain_params(layout, heads, 16, BSK_BF16));
+  job_plan_dynamic(&work, pattern->layout, pattern->topology.data);
+  job_fill(&work, &(rng){1});
+  job_verify_bounds(&work);
+  job_free(&work);
+}
+
+static void nothing_chosen(void **state) {
+  target *on = *state;
+  bsk_layout *layout = layout_from_picture(bsk_grid(200, 256, 128), "../..");
+  twin pattern = twin_new(on->context, layout, 1);
+  verify_on(on, layout, &pattern, 2);
+  twin_free(&pattern);
+}
+
+static void everyone_picks_one_column(void **state) {
+  target *on = *state;
+  for (int32_t block = 16; block <= 128; block *= 2) {
+    const int64_t rows = is_fast(on) ? 512 : 1024 / block;
+    uint8_t *mask = zeroed(rows, 2);
+    for (int64_t row = 0; row < rows; row++) mask[2 * row] = 1;
+    bsk_layout *layout;
+    assert_ok(bsk_layout_from_mask(bsk_grid(rows * block, block + 8, block), mask, &layout));
+    twin pattern = twin_new(on->context, layout, 0);
+    verify_on(on, layout, &pattern, 1);
+    twin_free(&pattern);
+    free(mask);
+  }
+}
+
+static void three_blocks_after_three_hundred(void **state) {
+  target *on = *state;
+  const bsk_block_grid grid = bsk_grid(15 * 16, 20 * 16, 16);
+  bsk_layout *many, *few;
+  assert_ok(bsk_layout_full(grid, &many));
+  assert_ok(bsk_layout_from_blocks(
+      grid,
+      BSK_COORDINATES(.count = 3, .rows = (int32_t[]){0, 7, 7}, .cols = (int32_t[]){19, 3, 4}),
+      NULL, &few));
+  twin pattern = twin_new(on->context, many, 0);
+  twin_set(&pattern, few);
+  verify_on(on, few, &pattern, 1);
+  twin_free(&pattern);
+  bsk_layout_destroy(many);
+}
+
+// More items than workers, and of every length.
+static void skewed_patterns_give_the_bits_of_a_static_plan(void **state) {
+  target *on = *state;
+  if (!is_fast(on)) skip();
+  for (int32_t block = 32; block <= 128; block *= 2) {
+    job jobs[2];
+    const bsk_block_grid grid = bsk_grid_batched(bsk_grid(9000, 9000, block), 1, 12);
+    for (int i = 0; i < 2; i++) {
+      bsk_layout *sink, *others = layout_by_chance(grid, &(rng){2}, 3), *layout;
+      assert_ok(bsk_layout_global(grid, &(int64_t){5000}, 1, &sink));
+      assert_ok(bsk_layout_union(sink, others, &layout));
+      bsk_attention_params params = plain_params(layout, 12, 16, BSK_F16);
+      params.causality = block == 64 ? BSK_CAUSAL : BSK_BIDIRECTIONAL;
+      jobs[i] = job_new(on, params);
+      job_fill(&jobs[i], &(rng){1});
+      bsk_layout_destroy(sink);
+      bsk_layout_destroy(others);
+    }
+    twin pattern = twin_new(on->context, jobs[0].params.layout, 0);
+    job_plan_dynamic(&jobs[1], pattern.layout, pattern.topology.data);
+    job_forward(&jobs[1]);
+    job_backward(&jobs[1]);
+    job_expect_same(&jobs[0], &jobs[1]);
+    twin_free(&pattern);
+    job_free(&jobs[0]);
+    job_free(&jobs[1]);
+  }
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(nothing_chosen), cmocka_unit_test(everyone_picks_one_column),
+      cmocka_unit_test(three_blocks_after_three_hundred),
+      cmocka_unit_test(skewed_patterns_give_the_bits_of_a_static_plan)};
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+}
