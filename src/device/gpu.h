@@ -37,7 +37,13 @@ typedef struct bsk_launch {
   int cluster;  // CTAs per cluster; 0 or 1 for no clusters
   const void *arguments;
   bsk_stream stream;
+  bool overlaps; // it may start before the last kernel ends: see common/overlap.cuh
 } bsk_launch;
+
+// Whether a launch may overlap. The PTX that the driver would compile lacks the wait.
+static inline bool bsk_can_overlap(const bsk_device_facts *facts) {
+  return facts->compute_capability >= 90 && !facts->compiles_ptx;
+}
 
 bsk_status bsk_gpu_launch(const bsk_gpu *gpu, const bsk_launch *launch);
 

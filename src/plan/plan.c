@@ -131,3 +131,14 @@ bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64
                                                           .arguments = call,
                                                           .stream = stream});
 }
+
+bsk_status bsk_plan_launch_early(const bsk_plan *plan, const bsk_kernel *kernel, int64_t ctas,
+                                 const void *call, bsk_stream stream) {
+  return bsk_gpu_launch(plan->context->gpu,
+                        &(bsk_launch){.name = plan->operation->name,
+                                      .kernel = kernel,
+                                      .ctas = ctas,
+                                      .arguments = call,
+                                      .stream = stream,
+                                      .overlaps = bsk_can_overlap(&plan->context->facts)});
+}

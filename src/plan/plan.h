@@ -50,6 +50,10 @@ bsk_status bsk_plan_prepare(const bsk_plan *plan, const bsk_kernel *kernel);
 bsk_status bsk_plan_launch(const bsk_plan *plan, const bsk_kernel *kernel, int64_t ctas,
                            const void *call, bsk_stream stream);
 
+// The same for a kernel that awaits the earlier ones itself, as in common/overlap.cuh.
+bsk_status bsk_plan_launch_early(const bsk_plan *plan, const bsk_kernel *kernel, int64_t ctas,
+                                 const void *call, bsk_stream stream);
+
 // Before a run: refuses NULL, and a plan of another operation.
 bsk_status bsk_check_plan(const bsk_plan *plan, const bsk_operation *operation);
 
