@@ -5,16 +5,8 @@
 
 enum { CHECKED_ROWS = 24 };
 
-typedef struct job {
-  enum memory_mode mode;
-  bsk_plan *plan;
-  bench_matrix in, second, out; // the second input is dy, a vector or the index
-  int32_t *indices;             // the host's copy
-  void *workspace;
-} job;
-
 static bool call(const void *closure) {
-  const job *work = closure;
+  const memory_job *work = closure;
   const bsk_plan *plan = work->plan;
   const void *in = work->in.data, *second = work->second.data;
   void *out = work->out.data, *workspace = work->workspace;
@@ -50,7 +42,7 @@ static bool call(const void *closure) {
   return true;
 }
 
-static bsk_status make_plan(bsk_context *context, job *work) {
+static bsk_status make_plan(bsk_context *context, memory_job *work) {
   const bsk_operand in = work->in.operand, second = work->second.operand, out = work->out.operand;
   bsk_plan **plan = &work->plan;
   switch (work->mode) {
@@ -76,7 +68,7 @@ static bsk_status make_plan(bsk_context *context, job *work) {
 }
 
 // Each index is a random stored place of its own row.
-static bool random_indices(bench *on, const bsk_layout *layout, job *work) {
+static bool random_indices(bench *on, const bsk_layout *layout, memory_job *work) {
   const bsk_block_grid grid = bsk_layout_grid(layout);
   const int64_t rows = grid.batch * bsk_layout_block_rows(layout), area = grid.block * grid.block;
   int32_t *starts = bench_host_array(on, rows + 1, sizeof *starts);
@@ -99,7 +91,7 @@ static bool random_indices(bench *on, const bsk_layout *layout, job *work) {
 }
 
 static bool make_operands(bench *on, const bench_case *problem, const bsk_layout *layout,
-                          job *work) {
+                          memory_job *work) {
   const bsk_type type = problem->type;
   const bsk_operand dense = bsk_batched(bsk_dense(problem->m, problem->k, type), problem->batch, 1);
   const bsk_operand sparse = layout ? bsk_sparse(layout, type) : dense;
@@ -139,7 +131,7 @@ typedef struct expectation {
   double value, magnitude;
 } expectation;
 
-static expectation expected(const job *work, int64_t which, int64_t row, int64_t col) {
+static expectation expected(const memory_job *work, int64_t which, int64_t row, int64_t col) {
   const bsk_operand *in = &work->in.operand;
   const double own = random_element(&work->in, which, row, col);
   double sum = 0, magnitude = 0, peak = -INFINITY;
@@ -173,7 +165,7 @@ static expectation expected(const job *work, int64_t which, int64_t row, int64_t
 }
 
 // Compares a few stored elements of each of some rows, the very last among them.
-static bool check(bench *on, const job *work, bool *correct) {
+bool check_memory_job(bench *on, const memory_job *work, bool *correct) {
   const bsk_operand *out = &work->out.operand;
   *correct = true;
   for (int i = 0; i < CHECKED_ROWS; i++) {
@@ -195,7 +187,7 @@ static bool check(bench *on, const job *work, bool *correct) {
   return true;
 }
 
-bool run_memory_case(bench *on, const bench_case *problem, bench_result *result) {
+bool make_memory_job(bench *on, const bench_case *problem, memory_job *work, bench_result *result) {
   if (on->variant)
     return bench_fail("%s has one kernel for each problem; none can be forced", problem->name);
   const bsk_block_grid grid =
@@ -206,43 +198,38 @@ bool run_memory_case(bench *on, const bench_case *problem, bench_result *result)
     bench_own_layout(on, layout);
     if (!bench_save_pattern(on, problem->name, layout)) return false;
   }
-  job work = {.mode = problem->mode};
-  if (!make_operands(on, problem, layout, &work)) return false;
-
-  const double start = now_ms();
-  BENCH_TRY(make_plan(on->context, &work));
-  result->plan_ms = now_ms() - start;
-  bench_own_plan(on, work.plan);
-  result->variant = bsk_plan_variant(work.plan);
+  *work = (memory_job){.mode = problem->mode};
+  if (!make_operands(on, problem, layout, work)) return false;
   result->rows = problem->m;
   result->cols = problem->k;
   result->blocks = bsk_layout_blocks(layout);
   // Packing need read no more than it writes.
   result->bytes =
-      (double)bsk_operand_bytes(work.mode == PACK ? work.out.operand : work.in.operand) +
-      (double)bsk_operand_bytes(work.out.operand) +
-      (work.second.data ? (double)bsk_operand_bytes(work.second.operand) : 0);
+      (double)bsk_operand_bytes(work->mode == PACK ? work->out.operand : work->in.operand) +
+      (double)bsk_operand_bytes(work->out.operand) +
+      (work->second.data ? (double)bsk_operand_bytes(work->second.operand) : 0);
+  return true;
+}
+
+bool run_memory_case(bench *on, const bench_case *problem, bench_result *result) {
+  memory_job work;
+  if (!make_memory_job(on, problem, &work, result)) return false;
+  const double start = now_ms();
+  BENCH_TRY(make_plan(on->context, &work));
+  result->plan_ms = now_ms() - start;
+  bench_own_plan(on, work.plan);
+  result->variant = bsk_plan_variant(work.plan);
   return bench_alloc(on, bsk_plan_workspace_bytes(work.plan), &work.workspace) && call(&work) &&
-         check(on, &work, &result->correct) &&
+         check_memory_job(on, &work, &result->correct) &&
          (!result->correct || bench_time(on, call, &work, &result->run));
 }
 
-static void shrink(bench_case *problem) {
+void shrink_memory_case(bench_case *problem) {
   problem->batch = 2;
   problem->m = problem->k = 1024;
 }
 
-#define CASE(text, which, element, side)                                                           \
-  {.name = text "-b" #side,                                                                        \
-   .run = run_memory_case,                                                                         \
-   .mode = (which),                                                                                \
-   .m = 4096,                                                                                      \
-   .k = 4096,                                                                                      \
-   .batch = 32,                                                                                    \
-   .block = (side),                                                                                \
-   .density = 0.25,                                                                                \
-   .type = (element)}
-#define CASES(text, which, element) CASE(text, which, element, 64), CASE(text, which, element, 16)
+#define CASES(text, which, element) MEMORY_CASE(text, run_memory_case, which, element, 64), MEMORY_CASE(text, run_memory_case, which, element, 16)
 
 static const bench_case cases[] = {
     CASES("softmax-bf16", SOFTMAX, BSK_BF16),
@@ -260,4 +247,4 @@ static const bench_case cases[] = {
     CASES("scatter-sum-bf16", SCATTER_SUM, BSK_BF16),
 };
 
-const bench_family memory_family = {cases, COUNT_OF(cases), shrink};
+const bench_family memory_family = {cases, COUNT_OF(cases), shrink_memory_case};

@@ -18,5 +18,32 @@ enum memory_mode {
   SCATTER_SUM
 };
 
-// The case's mode is one of those. Without a block its matrices are dense.
+typedef struct memory_job {
+  enum memory_mode mode;
+  bsk_plan *plan;
+  bench_matrix in, second, out; // the second input is dy, a vector or the index
+  int32_t *indices;             // the host's copy
+  void *workspace;
+} memory_job;
+
+// The operands of a case, whose mode is one of those. Without a block its matrices are dense. Fills
+// in the result's shape and bytes.
+bool make_memory_job(bench *on, const bench_case *problem, memory_job *work, bench_result *result);
+
+bool check_memory_job(bench *on, const memory_job *work, bool *correct);
+
+// Makes, plans, checks and times the job.
 bool run_memory_case(bench *on, const bench_case *problem, bench_result *result);
+
+void shrink_memory_case(bench_case *problem);
+
+#define MEMORY_CASE(text, runner, which, element, side)                                                           \
+  {.name = text "-b" #side,                                                                        \
+   .run = (runner),                                                                         \
+   .mode = (which),                                                                                \
+   .m = 4096,                                                                                      \
+   .k = 4096,                                                                                      \
+   .batch = 32,                                                                                    \
+   .block = (side),                                                                                \
+   .density = 0.25,                                                                                \
+   .type = (element)}

@@ -39,6 +39,7 @@ typedef struct bsk_elementwise_args {
   const void *a, *b;
   void *out;                  /* may be `a` or `b`, if their operands are the same */
   const int64_t *rows, *cols; /* on the host: a dense out's extents, up to the planned (NULL) */
+  const void *topology;       /* exactly when the layout is dynamic */
 } bsk_elementwise_args;
 
 #define BSK_ELEMENTWISE_ARGS(...) BSK_PARAMS(bsk_elementwise_args, __VA_ARGS__)

@@ -46,6 +46,7 @@ typedef struct bsk_gather_args {
   uint64_t *bad_indices;
   /* On the host: a dense operand's rows, up to the planned ones (NULL). */
   const int64_t *in_rows, *out_rows;
+  const void *in_topology, *out_topology; /* each exactly when that layout is dynamic */
 } bsk_gather_args;
 
 #define BSK_GATHER_ARGS(...) BSK_PARAMS(bsk_gather_args, __VA_ARGS__)
@@ -88,6 +89,7 @@ typedef struct bsk_scatter_args {
   const int64_t *in_rows, *out_rows; /* as for gather */
   void *workspace;
   size_t workspace_bytes;
+  const void *in_topology, *out_topology; /* each exactly when that layout is dynamic */
 } bsk_scatter_args;
 
 #define BSK_SCATTER_ARGS(...) BSK_PARAMS(bsk_scatter_args, __VA_ARGS__)

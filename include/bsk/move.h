@@ -47,6 +47,7 @@ typedef struct bsk_move_args {
   /* On the host: extents up to the planned ones (NULL), where both operands are dense and the
    * mapping leaves that extent alone. */
   const int64_t *rows, *cols;
+  const void *in_topology, *out_topology; /* each exactly when that layout is dynamic */
 } bsk_move_args;
 
 #define BSK_MOVE_ARGS(...) BSK_PARAMS(bsk_move_args, __VA_ARGS__)
@@ -63,7 +64,17 @@ BSK_API bsk_status bsk_move(const bsk_plan *plan, const bsk_move_args *args, bsk
 BSK_API bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping,
                                     bsk_block_grid grid, bsk_layout **result);
 
-/* Lists the edge blocks. An operand without any gives a plan that does nothing. */
+/* Plans the transposition of topologies, for a move into a dynamic layout's transpose. `out` is
+ * dynamic too, on the transposed grid, and has room for whatever `in` may hold. */
+BSK_API bsk_status bsk_transpose_topology_plan(bsk_context *context, const bsk_layout *in,
+                                               const bsk_layout *out, bsk_plan **plan);
+
+/* Writes the topology that bsk_topology would build from each pattern's transpose. */
+BSK_API bsk_status bsk_transpose_topology(const bsk_plan *plan, const void *in, void *out,
+                                          bsk_stream stream);
+
+/* Lists the edge blocks, so the layout cannot be dynamic. An operand without any gives a plan that
+ * does nothing. */
 BSK_API bsk_status bsk_clear_padding_plan(bsk_context *context, bsk_operand operand,
                                           bsk_plan **plan);
 

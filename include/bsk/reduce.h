@@ -34,11 +34,13 @@ typedef struct bsk_reduce_args {
   const int64_t *rows, *cols; /* on the host: a dense in's extents, up to the planned ones (NULL) */
   void *workspace;            /* needed when a few long rows must fill a GPU */
   size_t workspace_bytes;
+  const void *topology; /* exactly when the layout is dynamic */
 } bsk_reduce_args;
 
 #define BSK_REDUCE_ARGS(...) BSK_PARAMS(bsk_reduce_args, __VA_ARGS__)
 
-/* Plans a sum or a maximum. Ask the plan whether it needs a workspace. */
+/* Plans a sum or a maximum. Ask the plan whether it needs a workspace. Rows that are not aligned to
+ * 16 bytes can do without it, more slowly and in another order. */
 BSK_API bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params,
                                    bsk_plan **plan);
 

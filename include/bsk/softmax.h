@@ -34,6 +34,7 @@ typedef struct bsk_softmax_args {
   void *y;                    /* may be `x`, if their operands are the same */
   const float *scale;         /* on the host; NULL means 1 */
   const int64_t *rows, *cols; /* on the host: dense extents up to the planned ones (NULL) */
+  const void *topology;       /* exactly when the layout is dynamic */
 } bsk_softmax_args;
 
 #define BSK_SOFTMAX_ARGS(...) BSK_PARAMS(bsk_softmax_args, __VA_ARGS__)
@@ -44,6 +45,7 @@ typedef struct bsk_softmax_backward_args {
   void *dx;           /* as the plan's x; may be `y` or `dy`, if the operands are the same */
   const float *scale;
   const int64_t *rows, *cols;
+  const void *topology; /* exactly when the layout is dynamic */
 } bsk_softmax_backward_args;
 
 #define BSK_SOFTMAX_BACKWARD_ARGS(...) BSK_PARAMS(bsk_softmax_backward_args, __VA_ARGS__)

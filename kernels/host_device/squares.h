@@ -26,6 +26,7 @@ typedef struct bsk_tiling {
   int64_t squares, squares_per_slab, slab_heads;
   int64_t rows, cols, pitch;     // as stored
   const bsk_block_place *blocks; // NULL if dense
+  const int32_t *count;          // of a topology's blocks, past which squares do not exist; or NULL
   int32_t block_rows, pattern_heads;
   int32_t block_shift, shift; // the logarithms of a block's side and of a square's
   bool transposed;
@@ -40,6 +41,12 @@ typedef struct bsk_square {
 // `value`, kept between 0 and `most`.
 BSK_INLINE int32_t bsk_up_to(int64_t value, int32_t most) {
   return value < 0 ? 0 : value > most ? most : (int32_t)value;
+}
+
+BSK_INLINE bool bsk_square_exists(const bsk_tiling *tiling, int64_t index) {
+  if (index >= tiling->squares) return false;
+  return !tiling->count || index % tiling->squares_per_slab >>
+                               2 * (tiling->block_shift - tiling->shift) < *tiling->count;
 }
 
 // Squares are numbered in the order of their first elements in memory.

@@ -1,1 +1,1 @@
-portable_sources += files('transfer.cu')
+portable_sources += files('topology.cu', 'transfer.cu')

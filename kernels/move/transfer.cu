@@ -19,9 +19,9 @@ struct SquareCopy {
 };
 
 template <int SQUARES>
-BSK_DEVICE void find_sources(const bsk_transfer_call &call, int64_t term,
+BSK_DEVICE bool find_sources(const bsk_transfer_call &call, int64_t term,
                              SquareCopy (&squares)[SQUARES]) {
-  describe_group(call.tiling, squares, [&](const bsk_square &square) {
+  return describe_group(call.tiling, squares, [&](const bsk_square &square) {
     const bool inside = square.lines && square.length;
     return SquareCopy{inside ? bsk_transfer_source(&call, square.place, term) : -1,
                       bsk_square_offset(&call.out.view, &square),
@@ -95,6 +95,16 @@ BSK_DEVICE void write_piece(const bsk_transfer_call &call, const SquareCopy &squ
     write_singly(to, count, chunk);
 }
 
+template <class Bits>
+BSK_DEVICE void write_pieces(const bsk_transfer_call &call, const SquareCopy *squares,
+                             const Chunk *held) {
+#pragma unroll
+  for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
+    const Piece piece = piece_at<PER_CHUNK<Bits>>(call.tiling, turn);
+    write_piece<Bits>(call, squares[piece.square], piece, held[turn]);
+  }
+}
+
 // Transposes every square of the group through shared memory. A line's chunks are permuted by the
 // line's number, so that the eight chunks that a warp reads from fall into different banks.
 template <class Bits>
@@ -122,7 +132,7 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS)
     copy(const __grid_constant__ bsk_transfer_call call) {
   constexpr int WHOLE = PER_CHUNK<Bits>;
   __shared__ SquareCopy squares[MOST_SQUARES<BSK_TILED_PIECES * WHOLE>];
-  find_sources(call, 0, squares);
+  if (!find_sources(call, 0, squares)) return;
   Chunk held[BSK_TILED_PIECES];
 #pragma unroll
   for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
@@ -130,11 +140,7 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS)
     held[turn] = read_piece(call, source_of<Bits>(call, squares[piece.square], piece, TRANSPOSE));
   }
   if constexpr (TRANSPOSE) transpose_squares<Bits>(call.tiling, held);
-#pragma unroll
-  for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
-    const Piece piece = piece_at<WHOLE>(call.tiling, turn);
-    write_piece<Bits>(call, squares[piece.square], piece, held[turn]);
-  }
+  write_pieces<Bits>(call, squares, held);
 }
 
 // Reads N pieces from the two aligned chunks that each straddles. Only at the very ends of the
@@ -173,28 +179,54 @@ BSK_DEVICE void read_straddling(const bsk_transfer_call &call, const SquareCopy 
     if (at_ends >> i & 1) held[i] = read_singly<Bits>(source_at(i).from, counts[i], 0);
 }
 
+// Whether the lines of a dense square, as wide as eight lanes, go on in the group's next.
+template <class Bits> BSK_DEVICE bool runs_on(const bsk_tiling &tiling, const SquareCopy *square) {
+  constexpr int LINE = 8 * PER_CHUNK<Bits>;
+  return !tiling.blocks && square[0].length == LINE && square[1].exists &&
+         square[0].to + LINE == square[1].to && square[0].lines == square[1].lines;
+}
+
 // Each lane writes the aligned chunk in which its piece starts, with the end of the piece before.
-// The last lane of a square's line also writes what is left. All lanes must call it.
+// The last lane of a line also writes what is left. All lanes must call it.
 //
 //     pieces        |  0  |  1  | ... |  7  |
 //     chunks     |  0  |  1  | ... |  7  |  7  |
+//
+// L2 is slow to take part of a sector. So a line runs on through the squares that lie side by side,
+// and a chunk 7 that starts a sector waits in `shifted` for the next square's chunk 0.
 template <class Bits>
-BSK_DEVICE void write_straddling(const bsk_transfer_call &call, const SquareCopy &square,
-                                 Piece piece, Chunk chunk) {
-  constexpr int WHOLE = PER_CHUNK<Bits>;
+BSK_DEVICE void write_straddling(const bsk_transfer_call &call, const SquareCopy *squares, int turn,
+                                 const Chunk *held, Chunk *shifted) {
+  constexpr int WHOLE = PER_CHUNK<Bits>, SECTOR_BYTES = 32;
+  constexpr int APART = 8 * 8 * WHOLE / BSK_TILED_THREADS; // turns, between the widest squares
+  const Piece piece = piece_at<WHOLE>(call.tiling, turn);
+  const SquareCopy *square = squares + piece.square;
+  const int lane = threadIdx.x % 8, side = 1 << call.tiling.shift;
+  const int earlier = turn >= APART ? turn - APART : turn;
+  const bool follows = earlier < turn && runs_on<Bits>(call.tiling, square - 1);
+  const bool leads = APART && turn + APART < BSK_TILED_PIECES && runs_on<Bits>(call.tiling, square);
+  Bits *to =
+      static_cast<Bits *>(call.out.data) + square->to + piece.line * call.tiling.pitch + piece.at;
+  const int late = misalignment(to) / sizeof(Bits), skip = (WHOLE - late) * sizeof(Bits);
   Chunk before;
 #pragma unroll
-  for (int i = 0; i < 4; i++) before.words[i] = __shfl_up_sync(ALL_LANES, chunk.words[i], 1);
-  if (!square.exists || (!call.tiling.blocks && piece.line >= square.lines)) return;
-  Bits *to =
-      static_cast<Bits *>(call.out.data) + square.to + piece.line * call.tiling.pitch + piece.at;
-  const int side = 1 << call.tiling.shift, late = misalignment(to) / sizeof(Bits);
-  const int end = (call.tiling.blocks ? side : square.length) - piece.at + late;
-  const int skip = (WHOLE - late) * sizeof(Bits);
-  ChunkPart<Bits>{to - late, late - piece.at, end}.store(late ? straddle(before, chunk, skip)
-                                                              : chunk);
-  if (piece.at + WHOLE == side && end > WHOLE)
-    ChunkPart<Bits>{to - late + WHOLE, 0, end - WHOLE}.store(straddle(chunk, chunk, skip));
+  for (int i = 0; i < 4; i++)
+    before.words[i] = __shfl_sync(
+        ALL_LANES, lane == 7 ? held[earlier].words[i] : held[turn].words[i], lane + 7, 8);
+  shifted[turn] = late ? straddle(before, held[turn], skip) : held[turn];
+  if (!square->exists || (!call.tiling.blocks && piece.line >= square->lines)) return;
+
+  const int end = (call.tiling.blocks ? side : square->length) - piece.at + late;
+  const ChunkPart<Bits> own = {to - late, piece.at == 0 && !follows ? late : 0, end};
+  const bool lags = lane == 7 && reinterpret_cast<uintptr_t>(own.first) % SECTOR_BYTES == 0;
+  const bool catches_up = lags && follows, waits = lags && leads;
+  if (catches_up || (own.is_whole() && !waits))
+    *reinterpret_cast<Chunk *>(own.first - (catches_up ? 8 * WHOLE : 0)) =
+        catches_up ? shifted[earlier] : shifted[turn];
+  if (!waits && (catches_up || !own.is_whole())) own.store(shifted[turn]);
+  if (piece.at + WHOLE == side && !leads && end > WHOLE)
+    ChunkPart<Bits>{own.first + WHOLE, 0, end - WHOLE}.store(
+        straddle(held[turn], held[turn], skip));
 }
 
 template <class Bits>
@@ -202,20 +234,17 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS, 3)
     copy_unaligned(const __grid_constant__ bsk_transfer_call call) {
   constexpr int WHOLE = PER_CHUNK<Bits>, AT_ONCE = BSK_TILED_PIECES / 2;
   __shared__ SquareCopy squares[MOST_SQUARES<BSK_TILED_PIECES * WHOLE>];
-  find_sources(call, 0, squares);
+  if (!find_sources(call, 0, squares)) return;
   Chunk held[BSK_TILED_PIECES];
 #pragma unroll
   for (int turn = 0; turn < BSK_TILED_PIECES; turn += AT_ONCE)
     read_straddling<Bits, AT_ONCE>(call, squares, call.transposes, turn, held + turn);
   if (call.transposes) transpose_squares<Bits>(call.tiling, held);
+  if (call.out.aligned) return write_pieces<Bits>(call, squares, held);
+  Chunk shifted[BSK_TILED_PIECES];
 #pragma unroll
-  for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
-    const Piece piece = piece_at<WHOLE>(call.tiling, turn);
-    if (call.out.aligned)
-      write_piece<Bits>(call, squares[piece.square], piece, held[turn]);
-    else
-      write_straddling<Bits>(call, squares[piece.square], piece, held[turn]);
-  }
+  for (int turn = 0; turn < BSK_TILED_PIECES; turn++)
+    write_straddling<Bits>(call, squares, turn, held, shifted);
 }
 
 BSK_DEVICE Vector<float> read_term(const bsk_transfer_call &call, const SquareCopy &square,
@@ -237,7 +266,7 @@ BSK_DEVICE void write_vector(const bsk_transfer_call &call, const SquareCopy &sq
 __global__ void __launch_bounds__(BSK_TILED_THREADS, 5)
     convert(const __grid_constant__ bsk_transfer_call call) {
   __shared__ SquareCopy squares[MOST_SQUARES<BSK_TILED_PIECES * BSK_VECTOR>];
-  find_sources(call, 0, squares);
+  if (!find_sources(call, 0, squares)) return;
 #pragma unroll 1
   for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
     const Piece piece = piece_at<BSK_VECTOR>(call.tiling, turn);
@@ -252,7 +281,7 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS, 2)
   Vector<float> sums[BSK_SUMMED_PIECES] = {};
   for (int64_t term = 0; term < call.map.terms; term++) {
     if (term > 0) __syncthreads();
-    find_sources(call, term, squares);
+    if (!find_sources(call, term, squares)) return;
 #pragma unroll
     for (int turn = 0; turn < BSK_SUMMED_PIECES; turn++) {
       const Piece piece = piece_at<BSK_VECTOR>(call.tiling, turn);

@@ -45,12 +45,13 @@ template <class Number>
 __global__ void __launch_bounds__(BSK_TILED_THREADS)
     elementwise(const __grid_constant__ bsk_elementwise_call call) {
   __shared__ Corners table[MOST_SQUARES<BSK_TILED_PIECES * BSK_VECTOR>];
-  describe_group(call.tiling, table, [&](const bsk_square &square) {
+  const bool has_work = describe_group(call.tiling, table, [&](const bsk_square &square) {
     return Corners{
         bsk_square_offset(&call.a.view, &square),   bsk_square_offset(&call.b.view, &square),
         bsk_square_offset(&call.out.view, &square), static_cast<int16_t>(square.lines),
         static_cast<int16_t>(square.length),        true};
   });
+  if (!has_work) return;
 #pragma unroll 1
   for (int turn = 0; turn < BSK_TILED_PIECES; turn++) {
     const Piece piece = piece_at<BSK_VECTOR>(call.tiling, turn);

@@ -31,19 +31,22 @@ template <int ELEMENTS> BSK_DEVICE Piece piece_at(const bsk_tiling &tiling, int 
 template <int THREAD_ELEMENTS>
 constexpr int MOST_SQUARES = BSK_TILED_THREADS * THREAD_ELEMENTS / (16 * 16);
 
-// Fills `table` with describe(square) for the CTA's group, and with zeros past the end.
+// Fills `table` with describe(square) for the CTA's group, and with zeros for squares that do not
+// exist. False if none does, as in the room past a topology's count.
 template <class Entry, int SQUARES, class Describe>
-BSK_DEVICE void describe_group(const bsk_tiling &tiling, Entry (&table)[SQUARES],
+BSK_DEVICE bool describe_group(const bsk_tiling &tiling, Entry (&table)[SQUARES],
                                Describe describe) {
   const int count = SQUARES * 16 * 16 >> 2 * tiling.shift;
   const int64_t index = static_cast<int64_t>(blockIdx.x) * count + threadIdx.x;
-  if (static_cast<int>(threadIdx.x) < count)
-    table[threadIdx.x] = index < tiling.squares ? describe(bsk_square_at(&tiling, index)) : Entry{};
-  __syncthreads();
+  const bool describes = static_cast<int>(threadIdx.x) < count;
+  const bool exists = describes && bsk_square_exists(&tiling, index);
+  if (describes) table[threadIdx.x] = exists ? describe(bsk_square_at(&tiling, index)) : Entry{};
+  return __syncthreads_or(exists);
 }
 
 // Calls visit(element) for each element in memory of the CTA's one square.
 template <class Visit> BSK_DEVICE void for_each_element(const bsk_tiling &tiling, Visit visit) {
+  if (!bsk_square_exists(&tiling, blockIdx.x)) return;
   const bsk_square square = bsk_square_at(&tiling, blockIdx.x);
   const int side = 1 << tiling.shift;
 #pragma unroll 1

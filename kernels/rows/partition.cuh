@@ -21,8 +21,10 @@ template <bsk_type TYPE, bsk_row_access ACCESS> struct Pieces {
   using Raw = Chunk;
   using Position = int32_t; // rows are at most BSK_LONGEST_CHUNKED_ROW
   static constexpr int COUNT = Floats<TYPE>::COUNT;
-  static constexpr int ROWS = ACCESS == BSK_READ_ACROSS ? COUNT : 1, COLS = COUNT / ROWS;
-  static constexpr bool SKEWED = ACCESS == BSK_READ_SKEWED;
+  static constexpr int ROWS = ACCESS >= BSK_READ_ACROSS ? COUNT : 1, COLS = COUNT / ROWS;
+  static constexpr bool STAGED = ACCESS == BSK_READ_STAGED,
+                        SKEWED = STAGED || ACCESS == BSK_READ_SKEWED;
+  static constexpr bool STRADDLES = ACCESS == BSK_READ_STRADDLING;
 
   static BSK_DEVICE Raw load(const bsk_array &array, int64_t at) {
     return *Floats<TYPE>::at(array.data, at);
@@ -36,13 +38,14 @@ template <bsk_type TYPE, bsk_row_access ACCESS> struct Pieces {
 
 template <bsk_type TYPE> using Along = Pieces<TYPE, BSK_READ_ALONG>;
 template <bsk_type TYPE> using Skewed = Pieces<TYPE, BSK_READ_SKEWED>;
+template <bsk_type TYPE> using Staged = Pieces<TYPE, BSK_READ_STAGED>;
 
 struct Singly {
   using Bits = void;
   using Raw = float;
   using Position = int64_t;
   static constexpr int COUNT = 1, COLS = 1, ROWS = 1;
-  static constexpr bool SKEWED = false;
+  static constexpr bool STAGED = false, SKEWED = false, STRADDLES = false;
 
   static BSK_DEVICE Raw load(const bsk_array &array, int64_t at) {
     const bsk_type type = array.view.type;
@@ -107,6 +110,13 @@ template <class Access, int N> struct Share : bsk_row_share {
             static_cast<int>(stored_ahead - ahead - piece * stride)};
   }
 
+  // Indexing would take the pieces out of the registers.
+  static BSK_DEVICE void place(Chunk chunk, int piece, Raws &raws) {
+#pragma unroll
+    for (int i = 0; i < N; i++)
+      if (i == piece) raws[i] = chunk;
+  }
+
   // The whole pieces go first, so that they are under way while the others are put together. Those
   // are few, and a rolled loop keeps them from taking registers.
   BSK_DEVICE void load_skewed(const bsk_array &array, Position ahead, Raws &raws) const {
@@ -119,11 +129,35 @@ template <class Access, int N> struct Share : bsk_row_share {
     for (; partial; partial &= partial - 1) {
       const int piece = __ffs(partial) - 1;
       const int64_t at = bsk_offset_along(&array.view, this, start + ahead + piece * stride);
-      const Chunk chunk = in_row(array, ahead, piece, at).load_singly();
-#pragma unroll
-      for (int i = 0; i < N; i++)
-        if (i == piece) raws[i] = chunk;
+      place(in_row(array, ahead, piece, at).load_singly(), piece, raws);
     }
+  }
+
+  // Across the rows of a dense operand. Near its first and last row
+  // the aligned chunks would reach outside it.
+  BSK_DEVICE void load_straddling(const bsk_array &array, Position ahead, Raws &raws) const {
+    const int64_t step = stride * array.view.col_stride, left = array.view.rows - row;
+    Bits *first =
+        static_cast<Bits *>(array.data) + bsk_position_offset(&array.view, this, start + ahead);
+    const auto exists = [&](int piece) { return piece * stride < visible_ahead - ahead; };
+    if (row == 0 || left < 2 * Access::ROWS) {
+#pragma unroll 1
+      for (int piece = 0; piece < N && exists(piece); piece++)
+        place(ChunkPart<Bits>{first + piece * step, 0, bsk_up_to(left, Access::ROWS)}.load_singly(),
+              piece, raws);
+      return;
+    }
+    Chunk high[N] = {};
+    const auto skip = [&](int piece) { return misalignment(first + piece * step); };
+#pragma unroll
+    for (int piece = 0; piece < N; piece++) {
+      const Chunk *low =
+          reinterpret_cast<const Chunk *>(first + piece * step - skip(piece) / sizeof(Bits));
+      if (exists(piece)) raws[piece] = low[0], high[piece] = low[1];
+    }
+#pragma unroll
+    for (int piece = 0; piece < N; piece++)
+      raws[piece] = straddle(raws[piece], high[piece], skip(piece));
   }
 
   BSK_DEVICE void load(const bsk_array &array, Position ahead, Raws &raws) const {
@@ -131,6 +165,8 @@ template <class Access, int N> struct Share : bsk_row_share {
     for (auto &raw : raws) raw = {};
     if constexpr (Access::SKEWED) {
       load_skewed(array, ahead, raws);
+    } else if constexpr (Access::STRADDLES) {
+      load_straddling(array, ahead, raws);
     } else {
       for_each_piece(array.view, ahead, visible_ahead,
                      [&](int piece, int64_t at) { raws[piece] = Access::load(array, at); });
@@ -176,17 +212,33 @@ template <class Access, int N> struct Share : bsk_row_share {
 #pragma unroll
     for (unsigned bit = 1; bit < WARP; bit *= 2)
       if (partner_bits & bit) value = Operation::of(value, __shfl_xor_sync(ALL_LANES, value, bit));
-    const unsigned warp_bits = partner_bits & ~(WARP - 1); // partners in other warps
-    if (!warp_bits) return value;
-    exchange[threadIdx.x] = value;
-    __syncthreads();
-    const float *first = exchange + (threadIdx.x & ~warp_bits);
-    value = *first;
-    // Counts upwards through the subsets of those bits.
-#pragma unroll 1
-    for (unsigned other = -warp_bits & warp_bits; other; other = (other - warp_bits) & warp_bits)
-      value = Operation::of(value, first[other]);
+    for (unsigned bits = partner_bits & ~(WARP - 1); bits;) { // partners in other warps
+      exchange[threadIdx.x] = value;
+      __syncthreads();
+      value = combine_warps<Operation, 3>(exchange, threadIdx.x, bits);
+#pragma unroll
+      for (int i = 0; i < 3; i++) bits &= bits - 1;
+      if (bits) __syncthreads();
+    }
     return value;
+  }
+
+  // The tree over the lowest LEVELS of `bits` that shuffles would make. So the order of a sum is
+  // the same wherever a row's threads lie.
+  template <class Operation, int LEVELS>
+  static BSK_DEVICE float combine_warps(const float *exchange, unsigned thread, unsigned bits) {
+    if constexpr (LEVELS == 0) {
+      return exchange[thread];
+    } else {
+      unsigned higher = bits;
+#pragma unroll
+      for (int i = 1; i < LEVELS; i++) higher &= higher - 1;
+      const unsigned bit = higher & -higher;
+      const float own = combine_warps<Operation, LEVELS - 1>(exchange, thread, bits);
+      return bit ? Operation::of(own,
+                                 combine_warps<Operation, LEVELS - 1>(exchange, thread ^ bit, bits))
+                 : own;
+    }
   }
 };
 

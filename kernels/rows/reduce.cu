@@ -19,12 +19,19 @@ BSK_DEVICE void fold(const typename Access::Raw *raws, float *results, Sees sees
   }
 }
 
+// As many CTAs as leave each way of reading the registers that it needs.
+template <class Access>
+constexpr int RESIDENTS = Access::STRADDLES                    ? 2
+                          : Access::SKEWED || Access::ROWS > 1 ? 3
+                                                               : 4;
+
 template <class Operation, class Access>
-__global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
+__global__ void __launch_bounds__(BSK_REDUCE_THREADS, RESIDENTS<Access>)
     reduce(const __grid_constant__ bsk_reduce_call call) {
   __shared__ float exchange[Access::ROWS][BSK_REDUCE_THREADS];
   const Share<Access, BSK_REDUCE_PIECES> share(call.partition, call.in.view, call.in.view.cols,
                                                call.in.view);
+  if (share.is_spare) return;
   float results[Access::ROWS];
 #pragma unroll
   for (float &result : results) result = Operation::IDENTITY;
@@ -60,8 +67,9 @@ __global__ void __launch_bounds__(BSK_REDUCE_THREADS, Access::ROWS > 1 ? 3 : 4)
    KERNEL(Operation, bsk::Pieces<BSK_BF16, access>),                                               \
    KERNEL(Operation, bsk::Pieces<BSK_F32, access>)}
 #define KERNELS(Operation)                                                                         \
-  {KERNEL(Operation, bsk::Singly), PER_TYPE(Operation, BSK_READ_ALONG),                            \
-   PER_TYPE(Operation, BSK_READ_SKEWED), PER_TYPE(Operation, BSK_READ_ACROSS)}
+  {KERNEL(Operation, bsk::Singly),       PER_TYPE(Operation, BSK_READ_ALONG),                      \
+   PER_TYPE(Operation, BSK_READ_SKEWED), {},                                                       \
+   PER_TYPE(Operation, BSK_READ_ACROSS), PER_TYPE(Operation, BSK_READ_STRADDLING)}
 
 const bsk_row_kernels bsk_row_sum_kernels = KERNELS(bsk::Sum);
 const bsk_row_kernels bsk_row_max_kernels = KERNELS(bsk::Max);

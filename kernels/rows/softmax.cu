@@ -2,8 +2,13 @@
 //
 // A longer row is read in rounds, from its end, so that the first round is the one that stays in
 // registers. The others are read again, the most recent first, which mostly finds them in L2.
+// Such a CTA has its SM to itself, and memory rests while it computes. So the forward pass stages
+// a dense row that fits in shared memory: all its loads are then in flight at once, and two smaller
+// CTAs may take turns. Each thread reads back only the pieces that it staged.
+//
 // Threads meet only to combine a row's maximum and sum. Each writes just what it has read, so the
 // output may replace an input.
+#include "common/ampere.cuh"
 #include "rows/partition.cuh"
 
 namespace bsk {
@@ -28,11 +33,38 @@ BSK_DEVICE void for_each(float (&held)[HELD][COUNT], Visit visit) {
   for (int i = 0; i < HELD * COUNT; i++) visit(held[i / COUNT][i % COUNT]);
 }
 
+// The CTA has one row, so its pieces lie in order.
+template <class Access> BSK_DEVICE Chunk &staged_piece(int32_t ahead) {
+  extern __shared__ Chunk row[];
+  return row[static_cast<uint32_t>(ahead) / Access::COLS + threadIdx.x];
+}
+
+template <class Access>
+BSK_DEVICE void stage_row(const bsk_array &in, const Share<Access, HELD> &share) {
+  const int64_t first = bsk_offset_along(&in.view, &share, share.start);
+  const auto part = [&](int32_t ahead) { return share.in_row(in, ahead, 0, first + ahead); };
+  bool has_parts = false;
+  for (int32_t ahead = 0; ahead < share.visible_ahead; ahead += share.stride) {
+    if (part(ahead).is_whole())
+      copy_async(shared_address(&staged_piece<Access>(ahead)), part(ahead).first);
+    has_parts |= !part(ahead).is_whole();
+  }
+  copy_commit();
+  for (int32_t ahead = 0; has_parts && ahead < share.visible_ahead; ahead += share.stride)
+    if (!part(ahead).is_whole()) staged_piece<Access>(ahead) = part(ahead).load_singly();
+  copy_wait<0>();
+}
+
 template <class Access>
 BSK_DEVICE void load_scores(const bsk_softmax_call &call, const Share<Access, HELD> &share,
                             typename Access::Position ahead, float (&scores)[HELD][Access::COUNT]) {
-  typename Access::Raw raws[HELD];
-  share.load(call.in, ahead, raws);
+  typename Access::Raw raws[HELD] = {};
+  if constexpr (Access::STAGED)
+    share.for_each_piece(call.in.view, ahead, share.visible_ahead, [&](int piece, int64_t) {
+      raws[piece] = staged_piece<Access>(ahead + piece * share.stride);
+    });
+  else
+    share.load(call.in, ahead, raws);
 #pragma unroll
   for (int piece = 0; piece < HELD; piece++) Access::unpack(raws[piece], scores[piece]);
   // Fused with the subtraction that follows, the maximum would no longer cancel itself.
@@ -45,6 +77,8 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
     forward(const __grid_constant__ bsk_softmax_call call) {
   __shared__ float maxima[BSK_SOFTMAX_THREADS], sums[BSK_SOFTMAX_THREADS];
   const Share<Access, HELD> share(call.partition, call.in.view, call.diagonal, call.out.view);
+  if (share.is_spare) return;
+  if constexpr (Access::STAGED) stage_row(call.in, share);
   float held[HELD][Access::COUNT], own_max = Max::IDENTITY, sum = 0;
   auto ahead = last_round(share);
   while (true) {
@@ -77,6 +111,7 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
   constexpr int N = Access::SKEWED ? HELD - 1 : HELD; // the edges take a piece's registers
   __shared__ float sums[BSK_SOFTMAX_THREADS];
   const Share<Access, N> share(call.partition, call.in.view, call.diagonal, call.out.view);
+  if (share.is_spare) return;
   typename Access::Raw raw_y[N], raw_dy[N];
   float y[Access::COUNT], dy[Access::COUNT], sum = 0;
   auto ahead = last_round(share);
@@ -119,9 +154,8 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 #define PER_TYPE(name, Access)                                                                     \
   {KERNEL(name, Access<BSK_F16>), KERNEL(name, Access<BSK_BF16>), KERNEL(name, Access<BSK_F32>)}
 #define KERNELS(name)                                                                              \
-  {                                                                                                \
-    KERNEL(name, bsk::Singly), PER_TYPE(name, bsk::Along), PER_TYPE(name, bsk::Skewed), {}         \
-  }
+  KERNEL(name, bsk::Singly), PER_TYPE(name, bsk::Along), PER_TYPE(name, bsk::Skewed)
 
-const bsk_row_kernels bsk_softmax_kernels = KERNELS(forward);
-const bsk_row_kernels bsk_softmax_backward_kernels = KERNELS(backward);
+const bsk_row_kernels bsk_softmax_kernels = {
+    KERNELS(forward), PER_TYPE(forward, bsk::Staged), {}, {}};
+const bsk_row_kernels bsk_softmax_backward_kernels = {KERNELS(backward), {}, {}, {}};

@@ -7,8 +7,8 @@ static const bsk_operation operation = {"bsk_gather", sizeof(bsk_index_plan)};
 
 static bsk_status build(bsk_index_plan *plan, const bsk_gather_params *params) {
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
-  BSK_TRY(bsk_plan_input(&plan->base, "in", params->in, &plan->arguments.addressed));
-  BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->arguments.listed));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "in", params->in, &plan->arguments.addressed));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "out", params->out, &plan->arguments.listed));
   plan->call.op = BSK_INDEX_READ;
   return bsk_plan_indexing(plan, params->index, params->weights, params->axis);
 }
@@ -31,6 +31,8 @@ bsk_status bsk_gather(const bsk_plan *plan, const bsk_gather_args *args, bsk_str
                                        .index = run.index,
                                        .weights = run.weights,
                                        .addressed = run.in,
+                                       .listed_topology = run.out_topology,
+                                       .addressed_topology = run.in_topology,
                                        .listed_rows = run.out_rows,
                                        .addressed_rows = run.in_rows,
                                        .bad_indices = run.bad_indices};

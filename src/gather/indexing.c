@@ -36,7 +36,7 @@ static bsk_status check_extents(const bsk_index_arguments *arguments, bsk_axis a
 static bsk_status check_arguments(bsk_index_plan *plan, bsk_operand index, bsk_operand weights) {
   bsk_index_arguments *arguments = &plan->arguments;
   const bsk_argument *listed = &arguments->listed, *addressed = &arguments->addressed;
-  BSK_TRY(bsk_plan_input(&plan->base, "index", index, &arguments->index));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "index", index, &arguments->index));
   BSK_TRY(bsk_follow(&arguments->index, listed));
   BSK_TRY(bsk_check_index_type(&arguments->index));
   BSK_TRY(check_extents(arguments, plan->call.axis));
@@ -46,7 +46,7 @@ static bsk_status check_arguments(bsk_index_plan *plan, bsk_operand index, bsk_o
                            bsk_type_name(addressed->operand.type));
   arguments->weights.name = "weights";
   if (weights.format == BSK_NO_FORMAT) return BSK_OK;
-  BSK_TRY(bsk_plan_input(&plan->base, "weights", weights, &arguments->weights));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "weights", weights, &arguments->weights));
   BSK_TRY(bsk_follow(&arguments->weights, listed));
   BSK_TRY(bsk_require_wide_float(&arguments->weights));
   return bsk_require_wide_float(listed);
@@ -79,6 +79,7 @@ static const char *whole_rows_refusal(const bsk_variant *variant, const void *pr
 // ---- Staged strips ----
 
 static int64_t longest_row(const bsk_layout *layout) {
+  if (layout->is_dynamic) return (int64_t)layout->row_capacity * layout->grid.block;
   int64_t blocks = 0;
   for (int32_t row = 0; row < bsk_stacked_rows(layout); row++)
     blocks = bsk_max(blocks, layout->starts[row + 1] - layout->starts[row]);
@@ -200,6 +201,10 @@ bsk_status bsk_bind_indexing(const bsk_index_plan *plan, const bsk_index_pointer
       bsk_bind(&bound->index, pointers->index, BSK_IS_READ),
       bsk_bind(&bound->weights, pointers->weights, BSK_IS_READ),
       bsk_bind(&bound->addressed, pointers->addressed, gathers ? BSK_IS_READ : BSK_IS_WRITTEN),
+      bsk_bind_topology(&bound->listed, gathers ? "out_topology" : "in_topology",
+                        pointers->listed_topology),
+      bsk_bind_topology(&bound->addressed, gathers ? "in_topology" : "out_topology",
+                        pointers->addressed_topology),
       {"bad_indices", &counter, pointers->bad_indices, BSK_IS_WRITTEN},
       bsk_bind(&bound->sums, pointers->sums, BSK_IS_WRITTEN));
 }

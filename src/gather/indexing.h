@@ -31,6 +31,7 @@ bsk_status bsk_plan_indexing(bsk_index_plan *plan, bsk_operand index, bsk_operan
 // The memory of one run.
 typedef struct bsk_index_pointers {
   const void *listed, *index, *weights, *addressed;
+  const void *listed_topology, *addressed_topology;
   const int64_t *listed_rows, *addressed_rows;
   uint64_t *bad_indices;
   void *sums;

@@ -59,9 +59,9 @@ static bsk_status build(scatter_plan *plan, const bsk_scatter_params *params) {
   BSK_TRY(bsk_check_choice("reduction", params->reduction, BSK_REDUCTION_MAX));
   BSK_TRY(bsk_check_choice("start", params->start, BSK_SCATTER_FROM_OUT));
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
-  BSK_TRY(bsk_plan_input(base, "in", broadcast_to(params->in, &params->index),
-                         &indexing->arguments.listed));
-  BSK_TRY(bsk_plan_output(base, "out", params->out, &indexing->arguments.addressed));
+  BSK_TRY(bsk_plan_dynamic_input(base, "in", broadcast_to(params->in, &params->index),
+                                 &indexing->arguments.listed));
+  BSK_TRY(bsk_plan_dynamic_output(base, "out", params->out, &indexing->arguments.addressed));
   BSK_TRY(check_reduction(params));
   indexing->call.op = ops[params->reduction];
   indexing->call.keep = params->start == BSK_SCATTER_FROM_OUT;
@@ -107,6 +107,7 @@ static bsk_status scatter_into_out(const scatter_plan *plan, const bsk_index_arg
 
 static bsk_status scatter_through_sums(const scatter_plan *plan, bsk_index_arguments bound,
                                        const bsk_scatter_args *run, bsk_stream stream) {
+  bsk_bind_topology(&bound.sums, "out_topology", run->out_topology);
   const bsk_argument out = bound.addressed, sums = bound.sums;
   BSK_TRY(start(plan, &out, &sums, stream));
   bound.addressed = sums;
@@ -123,6 +124,8 @@ bsk_status bsk_scatter(const bsk_plan *plan, const bsk_scatter_args *args, bsk_s
                                        .index = run.index,
                                        .weights = run.weights,
                                        .addressed = run.out,
+                                       .listed_topology = run.in_topology,
+                                       .addressed_topology = run.out_topology,
                                        .listed_rows = run.in_rows,
                                        .addressed_rows = run.out_rows,
                                        .bad_indices = run.bad_indices,

@@ -26,8 +26,8 @@ static bsk_status check_types(const bsk_move_params *params) {
 static bsk_status build(move_plan *plan, const bsk_move_params *params) {
   bsk_place_map map;
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
-  BSK_TRY(bsk_plan_input(&plan->base, "in", params->in, &plan->in));
-  BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->out));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "in", params->in, &plan->in));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "out", params->out, &plan->out));
   BSK_TRY(
       bsk_relate_extents(params->mapping, bsk_extents(&plan->in), bsk_extents(&plan->out), &map));
   BSK_TRY(check_types(params));
@@ -59,6 +59,8 @@ bsk_status bsk_move(const bsk_plan *plan, const bsk_move_args *args, bsk_stream 
   BSK_TRY(bsk_shorten(&in, run.rows, run.cols));
   BSK_TRY(bsk_shorten(&out, run.rows, run.cols));
   BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&in, run.in, BSK_IS_READ),
-                            bsk_bind(&out, run.out, BSK_IS_WRITTEN)));
+                            bsk_bind(&out, run.out, BSK_IS_WRITTEN),
+                            bsk_bind_topology(&in, "in_topology", run.in_topology),
+                            bsk_bind_topology(&out, "out_topology", run.out_topology)));
   return bsk_run_transfer(plan, &planned->transfer, &in, &out, run.fill, stream);
 }

@@ -2,18 +2,38 @@
 
 #include "core/arithmetic.h"
 #include "layout/algebra.h"
+#include "topology/topology.h"
+
+static bsk_status plan_argument(bsk_plan *plan, const char *name, bsk_operand operand,
+                                unsigned takes, bsk_argument *argument) {
+  BSK_TRY(bsk_check_operand(name, &operand, takes));
+  *argument = (bsk_argument){
+      .name = name,
+      .operand = operand,
+      .array = {.view = bsk_operand_view(&operand), .aligned = bsk_is_aligned(&operand, 16)},
+      .topology_memory = bsk_topology_operand(operand.layout)};
+  return bsk_plan_keep(plan, operand.layout);
+}
 
 bsk_status bsk_plan_input(bsk_plan *plan, const char *name, bsk_operand operand,
                           bsk_argument *argument) {
-  BSK_TRY(bsk_check_input(name, &operand));
-  *argument = (bsk_argument){
-      name, operand, {.view = bsk_operand_view(&operand), .aligned = bsk_is_aligned(&operand, 16)}};
-  return bsk_plan_keep(plan, operand.layout);
+  return plan_argument(plan, name, operand, 0, argument);
 }
 
 bsk_status bsk_plan_output(bsk_plan *plan, const char *name, bsk_operand operand,
                            bsk_argument *argument) {
   BSK_TRY(bsk_plan_input(plan, name, operand, argument));
+  return bsk_check_no_overlap(name, &operand);
+}
+
+bsk_status bsk_plan_dynamic_input(bsk_plan *plan, const char *name, bsk_operand operand,
+                                  bsk_argument *argument) {
+  return plan_argument(plan, name, operand, BSK_TAKES_DYNAMIC, argument);
+}
+
+bsk_status bsk_plan_dynamic_output(bsk_plan *plan, const char *name, bsk_operand operand,
+                                   bsk_argument *argument) {
+  BSK_TRY(bsk_plan_dynamic_input(plan, name, operand, argument));
   return bsk_check_no_overlap(name, &operand);
 }
 
@@ -91,4 +111,16 @@ void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead) {
 bsk_region bsk_bind(bsk_argument *argument, const void *data, bsk_access access) {
   argument->array.data = (void *)data; // kernels never write to an input's array
   return (bsk_region){argument->name, &argument->operand, data, access};
+}
+
+bsk_region bsk_bind_topology(bsk_argument *argument, const char *name, const void *topology) {
+  argument->topology = topology;
+  if (topology) bsk_view_topology(&argument->array.view, &argument->operand, topology);
+  return (bsk_region){name, &argument->topology_memory, topology, BSK_IS_READ};
+}
+
+void bsk_share_lookup(bsk_argument *follower, const bsk_argument *lead) {
+  follower->array.view.starts = lead->array.view.starts;
+  follower->array.view.columns = lead->array.view.columns;
+  follower->array.view.blocks = lead->array.view.blocks;
 }

@@ -9,6 +9,8 @@ typedef struct bsk_argument {
   const char *name; // the field that a message blames
   bsk_operand operand;
   bsk_array array;
+  bsk_operand topology_memory; // without a format unless the layout is dynamic
+  const void *topology;        // a run's
 } bsk_argument;
 
 // Each checks the operand, and has the plan keep its layout.
@@ -16,6 +18,12 @@ bsk_status bsk_plan_input(bsk_plan *plan, const char *name, bsk_operand operand,
                           bsk_argument *argument);
 bsk_status bsk_plan_output(bsk_plan *plan, const char *name, bsk_operand operand,
                            bsk_argument *argument);
+
+// The same, but they also take a dynamic layout. Runs must then call bsk_bind_topology.
+bsk_status bsk_plan_dynamic_input(bsk_plan *plan, const char *name, bsk_operand operand,
+                                  bsk_argument *argument);
+bsk_status bsk_plan_dynamic_output(bsk_plan *plan, const char *name, bsk_operand operand,
+                                   bsk_argument *argument);
 
 // Uploads the layout, for an argument whose blocks are looked up by their places.
 bsk_status bsk_plan_lookup(bsk_plan *plan, bsk_argument *argument);
@@ -45,3 +53,9 @@ void bsk_shorten_to(bsk_argument *argument, const bsk_argument *lead);
 
 // Gives an argument a run's memory. Pass the result to bsk_check_regions with the run's others.
 bsk_region bsk_bind(bsk_argument *argument, const void *data, bsk_access access);
+
+// The same for its topology, which must be NULL unless its layout is dynamic.
+bsk_region bsk_bind_topology(bsk_argument *argument, const char *name, const void *topology);
+
+// Lets `follower`, which is stored like `lead`, find its blocks in the same arrays.
+void bsk_share_lookup(bsk_argument *follower, const bsk_argument *lead);

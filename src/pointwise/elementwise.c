@@ -42,9 +42,9 @@ static bsk_status build(elementwise_plan *plan, const bsk_elementwise_params *pa
   const bsk_variant *variant;
   BSK_TRY(bsk_check_choice("arithmetic", params->arithmetic, BSK_DIVIDE));
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
-  BSK_TRY(bsk_plan_input(&plan->base, "a", params->a, &plan->a));
-  BSK_TRY(bsk_plan_input(&plan->base, "b", params->b, &plan->b));
-  BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->out));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "a", params->a, &plan->a));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "b", params->b, &plan->b));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "out", params->out, &plan->out));
   BSK_TRY(bsk_follow(&plan->a, &plan->out));
   BSK_TRY(bsk_follow(&plan->b, &plan->out));
   BSK_TRY(check_types(params));
@@ -75,7 +75,8 @@ bsk_status bsk_elementwise(const bsk_plan *plan, const bsk_elementwise_args *arg
   bsk_shorten_to(&a, &out);
   bsk_shorten_to(&b, &out);
   BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&a, run.a, BSK_IS_READ), bsk_bind(&b, run.b, BSK_IS_READ),
-                            bsk_bind(&out, run.out, BSK_MAY_REPLACE)));
+                            bsk_bind(&out, run.out, BSK_MAY_REPLACE),
+                            bsk_bind_topology(&out, "topology", run.topology)));
 
   const bsk_elementwise_call call = {a.array, b.array, out.array,
                                      bsk_tiling_for(planned->tiling, &out), planned->arithmetic};

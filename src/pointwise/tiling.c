@@ -1,7 +1,7 @@
 #include "pointwise/tiling.h"
 
-#include "layout/layout.h"
 #include "plan/dispatch.h"
+#include "topology/topology.h"
 
 static bsk_status upload_places(bsk_plan *plan, const bsk_layout *layout, bsk_tiling *tiling) {
   bsk_block_place *places = BSK_NEW(bsk_block_place, layout->blocks);
@@ -28,7 +28,7 @@ bsk_status bsk_plan_tiling(bsk_plan *plan, const bsk_argument *argument, int sid
     tiling->pattern_heads = layout->grid.heads;
     tiling->block_shift = bsk_shift_for(layout->grid.block);
     tiling->shift = bsk_min(tiling->shift, tiling->block_shift);
-    BSK_TRY(upload_places(plan, layout, tiling));
+    if (!layout->is_dynamic) BSK_TRY(upload_places(plan, layout, tiling));
   }
   *tiling = bsk_tiling_for(*tiling, argument);
   return BSK_OK;
@@ -46,6 +46,11 @@ bsk_tiling bsk_tiling_for(bsk_tiling planned, const bsk_argument *argument) {
                                                       bsk_ceil_div(operand->cols, side));
   planned.squares = slabs.count * planned.squares_per_slab;
   planned.slab_heads = slabs.heads;
+  if (argument->topology) {
+    const bsk_topology_arrays arrays = bsk_topology_at(operand->layout, argument->topology);
+    planned.blocks = arrays.places;
+    planned.count = arrays.count;
+  }
   return planned;
 }
 
@@ -55,6 +60,7 @@ int64_t bsk_tiling_groups(const bsk_tiling *tiling, int thread_elements) {
 
 void bsk_visit_square(const bsk_tiling *tiling, int64_t index, bsk_element_visitor *visit,
                       const void *call) {
+  if (!bsk_square_exists(tiling, index)) return;
   const int side = 1 << tiling->shift;
   const bsk_square square = bsk_square_at(tiling, index);
   for (int line = 0; line < (tiling->blocks ? side : square.lines); line++)

@@ -7,7 +7,7 @@
 bsk_status bsk_plan_tiling(bsk_plan *plan, const bsk_argument *argument, int side,
                            bsk_tiling *tiling);
 
-// A planned tiling, for an argument that a run may have shortened.
+// A planned tiling, for an argument that a run may have shortened, or given a topology.
 bsk_tiling bsk_tiling_for(bsk_tiling planned, const bsk_argument *argument);
 
 static inline int bsk_squares_per_cta(const bsk_tiling *tiling, int thread_elements) {

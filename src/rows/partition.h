@@ -14,7 +14,7 @@ typedef struct bsk_row_needs {
 typedef struct bsk_row_launch {
   bsk_row_access access;
   bsk_row_partition partition;
-  int threads;
+  int threads, shared_bytes;
   int64_t ctas;
 } bsk_row_launch;
 

@@ -35,8 +35,8 @@ static bsk_status check_problem(reduce_plan *plan, const bsk_reduce_params *para
   if (params->reduction != BSK_REDUCTION_SUM && params->reduction != BSK_REDUCTION_MAX)
     return BSK_INVALID("reduction is %d; it must be the sum or the maximum", params->reduction);
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
-  BSK_TRY(bsk_plan_input(&plan->base, "in", params->in, &plan->in));
-  BSK_TRY(bsk_plan_output(&plan->base, "out", params->out, &plan->out));
+  BSK_TRY(bsk_plan_dynamic_input(&plan->base, "in", params->in, &plan->in));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "out", params->out, &plan->out));
   if (params->out.layout) return BSK_INVALID("out has a layout; it must be dense");
   const bsk_place in = bsk_extents(&plan->in), out = bsk_extents(&plan->out);
   if (in.batch != out.batch || in.head != out.head || in.row != out.row || out.col != 1)
@@ -101,7 +101,8 @@ bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_str
   BSK_TRY(bsk_shorten(&out, run.rows, NULL));
   // Release 0.1.0 read odd rows singly, for which it may have asked for less workspace.
   bsk_row_launch rows = planned->launch;
-  if (rows.access == BSK_READ_SKEWED && run.workspace_bytes < plan->workspace_bytes) {
+  const bool odd = rows.access == BSK_READ_SKEWED || rows.access == BSK_READ_STRADDLING;
+  if (odd && run.workspace_bytes < plan->workspace_bytes) {
     rows.partition.parts = 1;
     partial = (bsk_argument){.name = "workspace"};
   }
@@ -110,7 +111,8 @@ bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_str
   if (has_parts) BSK_TRY(bsk_check_workspace(plan, run.workspace, run.workspace_bytes));
   BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&in, run.in, BSK_IS_READ),
                             bsk_bind(&out, run.out, BSK_IS_WRITTEN),
-                            bsk_bind(&partial, has_parts ? run.workspace : NULL, BSK_IS_WRITTEN)));
+                            bsk_bind(&partial, has_parts ? run.workspace : NULL, BSK_IS_WRITTEN),
+                            bsk_bind_topology(&in, "topology", run.topology)));
 
   if (has_parts) {
     BSK_TRY(launch(planned, rows, &in, &partial, stream));

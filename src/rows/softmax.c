@@ -36,8 +36,8 @@ static bsk_status check_problem(softmax_plan *plan, const bsk_softmax_params *pa
   BSK_TRY(bsk_check_choice("reserved", params->reserved, 0));
   if (params->diagonal && params->mask != BSK_SOFTMAX_CAUSAL)
     return BSK_INVALID("diagonal is %" PRId64 ", but the mask is not causal", params->diagonal);
-  BSK_TRY(bsk_plan_output(&plan->base, "x", params->x, &plan->x));
-  BSK_TRY(bsk_plan_output(&plan->base, "y", params->y, &plan->y));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "x", params->x, &plan->x));
+  BSK_TRY(bsk_plan_dynamic_output(&plan->base, "y", params->y, &plan->y));
   const bsk_place x = bsk_extents(&plan->x), y = bsk_extents(&plan->y);
   if (memcmp(&x, &y, sizeof x) != 0)
     return bsk_refuse_extents(&plan->x, &plan->y, "they must be the same");
@@ -47,14 +47,49 @@ static bsk_status check_problem(softmax_plan *plan, const bsk_softmax_params *pa
   return bsk_require_wide_float(&plan->y);
 }
 
+// The most shared memory that a row can have with so many CTAs on an SM.
+static int64_t staging_room(const bsk_device_facts *facts, int ctas) {
+  enum { RESERVED_BYTES = 1024 }; // for each CTA, of which the facts leave out one's
+  return (facts->shared_bytes + RESERVED_BYTES) / ctas - RESERVED_BYTES - BSK_SOFTMAX_STATIC_BYTES;
+}
+
+// Whether the forward pass might stage a row of `x`, or a shorter one: registers would not hold it.
+static bool outgrows_registers(const softmax_plan *plan, const bsk_argument *x) {
+  return !x->operand.layout && plan->launch.access != BSK_READ_SINGLY &&
+         x->operand.cols * (int64_t)bsk_type_size(x->operand.type) >
+             BSK_SOFTMAX_THREADS * BSK_SOFTMAX_PIECES * BSK_CHUNK_BYTES;
+}
+
+static bsk_row_launch forward_launch(const softmax_plan *plan, const bsk_argument *x) {
+  const bsk_device_facts *facts = &plan->base.context->facts;
+  const int64_t bytes =
+      bsk_round_up(x->operand.cols * bsk_type_size(x->operand.type), BSK_CHUNK_BYTES) +
+      BSK_SKEW_PIECES * BSK_CHUNK_BYTES;
+  if (!outgrows_registers(plan, x) || bytes > staging_room(facts, 1))
+    return bsk_launch_for(plan->launch, x, needs);
+  bsk_row_needs shared_sm = needs;
+  if (bytes <= staging_room(facts, 2)) shared_sm.most_threads /= 2;
+  const bsk_row_launch staged = {
+      .access = BSK_READ_STAGED, .partition.parts = 1, .shared_bytes = bytes};
+  return bsk_launch_for(staged, x, shared_sm);
+}
+
+// The kernel is granted all the shared memory that any plan may need; a launch asks for less.
+static bsk_status prepare_staging(const softmax_plan *plan) {
+  const bsk_row_kernels *kernels = BSK_PORTABLE_KERNEL(bsk_softmax_kernels);
+  if (!kernels || !outgrows_registers(plan, &plan->x)) return BSK_OK;
+  bsk_kernel kernel = kernels->staged[bsk_float_index(plan->x.operand.type)];
+  kernel.shared_bytes = staging_room(&plan->base.context->facts, 1);
+  return bsk_plan_prepare(&plan->base, &kernel);
+}
+
 static bsk_status build(softmax_plan *plan, const bsk_softmax_params *params) {
   const bsk_variant *variant;
   BSK_TRY(check_problem(plan, params));
   BSK_TRY(bsk_plan_choose(&plan->base, variants, BSK_COUNT_OF(variants), plan, &variant));
   BSK_TRY(bsk_plan_lookup(&plan->base, &plan->x));
   const bsk_view *x = &plan->x.array.view;
-  bsk_view *y = &plan->y.array.view;
-  y->starts = x->starts, y->columns = x->columns, y->blocks = x->blocks;
+  bsk_share_lookup(&plan->y, &plan->x);
   plan->diagonal = params->mask ? bsk_max(-x->rows, bsk_min(params->diagonal, x->cols)) : x->cols;
   if (variant == &bsk_plain_cpu) return BSK_OK;
 
@@ -62,6 +97,7 @@ static bsk_status build(softmax_plan *plan, const bsk_softmax_params *params) {
   if (access == BSK_READ_ALONG) access = bsk_access_for(&plan->y);
   plan->launch.access = access;
   BSK_TRY(bsk_plan_partition(&plan->base, &plan->x, needs, &plan->launch));
+  BSK_TRY(prepare_staging(plan));
   BSK_TRY(bsk_prepare_rows(&plan->base, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), access, x->type));
   return bsk_prepare_rows(&plan->base, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels), access,
                           x->type);
@@ -84,11 +120,10 @@ static bsk_softmax_call call_for(const softmax_plan *plan, const bsk_argument *i
 }
 
 static bsk_status launch(const softmax_plan *plan, const bsk_row_kernels *kernels,
-                         const bsk_argument *in, bsk_softmax_call *call, bsk_stream stream) {
-  const bsk_row_launch rows = bsk_launch_for(plan->launch, in, needs);
+                         bsk_row_launch rows, bsk_softmax_call *call, bsk_stream stream) {
   call->partition = rows.partition;
-  call->partition.hides |= plan->diagonal < in->array.view.cols;
-  return bsk_launch_rows(&plan->base, kernels, &rows, in->operand.type, call, stream);
+  call->partition.hides |= plan->diagonal < call->in.view.cols;
+  return bsk_launch_rows(&plan->base, kernels, &rows, call->in.view.type, call, stream);
 }
 
 bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args, bsk_stream stream) {
@@ -99,12 +134,14 @@ bsk_status bsk_softmax(const bsk_plan *plan, const bsk_softmax_args *args, bsk_s
   bsk_argument x = planned->x, y = planned->y;
   BSK_TRY(bsk_shorten(&x, run.rows, run.cols));
   bsk_shorten_to(&y, &x);
-  BSK_TRY(
-      BSK_CHECK_REGIONS(bsk_bind(&x, run.x, BSK_IS_READ), bsk_bind(&y, run.y, BSK_MAY_REPLACE)));
+  BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&x, run.x, BSK_IS_READ), bsk_bind(&y, run.y, BSK_MAY_REPLACE),
+                            bsk_bind_topology(&x, "topology", run.topology)));
+  bsk_share_lookup(&y, &x);
 
   bsk_softmax_call call = call_for(planned, &x, &y, run.scale);
   if (plan->context->gpu)
-    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), &x, &call, stream);
+    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_kernels), forward_launch(planned, &x),
+                  &call, stream);
   bsk_softmax_on_cpu(&call, bsk_extents(&x));
   return BSK_OK;
 }
@@ -122,12 +159,16 @@ bsk_status bsk_softmax_backward(const bsk_plan *plan, const bsk_softmax_backward
   bsk_shorten_to(&dy, &y);
   bsk_shorten_to(&dx, &y);
   BSK_TRY(BSK_CHECK_REGIONS(bsk_bind(&y, run.y, BSK_IS_READ), bsk_bind(&dy, run.dy, BSK_IS_READ),
-                            bsk_bind(&dx, run.dx, BSK_MAY_REPLACE)));
+                            bsk_bind(&dx, run.dx, BSK_MAY_REPLACE),
+                            bsk_bind_topology(&y, "topology", run.topology)));
+  bsk_share_lookup(&dy, &y);
+  bsk_share_lookup(&dx, &y);
 
   bsk_softmax_call call = call_for(planned, &y, &dx, run.scale);
   call.gradient = dy.array;
   if (plan->context->gpu)
-    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels), &y, &call, stream);
+    return launch(planned, BSK_PORTABLE_KERNEL(bsk_softmax_backward_kernels),
+                  bsk_launch_for(planned->launch, &y, needs), &call, stream);
   bsk_softmax_backward_on_cpu(&call, bsk_extents(&y));
   return BSK_OK;
 }

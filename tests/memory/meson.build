@@ -1,5 +1,6 @@
 programs += {
   'memory_chain': files('chain.c'),
+  'memory_dynamic': files('dynamic.c', 'variety.c', '../topology/twin.c'),
   'memory_elementwise': files('elementwise.c', 'variety.c'),
   'memory_gather': files('gather.c', 'variety.c'),
   'memory_move': files('move.c', 'variety.c'),
@@ -8,6 +9,7 @@ programs += {
   'memory_survey': files('survey.c', 'variety.c'),
 }
 on_model += [
+  'memory_dynamic',
   'memory_elementwise',
   'memory_gather',
   'memory_move',

@@ -15,7 +15,10 @@ static void reduce_into(const target *on, const bsk_reduce_params *most, const t
   bsk_reduce_args args = *BSK_REDUCE_ARGS(.in = in->data, .out = out->data, .rows = &in->rows,
                                           .cols = &in->cols, .workspace = workspace.data);
   // Odd rows do without the workspace, which such a case leaves out when its columns are 1 mod 4.
-  const bool odd = most->in.orientation == BSK_AS_STORED && !most->in.layout && most->in.cols % 2;
+  const bsk_operand *planned = &most->in;
+  const bool aligned = bsk_is_aligned(planned, 16);
+  const bool odd = planned->layout ? !aligned && planned->orientation == BSK_AS_STORED
+                                   : !aligned || planned->cols * bsk_type_size(planned->type) % 16;
   if (workspace.bytes && !odd)
     assert_refused(bsk_reduce(plan, &args, NULL), BSK_ERROR_INVALID, "workspace_bytes is 0");
   args.workspace_bytes = odd && most->in.cols % 4 == 1 ? 0 : workspace.bytes;
@@ -90,6 +93,15 @@ static void odd_rows(void **state) {
                     BSK_REDUCE(.in = in, .out = bsk_dense(9, 1, BSK_F32), .reduction = 1 + i % 2),
                     in);
   }
+  for (int i = 0; i < 12; i++) {
+    trial test = trial_new(i);
+    const int64_t cols = 7 + 22 * i;
+    bsk_operand in = bsk_transposed(bsk_dense(i % 4 ? 300 : 3001, cols, BSK_F16 + i % 3));
+    if (i % 4 == 2) in.alignment = bsk_type_size(in.type);
+    check_reduction(
+        *state, &test,
+        BSK_REDUCE(.in = in, .out = bsk_dense(cols, 1, BSK_F32), .reduction = 1 + i % 2), in);
+  }
   EXPECT_VARIANTS(*state, "sm80-rows");
 }
 
@@ -134,7 +146,7 @@ static void strips_cover_each_row_once(void **state) {
     test.plain = true;
     const shape seen = {1, 1, 3 * test.block - 5, (1 + pick(&test, 300)) * test.block};
     const bsk_operand operand = any_sparse(&test, seen, test.block, any_wide_float(&test));
-    const bsk_argument argument = {"in", operand, {.view = bsk_operand_view(&operand)}};
+    const bsk_argument argument = {.operand = operand, .array.view = bsk_operand_view(&operand)};
     bsk_row_launch launch = {.access = pick(&test, 2)};
     bsk_list strips = BSK_LIST(bsk_strip);
     assert_ok(bsk_cut_strips(&argument, (bsk_row_needs){4, 256, true}, &launch, &strips));
@@ -142,7 +154,7 @@ static void strips_cover_each_row_once(void **state) {
     for (int64_t i = 0; i < strips.count; i++) {
       const bsk_strip strip = ((const bsk_strip *)strips.items)[i];
       assert_int_equal(strip.row, next_row);
-      next_row += 1 << strip.row_shift;
+      next_row += bsk_min(1 << strip.row_shift, test.block);
       assert_int_equal((next_row - 1) / test.block, strip.row / test.block);
       assert_true(launch.threads >= 1 << (strip.row_shift + launch.partition.lane_shift));
     }

@@ -124,7 +124,7 @@ static void odd_rows(void **state) {
   for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++) {
     trial test = trial_new((int)i);
     const int64_t cols = lengths[i / 3];
-    const bsk_operand x = bsk_dense(cols > 5000 ? 3 : 9, cols, BSK_F16 + i % 3);
+    const bsk_operand x = bsk_dense(cols > 5000 ? 2 : 9, cols, BSK_F16 + i % 3);
     bsk_softmax_params params = *BSK_SOFTMAX(.x = x, .y = x, .mask = i % 5 == 0);
     if (i % 4 == 1) params.y.row_stride += 2;
     if (i % 4 == 2) params.y.alignment = bsk_type_size(x.type);

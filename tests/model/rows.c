@@ -2,6 +2,7 @@
 // cover.
 #include <math.h>
 
+#include "core/arithmetic.h"
 #include "core/element.h"
 #include "host_device/row_share.h"
 #include "model/model.h"
@@ -33,6 +34,10 @@ typedef struct element {
   bool visible;
 } element;
 
+static bool is_skewed(const row_kernel *kernel) {
+  return kernel->access == BSK_READ_SKEWED || kernel->access == BSK_READ_STAGED;
+}
+
 static int64_t offset_in(const row *it, const bsk_array *array, element at) {
   const bsk_row_share *share = at.share;
   if (it->piece.cols == 1)
@@ -51,8 +56,7 @@ static bsk_row_share share_of(const row *it, uint32_t partner) {
   place.thread |= partner;
   const bsk_row_share share =
       bsk_row_share_of(it->partition, &it->in->view, it->diagonal, it->piece, place);
-  return it->kernel->access == BSK_READ_SKEWED ? bsk_skew_share(share, &it->lead->view, it->piece)
-                                               : share;
+  return is_skewed(it->kernel) ? bsk_skew_share(share, &it->lead->view, it->piece) : share;
 }
 
 static void for_each_element(row *it, void (*visit)(row *, element)) {
@@ -62,8 +66,7 @@ static void for_each_element(row *it, void (*visit)(row *, element)) {
     const bsk_row_share share = share_of(it, partner);
     for (int64_t position = share.start; position < share.stored; position += share.stride)
       for (int i = 0; i < it->piece.cols; i++)
-        if (it->kernel->access != BSK_READ_SKEWED ||
-            (position + i >= 0 && position + i < share.stored))
+        if (!is_skewed(it->kernel) || (position + i >= 0 && position + i < share.stored))
           visit(it, (element){&share, position, i, position + i < share.visible});
     partner = (partner - bits) & bits;
   } while (partner);
@@ -114,7 +117,17 @@ static void reduce_row(row *it) {
       it->kernel->task == ROW_SUM ? it->sum : it->max);
 }
 
+// The first thread's first piece starts the shared memory.
+static void check_staging(const row *it) {
+  const bsk_row_share share = share_of(it, 0);
+  model_require(share.partner_bits == it->first_thread.threads - 1, "staged rows share a CTA");
+  model_require(bsk_ceil_div(share.stored - share.start, it->piece.cols) * BSK_CHUNK_BYTES <=
+                    it->launch->kernel->shared_bytes,
+                "a row does not fit its shared memory");
+}
+
 static void run_row(row it) {
+  if (it.kernel->access == BSK_READ_STAGED) check_staging(&it);
   if (it.kernel->task >= ROW_SUM) {
     reduce_row(&it);
     return;
@@ -135,15 +148,18 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
   else
     it.partition = &softmax->partition, it.in = &softmax->in, it.diagonal = softmax->diagonal;
   it.lead = kernel->task >= ROW_SUM ? it.in : &softmax->out;
-  const bool skewed = kernel->access == BSK_READ_SKEWED;
+  const bool skewed = is_skewed(kernel);
   const int whole = BSK_CHUNK_BYTES / bsk_type_size(it.in->view.type);
-  it.piece = (bsk_piece_shape){kernel->access == BSK_READ_ACROSS ? whole : 1,
+  it.piece = (bsk_piece_shape){kernel->access >= BSK_READ_ACROSS ? whole : 1,
                                kernel->access == BSK_READ_ALONG || skewed ? whole : 1};
   model_require(threads <= (kernel->task >= ROW_SUM ? BSK_REDUCE_THREADS : BSK_SOFTMAX_THREADS),
                 "a CTA has %u threads", threads);
-  model_require(kernel->access == BSK_READ_SINGLY || skewed || (it.in->aligned && it.lead->aligned),
+  model_require(kernel->access == BSK_READ_SINGLY || skewed ||
+                    kernel->access == BSK_READ_STRADDLING || (it.in->aligned && it.lead->aligned),
                 "16-byte loads are misaligned");
-  if (it.in->view.is_sparse)
+  model_require(kernel->access != BSK_READ_STRADDLING || !it.in->view.is_sparse,
+                "blocks are read by straddling");
+  if (it.partition->strips)
     model_check_memory("the strips", it.partition->strips,
                        it.partition->strips_per_slab * sizeof(bsk_strip));
 
@@ -161,8 +177,10 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
   MODEL_KERNEL(BSK_PATH_GENERIC, run_rows, (&(const row_kernel){task, access}), 0, 0)
 #define PER_TYPE(task, access) {KERNEL(task, access), KERNEL(task, access), KERNEL(task, access)}
 #define KERNELS(name, task)                                                                        \
-  const bsk_row_kernels name = {KERNEL(task, BSK_READ_SINGLY), PER_TYPE(task, BSK_READ_ALONG),     \
-                                PER_TYPE(task, BSK_READ_SKEWED), PER_TYPE(task, BSK_READ_ACROSS)}
+  const bsk_row_kernels name = {                                                                   \
+      KERNEL(task, BSK_READ_SINGLY),   PER_TYPE(task, BSK_READ_ALONG),                             \
+      PER_TYPE(task, BSK_READ_SKEWED), PER_TYPE(task, BSK_READ_STAGED),                            \
+      PER_TYPE(task, BSK_READ_ACROSS), PER_TYPE(task, BSK_READ_STRADDLING)}
 
 KERNELS(bsk_softmax_kernels, SOFTMAX);
 KERNELS(bsk_softmax_backward_kernels, SOFTMAX_BACKWARD);

@@ -2,6 +2,7 @@
 // element to whatever the grid covers.
 #include "block_norms/cpu.h"
 #include "core/arithmetic.h"
+#include "host_device/mirror.h"
 #include "model/model.h"
 #include "move/cpu.h"
 #include "pointwise/cpu.h"
@@ -102,6 +103,12 @@ static void run_compression(const bsk_launch *launch, const void *unused) {
   bsk_two_four_on_cpu(work, bsk_min(launch->ctas * BSK_BRICKS_PER_CTA, work->bricks));
 }
 
+static void run_mirror(const bsk_launch *launch, const void *unused) {
+  (void)unused;
+  for (int64_t thread = 0; thread < launch->ctas * launch->kernel->threads; thread++)
+    bsk_mirror_topology(launch->arguments, thread);
+}
+
 #define PLAIN(run) MODEL_KERNEL(BSK_PATH_GENERIC, run, NULL, BSK_TILED_THREADS, 0)
 #define PIECES(run, pieces, elements)                                                              \
   MODEL_KERNEL(BSK_PATH_SM80, run, (&(const piece_kernel){pieces, elements}), BSK_TILED_THREADS, 0)
@@ -115,6 +122,7 @@ const bsk_kernel bsk_unaligned_copy_kernels[] = COPIES(run_unaligned_move);
 const bsk_kernel bsk_convert_kernel = VECTORS(run_move);
 const bsk_kernel bsk_sum_terms_kernel = PIECES(run_move, BSK_SUMMED_PIECES, BSK_VECTOR);
 const bsk_kernel bsk_transfer_generic_kernel = PLAIN(run_generic_move);
+const bsk_kernel bsk_mirror_kernel = PLAIN(run_mirror);
 const bsk_kernel bsk_padding_kernel = PLAIN(run_padding);
 const bsk_kernel bsk_elementwise_float_kernel = VECTORS(run_elementwise);
 const bsk_kernel bsk_elementwise_f64_kernel = VECTORS(run_elementwise);
