@@ -117,6 +117,10 @@ static bool make_operands(bench *on, const bench_case *problem, const bsk_layout
     break;
   case PACK: in = dense; break;
   case UNPACK: out = dense; break;
+  case UNPAD:
+    in.row_stride = (in.cols + 15) / 16 * 16;
+    in = bsk_batched(in, problem->batch, 1);
+    break;
   case CONVERT: out.type = type == BSK_F32 ? BSK_BF16 : BSK_F32; break;
   case GATHER:
   case SCATTER_SUM:
@@ -229,7 +233,9 @@ void shrink_memory_case(bench_case *problem) {
   problem->m = problem->k = 1024;
 }
 
-#define CASES(text, which, element) MEMORY_CASE(text, run_memory_case, which, element, 64), MEMORY_CASE(text, run_memory_case, which, element, 16)
+#define CASES(text, which, element)                                                                \
+  MEMORY_CASE(text, run_memory_case, which, element, 64),                                          \
+      MEMORY_CASE(text, run_memory_case, which, element, 16)
 
 static const bench_case cases[] = {
     CASES("softmax-bf16", SOFTMAX, BSK_BF16),

@@ -13,6 +13,7 @@ enum memory_mode {
   TRANSPOSE,
   PACK,
   UNPACK,
+  UNPAD, // from rows padded to 16 elements
   CONVERT,
   GATHER,
   SCATTER_SUM
@@ -37,9 +38,9 @@ bool run_memory_case(bench *on, const bench_case *problem, bench_result *result)
 
 void shrink_memory_case(bench_case *problem);
 
-#define MEMORY_CASE(text, runner, which, element, side)                                                           \
+#define MEMORY_CASE(text, runner, which, element, side)                                            \
   {.name = text "-b" #side,                                                                        \
-   .run = (runner),                                                                         \
+   .run = (runner),                                                                                \
    .mode = (which),                                                                                \
    .m = 4096,                                                                                      \
    .k = 4096,                                                                                      \

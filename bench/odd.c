@@ -139,6 +139,7 @@ static const bench_case cases[] = {
     LOGITS("softmax-bwd", SOFTMAX_BACKWARD),
     LOGITS("row-sum", ROW_SUM),
     LOGITS("col-sum", COL_SUM),
+    LOGITS("unpad", UNPAD),
     LOGITS("transpose", TRANSPOSE),
     CASE("s24-compress", compress, BSK_AS_STORED, 14336, 4096, 0, 0, BSK_BF16),
     CASE("s24-compress-t", compress, BSK_TRANSPOSED, 14336, 4096, 0, 0, BSK_BF16),

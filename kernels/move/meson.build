@@ -1,1 +1,1 @@
-portable_sources += files('topology.cu', 'transfer.cu')
+portable_sources += files('lines.cu', 'topology.cu', 'transfer.cu')

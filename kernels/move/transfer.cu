@@ -4,6 +4,7 @@
 // and leaves that in shared memory; after a barrier all threads move pieces.
 // Unaligned operands move in aligned chunks too, which are shifted in registers.
 // The generic kernel, for mappings that tear squares apart, looks up every element instead.
+#include "host_device/lines.h"
 #include "host_device/move.h"
 #include "move/unaligned.cuh"
 #include "pointwise/squares.cuh"
@@ -197,7 +198,7 @@ template <class Bits> BSK_DEVICE bool runs_on(const bsk_tiling &tiling, const Sq
 template <class Bits>
 BSK_DEVICE void write_straddling(const bsk_transfer_call &call, const SquareCopy *squares, int turn,
                                  const Chunk *held, Chunk *shifted) {
-  constexpr int WHOLE = PER_CHUNK<Bits>, SECTOR_BYTES = 32;
+  constexpr int WHOLE = PER_CHUNK<Bits>;
   constexpr int APART = 8 * 8 * WHOLE / BSK_TILED_THREADS; // turns, between the widest squares
   const Piece piece = piece_at<WHOLE>(call.tiling, turn);
   const SquareCopy *square = squares + piece.square;
@@ -218,7 +219,7 @@ BSK_DEVICE void write_straddling(const bsk_transfer_call &call, const SquareCopy
 
   const int end = (call.tiling.blocks ? side : square->length) - piece.at + late;
   const ChunkPart<Bits> own = {to - late, piece.at == 0 && !follows ? late : 0, end};
-  const bool lags = lane == 7 && reinterpret_cast<uintptr_t>(own.first) % SECTOR_BYTES == 0;
+  const bool lags = lane == 7 && reinterpret_cast<uintptr_t>(own.first) % BSK_SECTOR_BYTES == 0;
   const bool catches_up = lags && follows, waits = lags && leads;
   if (catches_up || (own.is_whole() && !waits))
     *reinterpret_cast<Chunk *>(own.first - (catches_up ? 8 * WHOLE : 0)) =

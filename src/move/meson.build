@@ -1,1 +1,1 @@
-sources += files('cpu.c', 'layout.c', 'mapping.c', 'move.c', 'padding.c', 'topology.c', 'transfer.c')
+sources += files('cpu.c', 'layout.c', 'lines.c', 'mapping.c', 'move.c', 'padding.c', 'topology.c', 'transfer.c')

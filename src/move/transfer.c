@@ -4,6 +4,7 @@
 
 #include "core/element.h"
 #include "move/cpu.h"
+#include "move/lines.h"
 #include "plan/dispatch.h"
 #include "pointwise/tiling.h"
 
@@ -83,6 +84,8 @@ bsk_status bsk_plan_transfer(bsk_plan *plan, const bsk_argument *in, const bsk_a
     transfer->thread_elements = (sums ? BSK_SUMMED_PIECES : BSK_TILED_PIECES) * BSK_VECTOR;
     side = whole_side(&call, BSK_VECTOR_SIDE);
   }
+  transfer->by_lines = variant == &copy && bsk_copies_odd_lines(in, out, &map);
+  if (transfer->by_lines) BSK_TRY(bsk_prepare_lines(plan));
   BSK_TRY(bsk_plan_tiling(plan, out, side, &transfer->tiling));
   return bsk_plan_prepare(plan, transfer->kernel);
 }
@@ -99,6 +102,7 @@ static void set_fill(bsk_transfer_call *call, double fill) {
 bsk_status bsk_run_transfer(const bsk_plan *plan, const bsk_transfer *transfer,
                             const bsk_argument *in, const bsk_argument *out, double fill,
                             bsk_stream stream) {
+  if (transfer->by_lines && in->array.data) return bsk_launch_lines(plan, in, out, stream);
   bsk_transfer_call call = {.in = in->array,
                             .out = out->array,
                             .tiling = bsk_tiling_for(transfer->tiling, out),

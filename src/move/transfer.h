@@ -10,6 +10,7 @@ typedef struct bsk_transfer {
   bsk_tiling tiling;
   const bsk_kernel *kernel;
   int thread_elements; // 0 if the kernel takes a square at a time
+  bool by_lines;       // unless the input is absent
 } bsk_transfer;
 
 // Each element to its own place.

@@ -127,6 +127,12 @@ static void odd_strides(void **state) {
     if (seed & 16) (seed & 8 ? &in : &out)->row_stride = 512;
     check_move(*state, &test, BSK_MOVE(.in = in, .out = out), 0);
   }
+  for (int64_t cols = 1; cols < 5000; cols = 4 * cols + 1) {
+    trial test = trial_new((int)cols);
+    const bsk_operand lines = bsk_dense(5, cols, BSK_BF16);
+    check_move(*state, &test,
+               BSK_MOVE(.in = bsk_batched(lines, 1, 3), .out = bsk_batched(lines, 2, 3)), 0);
+  }
   EXPECT_VARIANTS(*state, "sm80-copy");
 }
 

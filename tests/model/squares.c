@@ -2,6 +2,7 @@
 // element to whatever the grid covers.
 #include "block_norms/cpu.h"
 #include "core/arithmetic.h"
+#include "host_device/lines.h"
 #include "host_device/mirror.h"
 #include "model/model.h"
 #include "move/cpu.h"
@@ -55,6 +56,21 @@ static void run_unaligned_move(const bsk_launch *launch, const void *kernel) {
   const bsk_transfer_call *call = launch->arguments;
   if (call->in.data) model_check_memory("the input", call->in.data, call->in_bytes);
   run_move(launch, kernel);
+}
+
+static void run_lines(const bsk_launch *launch, const void *unused) {
+  (void)unused;
+  const bsk_line_call *call = launch->arguments;
+  model_check_memory("the input", call->in, call->in_bytes);
+  for (int64_t thread = 0; thread < launch->ctas * launch->kernel->threads; thread++) {
+    const bsk_line_share share = bsk_line_share_of(call, thread);
+    for (int i = 0; share.exists && i < BSK_LINE_PIECES * BSK_CHUNK_BYTES; i++) {
+      const int at =
+          (i / BSK_CHUNK_BYTES * BSK_CHUNK_BYTES << call->lane_shift) + i % BSK_CHUNK_BYTES;
+      if (share.at + at >= 0 && share.at + at < call->line_bytes)
+        call->out[share.out + at] = call->in[share.in + at];
+    }
+  }
 }
 
 static void run_generic_move(const bsk_launch *launch, const void *unused) {
@@ -122,6 +138,8 @@ const bsk_kernel bsk_unaligned_copy_kernels[] = COPIES(run_unaligned_move);
 const bsk_kernel bsk_convert_kernel = VECTORS(run_move);
 const bsk_kernel bsk_sum_terms_kernel = PIECES(run_move, BSK_SUMMED_PIECES, BSK_VECTOR);
 const bsk_kernel bsk_transfer_generic_kernel = PLAIN(run_generic_move);
+const bsk_kernel bsk_line_kernel =
+    MODEL_KERNEL(BSK_PATH_SM80, run_lines, NULL, BSK_LINE_THREADS, 0);
 const bsk_kernel bsk_mirror_kernel = PLAIN(run_mirror);
 const bsk_kernel bsk_padding_kernel = PLAIN(run_padding);
 const bsk_kernel bsk_elementwise_float_kernel = VECTORS(run_elementwise);
