@@ -3,6 +3,7 @@
 #include <bsk/layout_algebra.h>
 #include <string.h>
 
+#include "layout/layout.h"
 #include "matmul/plan.h"
 
 enum { LINE_BYTES = 128 };
@@ -109,6 +110,8 @@ static bsk_status choose(const bsk_context *context, bsk_repacking *repacking) {
   }
   repacking->reasons[BSK_ROLE_OUT] = output_reason(direct);
   repacking->repacked = *direct;
+  for (bsk_role role = 0; role < BSK_ROLES; role++) // the copy would need a topology of its own
+    if (bsk_is_dynamic(bsk_operand_in(direct, role)->layout)) repacking->reasons[role] = NULL;
   for (bsk_role role = 0; role < BSK_ROLES; role++)
     if (repacking->reasons[role]) BSK_TRY(describe_copy(repacking, role));
   if (bsk_repacks(repacking) && !helps(context, repacking)) {
