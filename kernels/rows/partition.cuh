@@ -75,11 +75,17 @@ template <class Access, int N> struct Share : bsk_row_share {
   BSK_DEVICE Share(const bsk_row_partition &partition, const bsk_view &view, int64_t diagonal,
                    const bsk_view &lead)
       : bsk_row_share(
-            skewed(bsk_row_share_of(&partition, &view, diagonal, {Access::ROWS, Access::COLS},
-                                    {blockIdx.x, blockDim.x, threadIdx.x}),
-                   lead)) {}
+            settled(bsk_row_share_of(&partition, &view, diagonal, {Access::ROWS, Access::COLS},
+                                     {blockIdx.x, blockDim.x, threadIdx.x}),
+                    lead)) {}
 
-  static BSK_DEVICE bsk_row_share skewed(bsk_row_share share, const bsk_view &lead) {
+  // What the whole CTA has in common goes to uniform registers, as the others are short.
+  static BSK_DEVICE bsk_row_share settled(bsk_row_share share, const bsk_view &lead) {
+    share.batch = uniform(share.batch);
+    share.head = uniform(share.head);
+    share.first_entry = uniform(share.first_entry);
+    share.stride = uniform(share.stride);
+    share.partner_bits = uniform(share.partner_bits);
     return Access::SKEWED ? bsk_skew_share(share, &lead, {Access::ROWS, Access::COLS}) : share;
   }
 
