@@ -79,13 +79,15 @@ template <class Access, int N> struct Share : bsk_row_share {
                                      {blockIdx.x, blockDim.x, threadIdx.x}),
                     lead)) {}
 
-  // What the whole CTA has in common goes to uniform registers, as the others are short.
+  // What the whole CTA has in common must go to uniform registers on sm_80, or the kernels spill.
   static BSK_DEVICE bsk_row_share settled(bsk_row_share share, const bsk_view &lead) {
+#if __CUDA_ARCH__ < 900
     share.batch = uniform(share.batch);
     share.head = uniform(share.head);
     share.first_entry = uniform(share.first_entry);
     share.stride = uniform(share.stride);
     share.partner_bits = uniform(share.partner_bits);
+#endif
     return Access::SKEWED ? bsk_skew_share(share, &lead, {Access::ROWS, Access::COLS}) : share;
   }
 
