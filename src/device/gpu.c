@@ -173,14 +173,21 @@ bsk_status bsk_gpu_launch(const bsk_gpu *gpu, const bsk_launch *launch) {
   if (launch->ctas > INT32_MAX)
     return BSK_UNSUPPORTED("%s needs %" PRId64 " thread blocks; a grid holds below 2^31",
                            launch->name, launch->ctas);
-  cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
-                                 .val.clusterDim = {launch->cluster, 1, 1}};
+  cudaLaunchAttribute attributes[2];
+  unsigned count = 0;
+  if (launch->cluster > 1)
+    attributes[count++] = (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension,
+                                                .val.clusterDim = {launch->cluster, 1, 1}};
+  if (launch->overlaps)
+    attributes[count++] =
+        (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                              .val.programmaticStreamSerializationAllowed = 1};
   const cudaLaunchConfig_t config = {.gridDim = {launch->ctas, 1, 1},
                                      .blockDim = {launch->kernel->threads, 1, 1},
                                      .dynamicSmemBytes = launch->kernel->shared_bytes,
                                      .stream = launch->stream,
-                                     .attrs = &cluster,
-                                     .numAttrs = launch->cluster > 1};
+                                     .attrs = attributes,
+                                     .numAttrs = count};
   void *arguments[] = {(void *)launch->arguments};
   nvtxRangePushA(launch->name);
   const bsk_status status =
