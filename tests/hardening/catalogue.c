@@ -37,6 +37,19 @@ static bsk_status run_clear_padding(const bsk_plan *plan, const void *args, bsk_
   return bsk_clear_padding(plan, ((const bsk_move_args *)args)->out, stream);
 }
 
+// So does transposing a topology.
+static bsk_status plan_transpose_topology(bsk_context *context, const void *params,
+                                          bsk_plan **plan) {
+  const bsk_move_params *move = params;
+  return bsk_transpose_topology_plan(context, move->in.layout, move->out.layout, plan);
+}
+
+static bsk_status run_transpose_topology(const bsk_plan *plan, const void *args,
+                                         bsk_stream stream) {
+  const bsk_move_args *move = args;
+  return bsk_transpose_topology(plan, move->in, move->out, stream);
+}
+
 // ---- Describing fields. The macros work on the call `it`. ----
 
 static size_t offset_in(const call *it, const void *member) {
@@ -387,6 +400,61 @@ static void scatter_rows(call *it, int32_t block) {
           BSK_AXIS_ROW, block ? BSK_REDUCTION_MAX : BSK_REDUCTION_SUM);
 }
 
+// ---- The memory-bound operations on a topology ----
+
+static void softmax_on_topology(call *it, int32_t block) {
+  const bsk_operand x = dynamic(it, block, BSK_BF16);
+  START(softmax), READS_TOPOLOGY(softmax, topology);
+  OPERAND(softmax, x, x, READ | IN_PLACE), OPERAND(softmax, y, x, WRITTEN);
+}
+
+static void softmax_backward_on_topology(call *it, int32_t block) {
+  const bsk_operand x = dynamic(it, block, BSK_F16);
+  START(softmax_backward), READS_TOPOLOGY(softmax_backward, topology);
+  PARAMETER(softmax_backward, x, x, 0), OPERAND(softmax_backward, y, x, READ | IN_PLACE);
+  POINTER(softmax_backward, dy, x, READ | IN_PLACE), POINTER(softmax_backward, dx, x, WRITTEN);
+}
+
+static void column_sums_on_topology(call *it, int32_t block) {
+  reduction(it, bsk_transposed(dynamic(it, block, BSK_BF16)), dense(it, it->size.cols, 1, BSK_F32),
+            BSK_REDUCTION_SUM);
+  READS_TOPOLOGY(reduce, topology);
+}
+
+static void elementwise_on_topology(call *it, int32_t block) {
+  START(elementwise), OPERAND(elementwise, a, dynamic(it, block, BSK_F16), READ | IN_PLACE);
+  OPERAND(elementwise, b, column(it, BSK_F32), READ);
+  OPERAND(elementwise, out, dynamic(it, block, BSK_F16), WRITTEN);
+  READS_TOPOLOGY(elementwise, topology);
+}
+
+#define BETWEEN_TOPOLOGIES(op) READS_TOPOLOGY(op, in_topology), READS_TOPOLOGY(op, out_topology)
+
+static void move_between_topologies(call *it, int32_t block) {
+  move(it, dynamic(it, block, BSK_U8), dynamic(it, block, BSK_U8), BSK_MAP_DIRECT);
+  BETWEEN_TOPOLOGIES(move);
+}
+
+static void gather_on_topology(call *it, int32_t block) {
+  INDEXED(gather, dynamic(it, block, BSK_F16), dynamic(it, block, BSK_I32), BSK_AXIS_COL);
+  BETWEEN_TOPOLOGIES(gather);
+}
+
+static void scatter_on_topology(call *it, int32_t block) {
+  scatter(it, dynamic(it, block, BSK_F16), column(it, BSK_I32), BSK_AXIS_ROW, BSK_REDUCTION_SUM);
+  BETWEEN_TOPOLOGIES(scatter);
+}
+
+// A square grid is its own transpose.
+static void transpose_topology(call *it, int32_t block) {
+  const bsk_block_grid grid = bsk_grid(it->size.rows, it->size.rows, block);
+  const int64_t blocks = bsk_layout_blocks(on_layout(it, 0, grid, BSK_U8).layout);
+  assert_ok(bsk_layout_dynamic(grid, BSK_CAPACITY(.pattern_blocks = blocks), &it->dynamic));
+  it->plan = plan_transpose_topology, it->run = run_transpose_topology;
+  it->params.move.in.layout = it->params.move.out.layout = it->dynamic;
+  READS_TOPOLOGY(move, in), POINTER(move, out, topology_of(it), WRITTEN | TOPOLOGY);
+}
+
 // ---- 2:4 ----
 
 static void prune(call *it, int32_t block) {
@@ -465,6 +533,14 @@ static const struct {
     ENTRY(scatter_columns, 32),
     ENTRY(scatter_rows, 0),
     ENTRY(scatter_rows, 64),
+    ENTRY(softmax_on_topology, 64),
+    ENTRY(softmax_backward_on_topology, 16),
+    ENTRY(column_sums_on_topology, 32),
+    ENTRY(elementwise_on_topology, 32),
+    ENTRY(move_between_topologies, 16),
+    ENTRY(gather_on_topology, 32),
+    ENTRY(scatter_on_topology, 64),
+    ENTRY(transpose_topology, 16),
     ENTRY(prune, 64),
     ENTRY(prune_check, 64),
     ENTRY(compress, 64),

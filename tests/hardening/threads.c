@@ -54,7 +54,7 @@ static void share(bsk_context *context, call it) {
 static void threads_share_a_context_and_a_plan(void **state) {
   const target *on = *state;
   for (int index = 0; index < call_count(); index++) {
-    call it = call_new(index, on_gpu(on) ? usual_scale : (scale){1, 64, 64, 8, 0.5});
+    call it = call_new(index, on_gpu(on) ? usual_scale : (scale){1, 128, 128, 8, 0.5});
     share(on->context, it);
     call_free(&it);
   }
