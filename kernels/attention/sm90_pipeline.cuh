@@ -11,6 +11,7 @@
 #include "attention/sm90_scheduler.cuh"
 #include "common/ampere.cuh"
 #include "common/hopper.cuh"
+#include "common/overlap.cuh"
 #include "common/wgmma.cuh"
 
 namespace bsk {
@@ -177,6 +178,7 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
     publish_barriers();
   }
   __syncthreads();
+  await_earlier_kernels();
   if (team.role.in_producer_group()) {
     shrink_registers<PRODUCER_REGISTERS>();
     if (team.role.produces()) team.produce();

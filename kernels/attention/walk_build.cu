@@ -2,6 +2,7 @@
 //
 // CTA 0 sorts the items by counting in shared memory. Those of one bin land in any order, on which
 // no result depends. Meanwhile each warp of the other CTAs writes the spans of one tile.
+#include "common/overlap.cuh"
 #include "host_device/walk_build.h"
 #include "topology/warp.cuh"
 
@@ -27,27 +28,30 @@ BSK_DEVICE void order_items(const bsk_walk_call &build) {
   __shared__ float partials[BSK_WALK_WARPS];
   const bsk_walk &walk = build.call.walks[build.recipe.side];
   if (threadIdx.x == 0) build.call.claimed[build.recipe.side] = 0;
-  for (int i = threadIdx.x; i < BSK_ORDER_BINS; i += THREADS) bins[i] = 0;
+  auto *items = const_cast<bsk_walk_item *>(walk.items);
 
-  int most = 0;
+  int least = INT32_MAX, most = 0;
   float total = 0;
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
-    const int cost = build.costs[i] = bsk_item_cost(&build, bsk_item_at(&build.recipe, i));
-    most = max(most, cost);
+    const bsk_walk_item item = items[i] = bsk_item_at(&build.recipe, i);
+    const int cost = build.costs[i] = bsk_item_cost(&build, item);
+    least = min(least, cost), most = max(most, cost);
     total += cost;
   }
   most = __reduce_max_sync(ALL_LANES, most);
   if (lane_index() == 0) warp_maxima[warp_index()] = most;
-  const float mean = __fdividef(cta_total(total, partials), walk.item_count);
+  __syncthreads();
   most = __reduce_max_sync(ALL_LANES, warp_maxima[lane_index()]);
+  if (__syncthreads_and(least >= most)) return; // as after a top-k: the natural order stands
 
+  for (int i = threadIdx.x; i < BSK_ORDER_BINS; i += THREADS) bins[i] = 0;
+  const float mean = __fdividef(cta_total(total, partials), walk.item_count);
   // From here on an item's bin takes the place of its cost.
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
     atomicAdd(bins + (build.costs[i] = bsk_order_bin(&build, i, most, mean)), 1);
   __syncthreads();
   scan_bins(bins);
   __syncthreads();
-  auto *items = const_cast<bsk_walk_item *>(walk.items);
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
     items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.recipe, i);
 }
@@ -80,6 +84,7 @@ BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {
 }
 
 __global__ void __launch_bounds__(THREADS) build_walk(const __grid_constant__ bsk_walk_call build) {
+  join_chain();
   if (blockIdx.x == 0) return order_items(build);
   const unsigned index = (blockIdx.x - 1) * BSK_WALK_WARPS + warp_index();
   if (index < bsk_table_tiles(&build.recipe)) write_tile(build, index);

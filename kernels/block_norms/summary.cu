@@ -2,6 +2,7 @@
 //
 // A warp takes a part, or for the norm of a large block a CTA does. Adjacent lanes read adjacent
 // vectors of a line, and each lane adds up every few lines; the lanes' sums meet in a fixed order.
+#include "common/overlap.cuh"
 #include "host_device/summary.h"
 #include "pointwise/vectors.cuh"
 #include "topology/warp.cuh"
@@ -55,6 +56,7 @@ BSK_DEVICE Vectors share_of(int64_t first, int64_t line_stride, int64_t stride, 
 __global__ void __launch_bounds__(THREADS, 4)
     block_means(const __grid_constant__ bsk_summary_call call) {
   constexpr int ACROSS = BSK_MEAN_COLS / BSK_VECTOR;
+  join_chain();
   const int64_t index = int64_t{blockIdx.x} * BSK_SUMMARY_WARPS + warp_index();
   if (index >= call.parts) return;
   const bsk_part part = bsk_part_at(&call, BSK_MEANS, index);
@@ -79,6 +81,7 @@ __global__ void __launch_bounds__(THREADS, 4)
 __global__ void __launch_bounds__(THREADS, 4)
     block_norms(const __grid_constant__ bsk_summary_call call) {
   __shared__ float partials[BSK_SUMMARY_WARPS];
+  join_chain();
   const int64_t index =
       call.part_warps == 1 ? int64_t{blockIdx.x} * BSK_SUMMARY_WARPS + warp_index() : blockIdx.x;
   if (index >= call.parts) return;

@@ -3,6 +3,7 @@
 // They are bound by latency, so each is one launch that needs no cleared memory and no atomics on
 // global memory. For that a CTA works out where its results go by itself, from what earlier steps
 // wrote.
+#include "common/overlap.cuh"
 #include "topology/rank.cuh"
 
 namespace bsk {
@@ -17,6 +18,7 @@ BSK_DEVICE unsigned own_row() { return blockIdx.x * BSK_TOPOLOGY_WARPS + warp_in
 __global__ void __launch_bounds__(ROW_THREADS)
     rank_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t bins[BSK_TOPOLOGY_WARPS][BINS];
+  join_chain();
   if (own_row() >= bsk_topology_rows(&call)) return;
   const bsk_source_row row = bsk_source_row_at(&call, own_row());
   uint64_t cut = 1;
@@ -32,6 +34,7 @@ __global__ void __launch_bounds__(ROW_THREADS)
 __global__ void __launch_bounds__(PATTERN_THREADS)
     rank_patterns(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t bins[BINS];
+  join_chain();
   const int first = blockIdx.x * call.block_rows;
   const auto for_each_row = [&](auto visit) {
     for (unsigned row = warp_index(); row < call.block_rows; row += PATTERN_THREADS / WARP)
@@ -93,8 +96,7 @@ struct RowMarker {
       });
     } else if (call.source == BSK_FROM_MASK) {
       const auto *mask = static_cast<const uint8_t *>(call.in.data);
-      marks.chosen =
-          vote(left, [&](int col) { return __ldg(mask + bsk_source_offset(&call, &row, col)); });
+      marks.chosen = vote(left, [&](int col) { return mask[bsk_source_offset(&call, &row, col)]; });
     } else {
       const uint64_t cut = *bsk_cut_of(&call, stacked_row);
       marks.chosen =
@@ -111,6 +113,7 @@ struct RowMarker {
 __global__ void __launch_bounds__(ROW_THREADS)
     count_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t words[BSK_TOPOLOGY_WARPS][WARP];
+  join_chain();
   if (own_row() >= bsk_topology_rows(&call)) return;
   const RowMarker marker{call, words[warp_index()], static_cast<int>(own_row())};
   int chosen = 0, bad_indices = 0;
@@ -127,6 +130,7 @@ __global__ void __launch_bounds__(ROW_THREADS)
 // A warp takes a pattern.
 __global__ void __launch_bounds__(ROW_THREADS)
     trim_patterns(const __grid_constant__ bsk_topology_call call) {
+  join_chain();
   const unsigned pattern = own_row();
   if (pattern >= call.patterns) return;
   int64_t room = bsk_room_in(&call, pattern);
@@ -140,23 +144,23 @@ __global__ void __launch_bounds__(ROW_THREADS)
   }
 }
 
-// Lane i writes the block of bit i of each word.
+// Each lane writes the blocks of its own word.
 BSK_DEVICE void emit_row(const RowMarker &marker, int block, int length) {
   int room = length - (marker.always.end - marker.always.first);
   for (unsigned left = 0; left < marker.call.block_cols; left += BSK_WINDOW) {
-    const Marks marks = marker.mark(left);
-    for (uint32_t words = __ballot_sync(ALL_LANES, marks.chosen | marks.always); words;
-         words &= words - 1) {
-      const int word = __ffs(words) - 1;
-      const uint32_t chosen = __shfl_sync(ALL_LANES, marks.chosen, word);
-      const uint32_t fitting = __ballot_sync(ALL_LANES, bits_before_lane(chosen) < room);
-      const uint32_t stored = (chosen & fitting) | __shfl_sync(ALL_LANES, marks.always, word);
-      if (stored >> lane_index() & 1)
-        bsk_emit_block(&marker.call, block + bits_before_lane(stored), marker.stacked_row,
-                       left + word * WARP + lane_index());
-      block += __popc(stored);
-      room -= __popc(chosen);
-    }
+    Marks marks = marker.mark(left);
+    const int chosen = warp_total(__popc(marks.chosen));
+    if (chosen > room)
+      for (int excess = running_total(__popc(marks.chosen)) - room; excess > 0 && marks.chosen;
+           excess--)
+        marks.chosen ^= 1u << 31 >> __clz(marks.chosen);
+    room -= chosen;
+
+    uint32_t stored = marks.chosen | marks.always;
+    const int count = __popc(stored), first_col = left + lane_index() * WARP;
+    for (int own = block + running_total(count) - count; stored; stored &= stored - 1)
+      bsk_emit_block(&marker.call, own++, marker.stacked_row, first_col + __ffs(stored) - 1);
+    block += warp_total(count);
   }
 }
 
@@ -172,6 +176,7 @@ template <class T> BSK_DEVICE T sum_rows(const int32_t *values, unsigned rows) {
 __global__ void __launch_bounds__(EMITTING_THREADS)
     emit_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t words[BSK_EMITTING_WARPS][WARP];
+  join_chain();
   const unsigned rows = bsk_topology_rows(&call), first = blockIdx.x * call.rows_per_cta;
   const unsigned end = min(first + call.rows_per_cta, rows);
   int blocks = sum_rows<int>(call.lengths, first);
@@ -229,6 +234,7 @@ BSK_DEVICE uint32_t transpose_bits(uint32_t bits) {
 __global__ void __launch_bounds__(STRIPE_WARPS *WARP)
     transpose_stripes(const __grid_constant__ bsk_topology_call call) {
   __shared__ int counts[STRIPE_WARPS][BSK_STRIPE], partials[STRIPE_WARPS];
+  join_chain();
   const bsk_csr &to = call.out.by_columns;
   if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
     to.starts[call.patterns * call.block_cols] = *call.out.count;

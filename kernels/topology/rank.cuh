@@ -15,8 +15,8 @@ constexpr int BINS = 256, LANE_BINS = BINS / WARP;
 
 BSK_DEVICE float score_at(const bsk_topology_call &call, const bsk_source_row &row, int col) {
   const int64_t offset = bsk_source_offset(&call, &row, col);
-  if (call.in.view.type == BSK_F32) return __ldg(static_cast<const float *>(call.in.data) + offset);
-  const uint16_t bits = __ldg(static_cast<const uint16_t *>(call.in.data) + offset);
+  if (call.in.view.type == BSK_F32) return static_cast<const float *>(call.in.data)[offset];
+  const uint16_t bits = static_cast<const uint16_t *>(call.in.data)[offset];
   return call.in.view.type == BSK_F16 ? unpack_pair<BSK_F16>(bits).x
                                       : unpack_pair<BSK_BF16>(bits).x;
 }

@@ -87,8 +87,8 @@ static bsk_status build_walk(const bsk_planned_attention *plan, const bsk_attent
   if (walk->ctas == 0) return BSK_OK;
   const bsk_walk_call build = {*call, walk->recipe, walk->pattern_slots,
                                in_workspace(call, walk->costs)};
-  return bsk_plan_launch(&plan->base, BSK_PORTABLE_KERNEL(bsk_attention_walk_kernel), walk->ctas,
-                         &build, stream);
+  return bsk_plan_launch_early(&plan->base, BSK_PORTABLE_KERNEL(bsk_attention_walk_kernel),
+                               walk->ctas, &build, stream);
 }
 
 static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attention_call *call,
@@ -112,7 +112,9 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
                                .kernel = planned->kernel,
                                .ctas = planned->ctas,
                                .arguments = planned->needs_maps ? (const void *)&mapped[i] : call,
-                               .stream = stream};
+                               .stream = stream,
+                               .overlaps = planned->needs_maps &&
+                                           bsk_can_overlap(&plan->base.context->facts)};
     BSK_TRY(bsk_gpu_launch(gpu, &launch));
   }
   return BSK_OK;

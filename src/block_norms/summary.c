@@ -114,9 +114,9 @@ static bsk_status run_summary(const bsk_plan *base, const bsk_summary_args *args
   call.out.data = given.out;
   bsk_view_topology(&call.in.view, &asked->in, given.topology);
   if (base->context->gpu)
-    return bsk_plan_launch(base, BSK_PORTABLE_KERNEL(bsk_summary_kernels[kind]),
-                           bsk_ceil_div(call.parts, BSK_SUMMARY_WARPS / call.part_warps), &call,
-                           stream);
+    return bsk_plan_launch_early(base, BSK_PORTABLE_KERNEL(bsk_summary_kernels[kind]),
+                                 bsk_ceil_div(call.parts, BSK_SUMMARY_WARPS / call.part_warps),
+                                 &call, stream);
   for (int64_t part = 0; part < call.parts; part++) bsk_summarise_on_cpu(&call, kind, part);
   return BSK_OK;
 }

@@ -101,8 +101,8 @@ bsk_status bsk_topology(const bsk_plan *plan, const bsk_topology_args *args, bsk
   for (int step = 0; step < BSK_TOPOLOGY_STEPS; step++) {
     if (planned->ctas[step] == 0) continue;
     if (plan->context->gpu)
-      BSK_TRY(bsk_plan_launch(plan, BSK_PORTABLE_KERNEL(bsk_topology_kernels[step]),
-                              planned->ctas[step], &call, stream));
+      BSK_TRY(bsk_plan_launch_early(plan, BSK_PORTABLE_KERNEL(bsk_topology_kernels[step]),
+                                    planned->ctas[step], &call, stream));
     else
       bsk_topology_on_cpu(&call, step);
   }
