@@ -1,15 +1,18 @@
 #include "hardening/builders.h"
 
 sources sources_new(bsk_context *context) {
-  sources from = {context, layout_from_picture(bsk_grid(32, 32, 16), "x./xx"),
-                  tensor_new(context, bsk_dense(32, 32, BSK_I32))};
+  sources from = {.context = context,
+                  .layout = layout_from_picture(bsk_grid(32, 32, 16), "x./xx"),
+                  .values = tensor_new(context, bsk_dense(32, 32, BSK_I32))};
   tensor_fill(&from.values, 20);
+  from.dynamic = twin_new(context, from.layout, 0);
   return from;
 }
 
 void sources_free(sources *from) {
   bsk_layout_destroy(from->layout);
   tensor_free(&from->values);
+  twin_free(&from->dynamic);
 }
 
 bsk_status build_layout(int which, const sources *from, bsk_block_grid grid, bsk_layout **layout) {
@@ -37,13 +40,17 @@ bsk_status build_layout(int which, const sources *from, bsk_block_grid grid, bsk
     return bsk_layout_from_indices(from->context, grid,
                                    BSK_INDICES(.index = values->operand, .values = values->data),
                                    NULL, layout);
-  case 14:
+  case 14: return bsk_layout_dynamic(grid, BSK_CAPACITY(.row_blocks = 1), layout);
+  case 15:
+    return bsk_layout_from_topology(from->context, from->dynamic.layout,
+                                    from->dynamic.topology.data, NULL, layout);
+  case 16:
     return bsk_layout_from_values(
         from->context, BSK_SURVEY(.operand = values->operand, .values = values->data, .block = 16),
         NULL, layout);
-  case 15: return bsk_layout_transpose(from->layout, layout);
-  case 16: return bsk_layout_union(from->layout, from->layout, layout);
-  case 17: return bsk_layout_intersection(from->layout, from->layout, layout);
+  case 17: return bsk_layout_transpose(from->layout, layout);
+  case 18: return bsk_layout_union(from->layout, from->layout, layout);
+  case 19: return bsk_layout_intersection(from->layout, from->layout, layout);
   default: return bsk_layout_product(from->layout, from->layout, layout);
   }
 }
