@@ -4,7 +4,11 @@
 #include "attention.h"
 #include "topology.h"
 
-enum { SHORT_BLOCKS = 8 }; // a further bit of the mode: every fourth key block is half valid
+// Further bits of a case's mode.
+enum {
+  SHORT_BLOCKS = 8, // every fourth key block is half valid
+  ONE_COLUMN = 16   // each block row has column 0 alone
+};
 
 typedef struct step {
   attention job;
@@ -53,10 +57,24 @@ static bool shorten_blocks(attention *job, int32_t block) {
   return true;
 }
 
+static bool choose_layout(attention *job, const bench_case *problem) {
+  if (!(problem->mode & ONE_COLUMN)) return attention_choose_layout(job, problem);
+  const int64_t side = problem->m / problem->block;
+  uint8_t *mask = bench_host_array(job->on, job->heads * side, side);
+  for (int64_t row = 0; row < job->heads * side; row++) mask[row * side] = 1;
+  bsk_layout *layout;
+  BENCH_TRY(bsk_layout_from_mask(
+      bsk_grid_batched(bsk_grid(problem->m, problem->m, problem->block), 1, job->heads), mask,
+      &layout));
+  bench_own_layout(job->on, layout);
+  job->params.layout = layout;
+  return true;
+}
+
 static bool run_lists(bench *on, const bench_case *problem, bench_result *result) {
   step it = {0};
   const bsk_traversal traversal = problem->mode & BACKWARD ? BSK_ROWS_AND_COLUMNS : BSK_ROWS_ONLY;
-  return attention_start(on, problem, &it.job) && attention_choose_layout(&it.job, problem) &&
+  return attention_start(on, problem, &it.job) && choose_layout(&it.job, problem) &&
          (!(problem->mode & SHORT_BLOCKS) || shorten_blocks(&it.job, problem->block)) &&
          bench_list_topology(on, it.job.params.layout, traversal, &it.topology) &&
          choose_blocks(&it, NULL) && verify_and_time(&it, problem, result);
@@ -167,6 +185,7 @@ static const bench_case cases[] = {
     LISTS("b64-d10-bwd", BACKWARD, 64),
     LISTS("b32-d10-fwd", 0, 32),
     LISTS("b64-d10-short-fwd", SHORT_BLOCKS, 64),
+    LISTS("b64-column-bwd", ONE_COLUMN | BACKWARD, 64),
     VIDEO("8k", 8192),
     VIDEO("32k", 32768),
     VIDEO("75k", 75600),

@@ -1,5 +1,7 @@
-// The memory-bound launches around the backward pass. A CTA takes 64 queries of one head.
+// The memory-bound launches around the backward pass. A CTA takes 64 queries of one head, or a
+// part of a split item.
 #include "attention/scores.cuh"
+#include "host_device/item_parts.h"
 
 namespace bsk {
 namespace {
@@ -65,6 +67,11 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+BSK_DEVICE uint32_t scaled_pair(bsk_type type, float first, float second, float factor) {
+  return type == BSK_F16 ? pack_pair<BSK_F16>(first * factor, second * factor)
+                         : pack_pair<BSK_BF16>(first * factor, second * factor);
+}
+
 // Scales d_q_sums into d_q. Sixteen adjacent sums are eight columns of two rows, eight apart.
 __global__ void __launch_bounds__(THREADS)
     round_d_q(const __grid_constant__ bsk_attention_call call) {
@@ -74,8 +81,7 @@ __global__ void __launch_bounds__(THREADS)
   const auto *tile = reinterpret_cast<const float4 *>(
       call.d_q_sums + bsk_padded_query(&call, own.batch, own.head, own.row) * call.d_q_width);
   const auto rounded = [&](float first, float second) {
-    return view.type == BSK_F16 ? pack_pair<BSK_F16>(first * call.scale, second * call.scale)
-                                : pack_pair<BSK_BF16>(first * call.scale, second * call.scale);
+    return scaled_pair(view.type, first, second, call.scale);
   };
 
   for (int i = threadIdx.x; i < BSK_STEP / 2 * chunks; i += THREADS) {
@@ -95,8 +101,37 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+// Adds the parts of split items into d_k and d_v. The CTAs of an item's parts share its tile out.
+__global__ void __launch_bounds__(THREADS)
+    add_parts(const __grid_constant__ bsk_attention_call call) {
+  if (!bsk_is_part(&call, blockIdx.x)) return;
+  const bsk_item_part own = call.parts[blockIdx.x];
+  const int across = call.part_width / 4, first_part = blockIdx.x - own.which;
+  for (int i = own.which * THREADS + threadIdx.x; i < 2 * call.part_rows * across;
+       i += own.count * THREADS) {
+    const int gradient = i / across / call.part_rows, row = i / across % call.part_rows;
+    const int key = own.item.row + row, col = i % across * 4;
+    const bsk_attention_tensor &result = gradient ? call.d_v : call.d_k;
+    if (key >= call.keys || col >= result.view.cols) continue;
+    float4 sum = {};
+#pragma unroll 8
+    for (int part = first_part; part < first_part + own.count; part++) {
+      const float4 term =
+          *reinterpret_cast<float4 *>(bsk_part_sums(&call, part, gradient, row) + col);
+      sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
+    }
+    const float factor = gradient ? 1 : call.scale;
+    const int64_t at = bsk_view_matrix(&result.view, own.item.batch, own.item.head) +
+                       key * result.view.row_stride + col;
+    static_cast<uint2 *>(result.data)[at / 4] = {
+        scaled_pair(result.view.type, sum.x, sum.y, factor),
+        scaled_pair(result.view.type, sum.z, sum.w, factor)};
+  }
+}
+
 } // namespace
 } // namespace bsk
 
 const bsk_kernel bsk_attention_prepare_kernel = BSK_KERNEL(bsk::prepare, bsk::THREADS, 0);
 const bsk_kernel bsk_attention_round_d_q_kernel = BSK_KERNEL(bsk::round_d_q, bsk::THREADS, 0);
+const bsk_kernel bsk_attention_add_parts_kernel = BSK_KERNEL(bsk::add_parts, bsk::THREADS, 0);

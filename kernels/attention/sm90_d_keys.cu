@@ -2,7 +2,7 @@
 //
 // An item is ROWS keys, whose K and V stay in shared memory while Q and d_out stream past, 64
 // queries a step, from each head of the group. The scores are computed transposed, so that they
-// feed both sums from registers.
+// feed both sums from registers. A long item comes in parts, whose sums go to the workspace.
 //
 // For d_q, both warpgroups leave the scores' gradient in shared memory. Each then multiplies all of
 // it by half of K's columns, and adds the product to d_q_sums, in whatever order tiles come.
@@ -61,8 +61,17 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
   // Q comes with the step and lse2. d_out comes with the deltas, and these words in its note.
   enum { D_Q_TILE, HEAD };
 
-  BSK_DEVICE void stream_head(Loader<SIZE> &loader, bsk_walk_item item, int head) {
-    const Iterator iterator(call, item.batch, head, item.row);
+  // K comes with the assignment, and V with the number of the part, or -1.
+  enum { PART };
+
+  BSK_DEVICE Iterator share_of(int task, bsk_walk_item item, int head) const {
+    Iterator iterator(call, item.batch, head, item.row);
+    bsk_keep_share(&call, task, head, &iterator);
+    return iterator;
+  }
+
+  BSK_DEVICE void stream_head(Loader<SIZE> &loader, int task, bsk_walk_item item, int head) {
+    const Iterator iterator = share_of(task, item, head);
     for (int i = 0; i < iterator.steps(); i++) {
       const Step step = iterator.step(i);
       const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<BSK_STEP>(0));
@@ -82,22 +91,25 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
 
   BSK_DEVICE void produce() {
     Loader<SIZE> loader{call, landed()};
-    for_each_item<BSK_BY_KEYS>(call, role, [&](bsk_walk_item item) {
+    for_each_task<BSK_BY_KEYS>(call, role, [&](int task) {
+      const bsk_walk_item item = bsk_item_of_task(&call, task);
       const int first_head = item.head * call.group, end_head = first_head + call.group;
       int steps = 0;
 #pragma unroll 1
       for (int head = first_head; head < end_head; head++)
-        steps += Iterator(call, item.batch, head, item.row).steps();
+        steps += share_of(task, item, head).steps();
       const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
       for (int i = 0; i < 2; i++) {
         const Stage stage = resident.acquire();
-        stage.write(Assignment{item.batch, item.head, item.row, steps});
+        if (i == 0) stage.write(Assignment{item.batch, item.head, item.row, steps});
+        if (i == 1 && lane_index() == 0)
+          store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
         loader.template fill<ROWS>(stage,
                                    {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
                                    Step::adjacent<ROWS>(item.row), ROWS);
       }
 #pragma unroll 1
-      for (int head = first_head; head < end_head; head++) stream_head(loader, item, head);
+      for (int head = first_head; head < end_head; head++) stream_head(loader, task, item, head);
     });
     resident.close();
   }
@@ -189,6 +201,13 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
     }
   }
 
+  BSK_DEVICE void store_part(const float (&acc)[SIZE / 2], int part, int gradient) const {
+    float *sums = bsk_part_sums(&call, part, gradient, role.strip_row() + row_of(0)) + col_of(0);
+#pragma unroll
+    for (int i = 0; i < SIZE / 2; i += 2)
+      *reinterpret_cast<float2 *>(sums + 8 * half_of(i) * SIZE + i / 4 * 8) = {acc[i], acc[i + 1]};
+  }
+
   BSK_DEVICE void consume() {
     for (;;) {
       const Assignment item = resident.receive().assignment();
@@ -197,8 +216,14 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
       float d_k[SIZE / 2] = {}, d_v[SIZE / 2] = {};
       for (int i = 0; i < item.steps; i++) take_step(d_k, d_v, strip);
+      const int part = resident.at(1).word(PART);
       resident.at(0).release();
       resident.at(1).release();
+      if (part >= 0) {
+        store_part(d_k, part, 0);
+        store_part(d_v, part, 1);
+        continue;
+      }
       outbox().template send<TYPE>(d_v, maps.results[1], strip);
       scale_rows(d_k, call.scale, call.scale);
       outbox().template send<TYPE>(d_k, maps.results[0], strip);

@@ -40,7 +40,8 @@ template <int SIZE, int ROWS> struct QueryTeam {
   // follow(iterator, send), which is to call send(KEYS or VALUES, step) in the order of their use.
   template <class Follow> BSK_DEVICE void produce_items(int row_tiles, Follow follow) {
     Loader<SIZE> loader{call, landed()};
-    for_each_item<BSK_BY_QUERIES>(call, role, [&](bsk_walk_item item) {
+    for_each_task<BSK_BY_QUERIES>(call, role, [&](unsigned task) {
+      const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[task];
       const KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
       for (int i = 0; i < row_tiles; i++) {
         const Stage stage = ring.acquire();

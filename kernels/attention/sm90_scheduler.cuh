@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/kv_iterator.cuh"
+#include "host_device/item_parts.h"
 
 namespace bsk {
 
@@ -25,16 +26,16 @@ static_assert(Role<bsk_attention_sm90_64_shape.tile_rows>::TEAMS ==
 static_assert(Role<bsk_attention_sm90_128_shape.tile_rows>::TEAMS ==
               bsk_attention_sm90_128_shape.teams);
 
-// A team's first item is fixed, and it claims the later ones as it becomes free. There is no
-// counter if the first items are all.
+// A team's first task is fixed, and it claims the later ones as it becomes free. There is no
+// counter if the first tasks are all.
 template <bsk_side SIDE, int ROWS, class Visit>
-BSK_DEVICE void for_each_item(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
-  const bsk_walk &walk = call.walks[SIDE];
-  for (unsigned index = role.team() * gridDim.x + blockIdx.x; index < walk.item_count;) {
-    visit(walk.items[index]);
+BSK_DEVICE void for_each_task(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
+  for (unsigned task = role.team() * gridDim.x + blockIdx.x;
+       task < (SIDE == BSK_BY_KEYS ? bsk_task_count(&call) : call.walks[SIDE].item_count);) {
+    visit(task);
     if (!call.claimed) break;
-    if (lane_index() == 0) index = atomicAdd(call.claimed + SIDE, 1);
-    index = uniform(index) + Role<ROWS>::TEAMS * gridDim.x;
+    if (lane_index() == 0) task = atomicAdd(call.claimed + SIDE, 1);
+    task = uniform(task) + Role<ROWS>::TEAMS * gridDim.x;
   }
 }
 

@@ -23,37 +23,65 @@ BSK_DEVICE void scan_bins(int *bins) {
   for (int i = THREAD_BINS - 1; i >= 0; i--) own[i] = end -= own[i];
 }
 
+// Parts land in any order too, but those of one item are always added in theirs.
+BSK_DEVICE void split_items(const bsk_walk_call &build, bsk_cost_summary all) {
+  __shared__ bsk_split_counts counts;
+  if (threadIdx.x == 0) counts = {};
+  __syncthreads();
+  const int items = all.most > all.share ? build.call.walks[BSK_BY_KEYS].item_count : 0;
+  for (unsigned i = threadIdx.x; i < items; i += THREADS) {
+    const int count = bsk_parts_of(build.costs[i], all.share);
+    if (count == 1) continue;
+    const bsk_walk_item item = bsk_item_at(&build.recipe, i);
+    auto *parts = const_cast<bsk_item_part *>(build.call.parts) + atomicAdd(&counts.parts, count);
+    for (int which = 0; which < count; which++) parts[which] = bsk_part_of(item, which, count);
+    atomicAdd(&counts.items, 1);
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) *const_cast<bsk_split_counts *>(build.call.splits) = counts;
+}
+
+// An item's bin takes the place of its cost.
+BSK_DEVICE void sort_items(const bsk_walk_call &build, bsk_cost_summary all) {
+  __shared__ int bins[BSK_ORDER_BINS];
+  const bsk_walk &walk = build.call.walks[build.recipe.side];
+  for (int i = threadIdx.x; i < BSK_ORDER_BINS; i += THREADS) bins[i] = 0;
+  __syncthreads();
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
+    atomicAdd(bins + (build.costs[i] = bsk_order_bin(&build, i, all)), 1);
+  __syncthreads();
+  scan_bins(bins);
+  __syncthreads();
+  auto *items = const_cast<bsk_walk_item *>(walk.items);
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
+    items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.recipe, i);
+}
+
 BSK_DEVICE void order_items(const bsk_walk_call &build) {
-  __shared__ int bins[BSK_ORDER_BINS], warp_maxima[BSK_WALK_WARPS];
-  __shared__ float partials[BSK_WALK_WARPS];
+  __shared__ int warp_maxima[BSK_WALK_WARPS];
+  __shared__ int64_t partials[BSK_WALK_WARPS];
   const bsk_walk &walk = build.call.walks[build.recipe.side];
   if (threadIdx.x == 0) build.call.claimed[build.recipe.side] = 0;
-  auto *items = const_cast<bsk_walk_item *>(walk.items);
-
-  int least = INT32_MAX, most = 0;
-  float total = 0;
+  int most = 0;
+  int64_t total = 0;
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
-    const bsk_walk_item item = items[i] = bsk_item_at(&build.recipe, i);
-    const int cost = build.costs[i] = bsk_item_cost(&build, item);
-    least = min(least, cost), most = max(most, cost);
+    const bsk_walk_item item = bsk_item_at(&build.recipe, i);
+    const int cost = bsk_item_cost(&build.call, &build.recipe, item);
+    const_cast<bsk_walk_item *>(walk.items)[i] = item;
+    build.costs[i] = cost;
+    most = max(most, cost);
     total += cost;
   }
   most = __reduce_max_sync(ALL_LANES, most);
   if (lane_index() == 0) warp_maxima[warp_index()] = most;
-  __syncthreads();
+  total = cta_total(total, partials);
   most = __reduce_max_sync(ALL_LANES, warp_maxima[lane_index()]);
-  if (__syncthreads_and(least >= most)) return; // as after a top-k: the natural order stands
 
-  for (int i = threadIdx.x; i < BSK_ORDER_BINS; i += THREADS) bins[i] = 0;
-  const float mean = __fdividef(cta_total(total, partials), walk.item_count);
-  // From here on an item's bin takes the place of its cost.
-  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
-    atomicAdd(bins + (build.costs[i] = bsk_order_bin(&build, i, most, mean)), 1);
-  __syncthreads();
-  scan_bins(bins);
-  __syncthreads();
-  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
-    items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.recipe, i);
+  const bool all_alike = total == int64_t{most} * walk.item_count; // as after a top-k
+  if (all_alike && !build.recipe.may_split) return;
+  const bsk_cost_summary all = bsk_summarise_costs(&build, most, total);
+  if (build.recipe.may_split) split_items(build, all);
+  if (!all_alike) sort_items(build, all);
 }
 
 BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {

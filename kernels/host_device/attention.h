@@ -105,6 +105,16 @@ BSK_INLINE int32_t bsk_tile_index(const bsk_walk *walk, bsk_walk_item tile, int3
          tile.row / tile_rows;
 }
 
+// Of the items by keys that are split: see item_parts.h.
+typedef struct bsk_item_part {
+  bsk_walk_item item;
+  uint16_t which, count; // an item's parts are adjacent
+} bsk_item_part;
+
+typedef struct bsk_split_counts {
+  int32_t items, parts;
+} bsk_split_counts;
+
 typedef struct bsk_attention_tensor {
   bsk_view view;
   void *data; // NULL if there is none
@@ -139,6 +149,11 @@ typedef struct bsk_attention_call {
   float *d_q_sums; // `d_q_width` for each query, in the order of the registers that add to them
   int32_t d_q_width;
   int32_t padded_queries; // a multiple of BSK_STEP
+
+  const bsk_split_counts *splits; // NULL if no item is split
+  const bsk_item_part *parts;
+  float *part_sums; // in the workspace
+  int32_t part_rows, part_width;
 } bsk_attention_call;
 
 BSK_INLINE int64_t bsk_query_index(const bsk_attention_call *call, int64_t batch, int32_t head,

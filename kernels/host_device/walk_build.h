@@ -2,7 +2,7 @@
 // each run for a topology. Both read the layout, the mask and the bias through the call's views.
 #pragma once
 
-#include "host_device/attention.h"
+#include "host_device/item_parts.h"
 #include "host_device/row_merge.h"
 
 enum { BSK_TILE_STRIPS = 4, BSK_NO_SPAN = -1 };
@@ -14,6 +14,7 @@ typedef struct bsk_walk_recipe {
   int32_t tiles;        // of one matrix
   int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
   bool dense_extras;
+  bool may_split; // its kernel takes parts of items
 
   // Items start in rounds of matrices whose columns fit L2.
   int32_t item_heads, matrices_per_round, rounds, workers;
@@ -88,15 +89,43 @@ BSK_INLINE bsk_walk_item bsk_item_at(const bsk_walk_recipe *recipe, int32_t inde
   return bsk_tile_at(index, recipe->item_heads, recipe->tiles, recipe->tile_rows);
 }
 
-// The round in which an item starts, from 1 on; within a round the longest start first. The last
-// round is at least twice as large, so that it has enough short items to even out the finish. An
-// item that would outlast all the work from its round on goes ahead, in round 0.
+// The blocks of an item that the band reaches. Unlike its spans, they are known from the start.
+BSK_INLINE int32_t bsk_item_cost(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
+                                 bsk_walk_item item) {
+  const bsk_view *layout = &call->layouts[recipe->side];
+  const bsk_range reach = bsk_band_reach(recipe->band, item.row, recipe->tile_rows);
+  const int32_t visits = recipe->side == BSK_BY_KEYS ? call->group : 1;
+  const int32_t shift = bsk_log2(layout->block_width);
+  int64_t cost = 0;
+  item.head *= visits;
+  for (int32_t visit = 0; visit < visits; visit++, item.head++) {
+    const int32_t *starts = bsk_pattern_starts(call, recipe->side, item);
+    for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+      bsk_entry_range row = bsk_tile_entries(layout, starts, item.row, i);
+      if (reach.first > 0)
+        row.first = bsk_lower_bound(layout->columns, row.first, row.end, reach.first >> shift);
+      if (reach.end < layout->cols)
+        row.end =
+            bsk_lower_bound(layout->columns, row.first, row.end, ((reach.end - 1) >> shift) + 1);
+      cost += row.end - row.first;
+    }
+  }
+  return cost < INT32_MAX ? (int32_t)cost : INT32_MAX;
+}
+
+// Ahead of the rounds go the items that are split, and then those that would outlast all the work
+// from their own round on.
+enum { BSK_SPLIT_ROUND, BSK_EARLY_ROUND, BSK_FIRST_ROUND };
+
+// The round in which a whole item starts; within a round the longest start first. The last round is
+// at least twice as large, so that it has enough short items to even out the finish.
 BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, int32_t count,
                                 float cost, float mean_cost) {
   const int32_t round =
       bsk_clamp(index / recipe->tiles / recipe->matrices_per_round, 0, recipe->rounds - 1);
   const int32_t items_left = count - round * recipe->matrices_per_round * recipe->tiles;
-  return round > 0 && cost * recipe->workers > mean_cost * items_left ? 0 : 1 + round;
+  return cost * (float)recipe->workers > mean_cost * (float)items_left ? BSK_EARLY_ROUND
+                                                                       : BSK_FIRST_ROUND + round;
 }
 
 // ---- On the device ----
@@ -109,7 +138,7 @@ BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, in
 //
 // A repeat, and a span that the band hides, leave BSK_NO_SPAN. Then the gaps are closed.
 
-enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1023 };
+enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1022 };
 
 // CTA 0 orders the items. In the others each warp takes a tile of the table.
 typedef struct bsk_walk_call {
@@ -168,40 +197,31 @@ BSK_INLINE void bsk_place_entry(const bsk_walk_call *build, bsk_walk_item tile, 
                               column * layout->block_width + i * recipe->span_cols, present);
 }
 
-// The blocks of an item that the band reaches. They stand for its spans, which are being written
-// while the items are ordered.
-BSK_INLINE int32_t bsk_item_cost(const bsk_walk_call *build, bsk_walk_item item) {
-  const bsk_walk_recipe *recipe = &build->recipe;
-  const bsk_view *layout = &build->call.layouts[recipe->side];
-  const bsk_range reach = bsk_band_reach(recipe->band, item.row, recipe->tile_rows);
-  const int32_t visits = recipe->side == BSK_BY_KEYS ? build->call.group : 1;
-  const int32_t shift = bsk_log2(layout->block_width);
-  int64_t cost = 0;
-  item.head *= visits;
-  for (int32_t visit = 0; visit < visits; visit++, item.head++) {
-    const int32_t *starts = bsk_pattern_starts(&build->call, recipe->side, item);
-    for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
-      bsk_entry_range row = bsk_tile_entries(layout, starts, item.row, i);
-      if (reach.first > 0)
-        row.first = bsk_lower_bound(layout->columns, row.first, row.end, reach.first >> shift);
-      if (reach.end < layout->cols)
-        row.end =
-            bsk_lower_bound(layout->columns, row.first, row.end, ((reach.end - 1) >> shift) + 1);
-      cost += row.end - row.first;
-    }
-  }
-  return cost < INT32_MAX ? (int32_t)cost : INT32_MAX;
+// What ordering needs to know of all items' costs.
+typedef struct bsk_cost_summary {
+  int32_t most;
+  float mean;
+  int64_t share; // above which an item is split
+} bsk_cost_summary;
+
+BSK_INLINE bsk_cost_summary bsk_summarise_costs(const bsk_walk_call *build, int32_t most,
+                                                int64_t total) {
+  const bsk_cost_summary all = {
+      most, (float)total / (float)build->call.walks[build->recipe.side].item_count,
+      build->recipe.may_split ? bsk_worker_share(total, build->recipe.workers) : INT64_MAX};
+  return all;
 }
 
 // Items are sorted by counting. The rounds share the bins, and grade costs as finely as those
 // allow.
-BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, int32_t most_cost,
-                                 float mean_cost) {
+BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, bsk_cost_summary all) {
   const bsk_walk_recipe *recipe = &build->recipe;
-  const int32_t count = build->call.walks[recipe->side].item_count;
-  const int32_t grades = BSK_ORDER_BINS / (1 + recipe->rounds), cost = build->costs[index];
-  return bsk_round_of(recipe, index, count, (float)cost, mean_cost) * grades +
-         (most_cost - cost) / (most_cost / grades + 1);
+  const int32_t count = build->call.walks[recipe->side].item_count, cost = build->costs[index];
+  const int32_t grades = BSK_ORDER_BINS / (BSK_FIRST_ROUND + recipe->rounds);
+  const int32_t round = cost > all.share
+                            ? BSK_SPLIT_ROUND
+                            : bsk_round_of(recipe, index, count, (float)cost, all.mean);
+  return round * grades + (all.most - cost) / (all.most / grades + 1);
 }
 
 BSK_BEGIN_DECLS

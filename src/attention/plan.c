@@ -14,10 +14,15 @@ static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
   return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
 }
 
-static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables, bsk_walk *walk) {
+static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables,
+                              bsk_attention_call *call) {
+  bsk_walk *walk = &call->walks[tables->recipe.side];
   BSK_TRY(bsk_plan_upload_list(plan, &tables->items, &walk->items));
   BSK_TRY(bsk_plan_upload_list(plan, &tables->tiles, &walk->tiles));
-  return bsk_plan_upload_list(plan, &tables->spans, &walk->spans);
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->spans, &walk->spans));
+  if (tables->most_parts == 0) return BSK_OK;
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->parts, &call->parts));
+  return bsk_plan_upload(plan, &tables->splits, sizeof tables->splits, &call->splits);
 }
 
 // Returns the offset of an array that it adds to the workspace.
@@ -38,6 +43,8 @@ static bsk_status plan_dynamic_walk(bsk_planned_attention *plan, const bsk_walk_
   walk->costs = reserve(&plan->base, tables->walk.item_count, sizeof(int32_t));
   walk->tiles = reserve(&plan->base, bsk_table_tiles(recipe), sizeof(bsk_range));
   walk->spans = reserve(&plan->base, slots, sizeof(bsk_span));
+  walk->splits = reserve(&plan->base, recipe->may_split, sizeof(bsk_split_counts));
+  walk->parts = reserve(&plan->base, tables->most_parts, sizeof(bsk_item_part));
   BSK_TRY(plan_layout(plan, recipe->side));
   return bsk_plan_prepare(&plan->base, BSK_PORTABLE_KERNEL(bsk_attention_walk_kernel));
 }
@@ -50,14 +57,16 @@ static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
       .tile_rows = kernel->tile_rows,
       .step_cols = plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
       .l2_bytes = facts->l2_bytes,
-      .workers = facts->sm_count * bsk_max(kernel->teams, 1)};
+      .workers = facts->sm_count * bsk_max(kernel->teams, 1),
+      .may_split = side == BSK_BY_KEYS && plan->variant->base.path == BSK_PATH_SM90};
   bsk_walk_tables tables;
-  bsk_walk *walk = &plan->problem.call.walks[side];
+  bsk_attention_call *call = &plan->problem.call;
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
-  *walk = tables.walk;
+  call->walks[side] = tables.walk;
+  plan->most_parts += tables.most_parts;
   if (status == BSK_OK)
     status = bsk_is_dynamic(plan->problem.asked.layout) ? plan_dynamic_walk(plan, &tables)
-                                                        : upload_walk(&plan->base, &tables, walk);
+                                                        : upload_walk(&plan->base, &tables, call);
   bsk_walk_destroy(&tables);
   return status;
 }
@@ -78,13 +87,14 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
   BSK_TRY(plan->variant->shape ? plan_walk(plan, side) : plan_layout(plan, side));
   if (path == BSK_PATH_CPU) return BSK_OK;
 
-  int64_t ctas = call->walks[side].item_count;
+  int64_t ctas = call->walks[side].item_count + (side == BSK_BY_KEYS ? plan->most_parts : 0);
   if (path == BSK_PATH_SM90) ctas = bsk_min(ctas, plan->base.context->facts.sm_count);
   if (path == BSK_PATH_GENERIC)
     ctas = side == BSK_BY_KEYS ? bsk_ceil_div(call->keys, BSK_STRIP) * call->batch * call->key_heads
                                : bsk_ceil_div(call->queries, BSK_STRIP) * call->batch * call->heads;
   const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, task);
-  return add_launch(plan, (bsk_attention_launch){name, kernel, ctas, task, path == BSK_PATH_SM90});
+  return add_launch(
+      plan, (bsk_attention_launch){name, kernel, ctas, task, .needs_maps = path == BSK_PATH_SM90});
 }
 
 // If each team of a persistent kernel has one item at most, a run has no counter to clear.
@@ -109,6 +119,19 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
                                            .task = BSK_TASK_D_BIAS});
 }
 
+static bsk_status plan_parts(bsk_planned_attention *plan) {
+  bsk_attention_call *call = &plan->problem.call;
+  call->part_rows = plan->variant->shape->tile_rows;
+  call->part_width = bsk_padded_size(&plan->problem);
+  plan->part_sums = reserve(&plan->base, plan->most_parts,
+                            sizeof(float) * 2 * call->part_rows * call->part_width);
+  return add_launch(
+      plan, (bsk_attention_launch){.name = "bsk_attention_backward: add parts",
+                                   .kernel = BSK_PORTABLE_KERNEL(bsk_attention_add_parts_kernel),
+                                   .ctas = plan->most_parts,
+                                   .adds_parts = true});
+}
+
 static bsk_status plan_backward(bsk_planned_attention *plan) {
   bsk_attention_call *call = &plan->problem.call;
   const bool on_gpu = plan->variant->base.path != BSK_PATH_CPU;
@@ -127,6 +150,7 @@ static bsk_status plan_backward(bsk_planned_attention *plan) {
   // d_q comes first, because its generic kernel leaves lse_residuals for the others.
   if (!sums_d_q) BSK_TRY(plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
+  if (plan->most_parts) BSK_TRY(plan_parts(plan));
   if (sums_d_q) BSK_TRY(add_launch(plan, round));
   return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
 }

@@ -8,8 +8,15 @@
 #include "core/params.h"
 #include "topology/topology.h"
 
+// Programs may have sized their workspace for release 0.1.0, which split no item.
+static bool goes_unsplit(const bsk_planned_attention *plan,
+                         const bsk_attention_backward_args *args) {
+  return plan->problem.call.splits && args->workspace_bytes >= plan->part_sums &&
+         args->workspace_bytes < plan->base.workspace_bytes;
+}
+
 static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_attention_call *call,
-                               const void *topology, const void *workspace) {
+                               const bsk_attention_backward_args *args) {
   const bsk_attention_params *asked = &plan->problem.asked;
   const bool forward = plan->problem.pass == BSK_FORWARD;
   const bsk_operand query_lengths =
@@ -18,7 +25,9 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       bsk_array_operand(asked->lengths & BSK_LENGTHS_KEYS, call->batch, BSK_I32);
   const bsk_operand lse =
       bsk_array_operand(call->lse || !forward, bsk_query_index(call, call->batch, 0, 0), BSK_F32);
-  const bsk_operand scratch = bsk_array_operand(true, plan->base.workspace_bytes, BSK_U8);
+  const size_t used = goes_unsplit(plan, args) ? plan->part_sums : plan->base.workspace_bytes;
+  BSK_TRY(bsk_check_workspace_of(used, args->workspace, args->workspace_bytes));
+  const bsk_operand scratch = bsk_array_operand(true, used, BSK_U8);
   const bsk_operand pattern = bsk_topology_operand(asked->layout), unused = {0};
   BSK_TRY(BSK_CHECK_REGIONS(
       {"q", &asked->q, call->q.data, BSK_IS_READ}, {"k", &asked->k, call->k.data, BSK_IS_READ},
@@ -28,7 +37,7 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"query_lengths", &query_lengths, call->query_lengths, BSK_IS_READ},
       {"key_lengths", &key_lengths, call->key_lengths, BSK_IS_READ},
       {"key_block_lengths", &asked->key_block_lengths, call->key_block_lengths, BSK_IS_READ},
-      {"topology", &pattern, topology, BSK_IS_READ},
+      {"topology", &pattern, args->topology, BSK_IS_READ},
       {"out", &asked->out, call->out.data, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
       {"lse", &lse, call->lse, forward ? BSK_IS_WRITTEN : BSK_IS_READ},
       {"d_out", &asked->d_out, call->d_out.data, BSK_IS_READ},
@@ -36,7 +45,7 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"d_k", &asked->d_k, call->d_k.data, BSK_IS_WRITTEN},
       {"d_v", &asked->d_v, call->d_v.data, BSK_IS_WRITTEN},
       {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, BSK_IS_WRITTEN},
-      {"workspace", &scratch, workspace, BSK_IS_WRITTEN}));
+      {"workspace", &scratch, args->workspace, BSK_IS_WRITTEN}));
   return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
 }
 
@@ -108,6 +117,7 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
   for (int i = 0; i < plan->launch_count; i++) {
     const bsk_attention_launch *planned = &plan->launches[i];
     if (planned->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
+    if (planned->adds_parts && !call->splits) continue;
     const bsk_launch launch = {.name = planned->name,
                                .kernel = planned->kernel,
                                .ctas = planned->ctas,
@@ -136,6 +146,7 @@ static void divide_workspace(const bsk_planned_attention *plan, void *workspace,
   call->lse2 = call->lse_residuals = (float *)((char *)workspace + BSK_COUNTER_BYTES);
   call->deltas = call->lse2 + queries;
   call->d_q_sums = call->deltas + queries;
+  call->part_sums = in_workspace(call, plan->part_sums);
 }
 
 static void follow_topology(const bsk_planned_attention *plan, const void *topology,
@@ -148,6 +159,9 @@ static void follow_topology(const bsk_planned_attention *plan, const void *topol
     call->walks[side].items = in_workspace(call, walk->items);
     call->walks[side].tiles = in_workspace(call, walk->tiles);
     call->walks[side].spans = in_workspace(call, walk->spans);
+    if (!walk->recipe.may_split) continue;
+    call->splits = in_workspace(call, walk->splits);
+    call->parts = in_workspace(call, walk->parts);
   }
 }
 
@@ -173,9 +187,9 @@ static bsk_status run(const bsk_plan *base, bsk_pass pass, const bsk_attention_b
   call.d_v.data = args->d_v;
   call.d_bias = args->d_bias;
   BSK_TRY(set_scale(&call, args->scale));
-  BSK_TRY(bsk_check_workspace(base, args->workspace, args->workspace_bytes));
-  BSK_TRY(check_memory(plan, &call, args->topology, args->workspace));
+  BSK_TRY(check_memory(plan, &call, args));
   divide_workspace(plan, args->workspace, &call);
+  if (goes_unsplit(plan, args)) call.splits = NULL;
   if (args->topology) follow_topology(plan, args->topology, &call);
 
   if (base->context->gpu) return launch_all(plan, &call, stream);

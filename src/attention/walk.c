@@ -30,6 +30,7 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .heads = 1,
                             .dense_extras = asked->mask.format == BSK_FORMAT_DENSE ||
                                             asked->bias.format == BSK_FORMAT_DENSE,
+                            .may_split = shape.may_split,
                             .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
                             .workers = shape.workers};
   if (asked->lengths && call->bottom_right) { // each run moves the diagonal
@@ -77,17 +78,9 @@ static bsk_status view_on_host(const bsk_operand *operand, bsk_block_index *inde
   return BSK_OK;
 }
 
-static bsk_status add_spans(const bsk_attention_problem *problem, bsk_block_index indices[3],
-                            bsk_walk_tables *tables) {
-  const bsk_walk_recipe *recipe = &tables->recipe;
-  const bsk_operand scores = bsk_scores_from(problem, recipe->side);
-  bsk_attention_call call = problem->call;
-  call.walks[recipe->side] = tables->walk;
-  BSK_TRY(view_on_host(&scores, &indices[0], &call.layouts[recipe->side]));
-  BSK_TRY(view_on_host(&problem->asked.mask, &indices[1], &call.mask.view));
-  BSK_TRY(view_on_host(&problem->asked.bias, &indices[2], &call.bias.view));
-  for (int32_t i = 0; i < bsk_table_tiles(recipe); i++)
-    add_tile(&call, tables, bsk_table_tile(&call, recipe, i));
+static bsk_status add_spans(const bsk_attention_call *call, bsk_walk_tables *tables) {
+  for (int32_t i = 0; i < bsk_table_tiles(&tables->recipe); i++)
+    add_tile(call, tables, bsk_table_tile(call, &tables->recipe, i));
   BSK_TRY(tables->spans.status);
   return tables->tiles.status;
 }
@@ -116,25 +109,75 @@ static int64_t spans_of(const bsk_walk_tables *tables, int32_t group, bsk_walk_i
   return spans;
 }
 
-static bsk_status add_items(bsk_walk_tables *tables, int32_t group) {
+// By the same rule as on a topology, so that both give the same bits.
+static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
+                        ranked_item *ranked) {
+  const bsk_walk_recipe *recipe = &tables->recipe;
+  int64_t total = 0;
+  for (int32_t i = 0; i < tables->walk.item_count; i++)
+    total += bsk_item_cost(call, recipe, bsk_item_at(recipe, i));
+  const int64_t share = bsk_worker_share(total, recipe->workers);
+  for (int32_t i = 0; i < tables->walk.item_count; i++) {
+    const bsk_walk_item item = bsk_item_at(recipe, i);
+    const int32_t count = bsk_parts_of(bsk_item_cost(call, recipe, item), share);
+    if (count == 1) continue;
+    ranked[i].round = BSK_SPLIT_ROUND;
+    tables->splits.items++;
+    for (int32_t which = 0; which < count; which++) {
+      const bsk_item_part part = bsk_part_of(item, which, count);
+      bsk_list_append(&tables->parts, &part, 1);
+    }
+  }
+  tables->most_parts = tables->splits.parts = tables->parts.count;
+}
+
+static bsk_status add_items(const bsk_attention_call *call, bsk_walk_tables *tables) {
   const bsk_walk_recipe *recipe = &tables->recipe;
   const int32_t count = tables->walk.item_count;
   ranked_item *ranked = BSK_NEW(ranked_item, count);
   if (!ranked) return BSK_ERROR_OUT_OF_MEMORY;
   double mean = 0;
   for (int32_t i = 0; i < count; i++) {
-    ranked[i] = (ranked_item){.index = i, .spans = spans_of(tables, group, bsk_item_at(recipe, i))};
+    ranked[i] =
+        (ranked_item){.index = i, .spans = spans_of(tables, call->group, bsk_item_at(recipe, i))};
     mean += (double)ranked[i].spans / count;
   }
   for (int32_t i = 0; i < count; i++)
     ranked[i].round = bsk_round_of(recipe, i, count, (float)ranked[i].spans, (float)mean);
+  if (recipe->may_split) split_items(call, tables, ranked);
   qsort(ranked, count, sizeof *ranked, by_round_then_longest);
   for (int32_t i = 0; i < count; i++) {
     const bsk_walk_item item = bsk_item_at(recipe, ranked[i].index);
     bsk_list_append(&tables->items, &item, 1);
   }
   free(ranked);
+  BSK_TRY(tables->parts.status);
   return tables->items.status;
+}
+
+static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_block_index indices[3],
+                              bsk_walk_tables *tables) {
+  const bsk_side side = tables->recipe.side;
+  const bsk_operand scores = bsk_scores_from(problem, side);
+  bsk_attention_call call = problem->call;
+  call.walks[side] = tables->walk;
+  BSK_TRY(view_on_host(&scores, &indices[0], &call.layouts[side]));
+  BSK_TRY(view_on_host(&problem->asked.mask, &indices[1], &call.mask.view));
+  BSK_TRY(view_on_host(&problem->asked.bias, &indices[2], &call.bias.view));
+  BSK_TRY(add_spans(&call, tables));
+  return add_items(&call, tables);
+}
+
+// The most parts that any topology of the layout can give.
+static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape shape) {
+  const bsk_layout *layout = problem->asked.layout;
+  const bsk_attention_call *call = &problem->call;
+  const int64_t longest = bsk_min(layout->block_rows, layout->pattern_capacity) * call->group;
+  if (!shape.may_split || longest <= BSK_LONGEST_SHORT_ITEM) return 0;
+  const int64_t tiles =
+      (int64_t)call->batch * call->heads * (layout->block_width / shape.tile_rows);
+  const int64_t total = bsk_saturating_mul(tiles, layout->pattern_capacity);
+  return BSK_PARTS_PER_SHARE * bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
 }
 
 bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape shape,
@@ -151,24 +194,28 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
       .recipe = recipe,
       .items = BSK_LIST(bsk_walk_item),
       .tiles = BSK_LIST(bsk_range),
-      .spans = BSK_LIST(bsk_span)};
+      .spans = BSK_LIST(bsk_span),
+      .parts = BSK_LIST(bsk_item_part)};
   const int64_t per_block = bsk_ceil_div(layout->block_height, shape.tile_rows) *
                             (layout->block_width / recipe.span_cols);
   const int64_t patterns = bsk_max((int64_t)recipe.batch * recipe.heads, layout->patterns);
   BSK_TRY(bsk_check_table_length(bsk_saturating_mul(bsk_blocks_over(layout, patterns), per_block)));
   if (layout->is_dynamic) {
     tables->pattern_slots = layout->blocks ? layout->pattern_capacity * per_block : 0;
+    tables->most_parts = bound_parts(problem, shape);
+    tables->recipe.may_split = tables->most_parts > 0;
     return BSK_OK;
   }
 
   bsk_block_index indices[3] = {0};
-  const bsk_status status = add_spans(problem, indices, tables);
+  const bsk_status status = fill_tables(problem, indices, tables);
   for (size_t i = 0; i < BSK_COUNT_OF(indices); i++) bsk_block_index_destroy(&indices[i]);
-  return status == BSK_OK ? add_items(tables, problem->call.group) : status;
+  return status;
 }
 
 void bsk_walk_destroy(bsk_walk_tables *tables) {
   free(tables->items.items);
   free(tables->tiles.items);
   free(tables->spans.items);
+  free(tables->parts.items);
 }

@@ -10,13 +10,18 @@ typedef struct bsk_walk_shape {
   int32_t tile_rows, step_cols; // 64 or 128; a tile of 128 rows needs blocks at least as large
   int64_t l2_bytes;
   int32_t workers; // that take items at once
+  bool may_split;
 } bsk_walk_shape;
 
 typedef struct bsk_walk_tables {
   bsk_walk walk; // all but its pointers
   bsk_walk_recipe recipe;
-  int32_t pattern_slots;        // the most spans of one pattern of a dynamic layout
-  bsk_list items, tiles, spans; // empty for such a layout
+  int32_t most_parts; // of split items
+
+  // A dynamic layout has the first, the most spans of one pattern, and any other the rest.
+  int32_t pattern_slots;
+  bsk_list items, tiles, spans, parts;
+  bsk_split_counts splits;
 } bsk_walk_tables;
 
 // Destroy the tables whether or not this succeeds.

@@ -109,10 +109,13 @@ bsk_status bsk_check_plan(const bsk_plan *plan, const bsk_operation *operation) 
 }
 
 bsk_status bsk_check_workspace(const bsk_plan *plan, const void *workspace, size_t bytes) {
-  if (plan->workspace_bytes == 0) return BSK_OK;
-  if (bytes < plan->workspace_bytes)
-    return BSK_INVALID("workspace_bytes is %zu, but the plan needs %zu", bytes,
-                       plan->workspace_bytes);
+  return bsk_check_workspace_of(plan->workspace_bytes, workspace, bytes);
+}
+
+bsk_status bsk_check_workspace_of(size_t needed, const void *workspace, size_t bytes) {
+  if (needed == 0) return BSK_OK;
+  if (bytes < needed)
+    return BSK_INVALID("workspace_bytes is %zu, but the plan needs %zu", bytes, needed);
   BSK_REQUIRE(workspace);
   if ((uintptr_t)workspace % 16)
     return BSK_INVALID("workspace is %p; it must be aligned to 16 bytes", workspace);

@@ -58,3 +58,6 @@ bsk_status bsk_plan_launch_early(const bsk_plan *plan, const bsk_kernel *kernel,
 bsk_status bsk_check_plan(const bsk_plan *plan, const bsk_operation *operation);
 
 bsk_status bsk_check_workspace(const bsk_plan *plan, const void *workspace, size_t bytes);
+
+// The same for a run that makes do with `needed` bytes.
+bsk_status bsk_check_workspace_of(size_t needed, const void *workspace, size_t bytes);

@@ -18,7 +18,7 @@ static const bsk_operation operation = {"bsk_topology", sizeof(planned_topology)
 static void plan_steps(planned_topology *plan) {
   bsk_topology_call *call = &plan->problem.call;
   const int64_t rows = bsk_topology_rows(call), row_ctas = bsk_ceil_div(rows, BSK_TOPOLOGY_WARPS);
-  const int64_t resident = bsk_max(2 * plan->base.context->facts.sm_count, 1);
+  const int64_t resident = bsk_max(plan->base.context->facts.sm_count, 1);
   const int64_t stripes = call->patterns * bsk_ceil_div(call->block_cols, BSK_STRIPE);
   call->rows_per_cta = bsk_round_up(bsk_ceil_div(bsk_max(rows, 1), resident), BSK_EMITTING_WARPS);
 

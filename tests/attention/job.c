@@ -168,7 +168,9 @@ bool job_forward(job *work) {
 
 bool job_backward(job *work) {
   if (!work->backward) return false;
-  buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->backward), 16);
+  const size_t bytes = work->backward_workspace;
+  buffer scratch =
+      buffer_new(work->on->context, bytes ? bytes : bsk_plan_workspace_bytes(work->backward), 16);
   job_launch_backward(work, &scratch, NULL);
   buffer_free(&scratch);
   tensor_download(&work->d_q);

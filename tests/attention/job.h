@@ -15,6 +15,7 @@ typedef struct job {
   target *on;
   int seed;                     // for messages
   bsk_plan *forward, *backward; // NULL where a forced variant refuses
+  size_t backward_workspace;    // 0 for what the plan asks
   buffer lengths;
 } job;
 

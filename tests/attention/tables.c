@@ -73,11 +73,11 @@ static void walks_visit_each_score_once_and_longest_first(void **state) {
     params.mask = bsk_sparse(mask, BSK_U8);
     params.causality = BSK_CAUSAL;
     params.window = 260;
-    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25, 132});
-    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 132});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25, 132, false});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 132, false});
     if (block >= 128) {
-      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25, 132});
-      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25, 132});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25, 132, false});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25, 132, false});
     }
     bsk_layout_destroy(layout);
     bsk_layout_destroy(mask);
@@ -97,13 +97,30 @@ static void a_column_that_would_outlast_its_round_goes_first(void **state) {
   bsk_attention_problem problem;
   bsk_walk_tables tables;
   assert_ok(bsk_attention_problem_init(&params, BSK_BACKWARD, &problem));
-  assert_ok(bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264}, &tables));
+  assert_ok(bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, false},
+                           &tables));
   const bsk_walk_item *items = tables.items.items;
   for (int i = 0; i < tables.walk.item_count; i++)
     assert_int_equal(items[i].row == 0, i < MANY_HEADS);
   bsk_walk_destroy(&tables);
   bsk_layout_destroy(sink);
   bsk_layout_destroy(others);
+  bsk_layout_destroy(layout);
+}
+
+static void a_column_that_holds_all_the_work_is_shared_out(void **state) {
+  (void)state;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_full(bsk_grid(512 * 64, 64, 64), &layout));
+  const bsk_attention_params params = plain_params(layout, 16, 128, BSK_F16);
+  bsk_attention_problem problem;
+  bsk_walk_tables tables;
+  assert_ok(bsk_attention_problem_init(&params, BSK_BACKWARD, &problem));
+  assert_ok(
+      bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, true}, &tables));
+  assert_int_equal(tables.splits.items, 16);
+  assert_in_range(tables.splits.parts, 264, BSK_PARTS_PER_SHARE * 264);
+  bsk_walk_destroy(&tables);
   bsk_layout_destroy(layout);
 }
 
@@ -146,6 +163,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
       cmocka_unit_test(a_column_that_would_outlast_its_round_goes_first),
+      cmocka_unit_test(a_column_that_holds_all_the_work_is_shared_out),
       cmocka_unit_test(variants_follow_the_shape),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

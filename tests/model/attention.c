@@ -28,6 +28,7 @@ typedef struct worker {
   const bsk_attention_sm90_call *maps; // NULL without TMA
   const tensor_core_kernel *kernel;
   bsk_kv_shape shape;
+  int32_t task;
   bsk_walk_item item;
   int size; // the widest head
   token rows[2][MOST_ROWS], cols[2], acc[2][MOST_ROWS];
@@ -167,12 +168,25 @@ static void store_row(const worker *it, int which, const bsk_attention_tensor *t
     bsk_store_element(tensor->view.type, address, i, factor * it->acc[which][y][i]);
 }
 
+static void store_part(const worker *it, int y) {
+  model_require(it->maps && it->call->part_rows == it->shape.rows &&
+                    it->call->part_width >= it->size,
+                "the kernel cannot store this part");
+  for (int gradient = 0; gradient < 2; gradient++) {
+    float *sums = bsk_part_sums(it->call, it->task, gradient, y);
+    model_check_memory("a part's sums", sums, it->call->part_width * sizeof *sums);
+    for (int i = 0; i < it->size; i++) sums[i] = (float)it->acc[gradient][y][i];
+  }
+}
+
 static void finish_item(const worker *it) {
   const bsk_attention_call *call = it->call;
   for (int y = 0; y < it->shape.rows; y++) {
     const int row = it->item.row + y;
     if (it->kernel->task == BSK_TASK_D_QUERIES) {
       store_row(it, 0, &call->d_q, y, call->scale);
+    } else if (it->kernel->task == BSK_TASK_D_KEYS && bsk_is_part(call, it->task)) {
+      store_part(it, y);
     } else if (it->kernel->task == BSK_TASK_D_KEYS) {
       store_row(it, 0, &call->d_k, y, call->scale);
       store_row(it, 1, &call->d_v, y, 1);
@@ -190,8 +204,9 @@ static void run_item(worker *it) {
             width = it->shape.cols / 4;
   start_item(it);
   for (int head = it->item.head * visits; head < (it->item.head + 1) * visits; head++) {
-    const bsk_kv_iterator iterator =
+    bsk_kv_iterator iterator =
         bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, it->item.row});
+    if (it->shape.side == BSK_BY_KEYS) bsk_keep_share(it->call, it->task, head, &iterator);
     for (int step = 0; step < bsk_kv_steps(it->call, it->shape, &iterator); step++) {
       bsk_span quarters[4], is_short = 0;
       for (int i = 0; i < 4; i++) {
@@ -221,13 +236,14 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
   model_check_memory("a walk", walk->items, walk->item_count * sizeof *walk->items);
   model_require(teams || launch->ctas == walk->item_count, "the grid is not the walk's items");
 
-  // Each team has a first item, and claims the later ones.
+  // Each team has a first task, and claims the later ones.
   const int64_t fixed = launch->ctas * bsk_max(teams, 1);
-  for (int64_t index = 0; index < walk->item_count; index++) {
-    if (index >= fixed)
-      model_require(call->claimed && call->claimed[it->shape.side]++ == index - fixed,
+  const bool by_keys = it->shape.side == BSK_BY_KEYS;
+  for (; it->task < (by_keys ? bsk_task_count(call) : walk->item_count); it->task++) {
+    if (it->task >= fixed)
+      model_require(call->claimed && call->claimed[it->shape.side]++ == it->task - fixed,
                     "the counter of items is missing or stale");
-    it->item = walk->items[index];
+    it->item = by_keys ? bsk_item_of_task(call, it->task) : walk->items[it->task];
     run_item(it);
   }
   free(it);
@@ -235,19 +251,33 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 
 // ---- Building a walk from a topology ----
 
+static void split_items(const bsk_walk_call *build, int64_t share) {
+  bsk_split_counts counts = {0};
+  for (int32_t i = 0; i < build->call.walks[BSK_BY_KEYS].item_count; i++) {
+    const int32_t count = bsk_parts_of(build->costs[i], share);
+    counts.items += count > 1;
+    for (int32_t which = 0; count > 1 && which < count; which++)
+      ((bsk_item_part *)build->call.parts)[counts.parts++] =
+          bsk_part_of(bsk_item_at(&build->recipe, i), which, count);
+  }
+  *(bsk_split_counts *)build->call.splits = counts;
+}
+
 static void order_items(const bsk_walk_call *build) {
   const bsk_walk *walk = &build->call.walks[build->recipe.side];
   int32_t most = 0, places[BSK_ORDER_BINS + 1] = {0};
-  float mean = 0;
+  int64_t total = 0;
   model_check_memory("the costs", build->costs, walk->item_count * sizeof *build->costs);
   build->call.claimed[build->recipe.side] = 0;
   for (int32_t i = 0; i < walk->item_count; i++) {
-    build->costs[i] = bsk_item_cost(build, bsk_item_at(&build->recipe, i));
+    build->costs[i] = bsk_item_cost(&build->call, &build->recipe, bsk_item_at(&build->recipe, i));
     most = bsk_max(most, build->costs[i]);
-    mean += (float)build->costs[i] / (float)walk->item_count;
+    total += build->costs[i];
   }
+  const bsk_cost_summary all = bsk_summarise_costs(build, most, total);
+  if (build->recipe.may_split) split_items(build, all.share);
   for (int32_t i = 0; i < walk->item_count; i++) {
-    const int32_t bin = build->costs[i] = bsk_order_bin(build, i, most, mean);
+    const int32_t bin = build->costs[i] = bsk_order_bin(build, i, all);
     model_require(bin >= 0 && bin < BSK_ORDER_BINS, "there is no bin %d", bin);
     places[bin + 1]++;
   }
@@ -338,6 +368,27 @@ static void run_round(const bsk_launch *launch, const void *detail) {
   for_each_query(launch, round_query);
 }
 
+static void add_parts_of_row(const bsk_attention_call *call, int32_t first, int gradient, int y) {
+  const bsk_attention_tensor *result = gradient ? &call->d_v : &call->d_k;
+  bsk_walk_item at = call->parts[first].item;
+  at.row += y;
+  void *address = locate_token(result, NULL, 0, at);
+  for (int i = 0; address && i < result->view.cols; i++) {
+    float sum = 0;
+    for (int32_t part = first; part < first + call->parts[first].count; part++)
+      sum += bsk_part_sums(call, part, gradient, y)[i];
+    bsk_store_element(result->view.type, address, i, gradient ? sum : sum * call->scale);
+  }
+}
+
+static void run_add_parts(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_attention_call *call = launch->arguments;
+  model_require(launch->ctas >= call->splits->parts, "the grid is short of the parts");
+  for (int32_t first = 0; first < call->splits->parts; first += call->parts[first].count)
+    for (int i = 0; i < 2 * call->part_rows; i++) add_parts_of_row(call, first, i % 2, i / 2);
+}
+
 static void run_strips(const bsk_launch *launch, const void *detail) {
   const bsk_attention_task task = *(const bsk_attention_task *)detail;
   bsk_attention_call call = *(const bsk_attention_call *)launch->arguments;
@@ -373,6 +424,7 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
   const bsk_attention_kernels bsk_attention_##name = {{__VA_ARGS__, __VA_ARGS__}}
 
 const bsk_kernel bsk_attention_walk_kernel = PLAIN(run_build, NULL);
+const bsk_kernel bsk_attention_add_parts_kernel = PLAIN(run_add_parts, NULL);
 const bsk_kernel bsk_attention_prepare_kernel = PLAIN(run_prepare, NULL);
 const bsk_kernel bsk_attention_round_d_q_kernel = PLAIN(run_round, NULL);
 const bsk_kernel bsk_attention_generic_kernels[] = {

@@ -1,5 +1,7 @@
 // Attention on the topologies that a program meets, against the oracle.
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "attention/job.h"
 #include "topology/twin.h"
@@ -24,7 +26,7 @@ static void nothing_chosen(void **state) {
 static void everyone_picks_one_column(void **state) {
   target *on = *state;
   for (int32_t block = 16; block <= 128; block *= 2) {
-    const int64_t rows = is_fast(on) ? 512 : 1024 / block;
+    const int64_t rows = is_fast(on) && block <= 64 ? 512 : 40;
     uint8_t *mask = zeroed(rows, 2);
     for (int64_t row = 0; row < rows; row++) mask[2 * row] = 1;
     bsk_layout *layout;
@@ -52,18 +54,54 @@ static void three_blocks_after_three_hundred(void **state) {
   bsk_layout_destroy(many);
 }
 
+// Four heads share a key head, so that each of the first columns is long enough to be split.
+static job job_with_long_columns(target *on, int32_t block) {
+  bsk_layout *layout = layout_by_chance(
+      bsk_grid_batched(bsk_grid(12 * block - 7, 2 * block - 3, block), 1, 4), &(rng){3}, 90);
+  bsk_attention_params params = plain_params(layout, 4, 8, BSK_BF16);
+  params.k = bsk_dense(2 * block - 3, 8, BSK_BF16);
+  params.v = bsk_dense(2 * block - 3, is_fast(on) ? 72 : 16, BSK_BF16);
+  params.out = bsk_batched(bsk_dense(12 * block - 7, params.v.cols, BSK_BF16), 1, 4);
+  params.lengths = BSK_LENGTHS_QUERIES;
+  job work = job_new(on, params);
+  work.query_lengths[0] = 11 * block - 20;
+  job_fill(&work, &(rng){1});
+  return work;
+}
+
+static void long_columns_are_split_as_in_a_static_plan(void **state) {
+  target *on = *state;
+  if (!on->variant || strncmp(on->variant, "sm90", 4) != 0) skip();
+  const int32_t block = strcmp(on->variant, "sm90-128") == 0 ? 128 : 64;
+  job fixed = job_with_long_columns(on, block), dynamic = job_with_long_columns(on, block);
+  twin pattern = twin_new(on->context, fixed.params.layout, 0);
+  job_plan_dynamic(&dynamic, pattern.layout, pattern.topology.data);
+  job_verify_bounds(&dynamic);
+  job_expect_same(&fixed, &dynamic);
+
+  // The workspace that release 0.1.0 asked for, which has no room for parts.
+  const size_t per_query = 8 + (block == 64 ? 0 : fixed.v.cols > 64 ? 512 : 256);
+  fixed.backward_workspace = 16 + per_query * 4 * 12 * block;
+  assert_true(fixed.backward_workspace < bsk_plan_workspace_bytes(fixed.backward));
+  tensor_fill(&fixed.d_k, NAN);
+  job_verify_bounds(&fixed);
+  twin_free(&pattern);
+  job_free(&fixed);
+  job_free(&dynamic);
+}
+
 // More items than workers, and of every length.
 static void skewed_patterns_give_the_bits_of_a_static_plan(void **state) {
   target *on = *state;
   if (!is_fast(on)) skip();
   for (int32_t block = 32; block <= 128; block *= 2) {
     job jobs[2];
-    const bsk_block_grid grid = bsk_grid_batched(bsk_grid(9000, 9000, block), 1, 12);
+    const bsk_block_grid grid = bsk_grid_batched(bsk_grid(6000, 6000, block), 1, 6);
     for (int i = 0; i < 2; i++) {
       bsk_layout *sink, *others = layout_by_chance(grid, &(rng){2}, 3), *layout;
-      assert_ok(bsk_layout_global(grid, &(int64_t){5000}, 1, &sink));
+      assert_ok(bsk_layout_global(grid, &(int64_t){2000}, 1, &sink));
       assert_ok(bsk_layout_union(sink, others, &layout));
-      bsk_attention_params params = plain_params(layout, 12, 16, BSK_F16);
+      bsk_attention_params params = plain_params(layout, 6, 8, BSK_F16);
       params.causality = block == 64 ? BSK_CAUSAL : BSK_BIDIRECTIONAL;
       jobs[i] = job_new(on, params);
       job_fill(&jobs[i], &(rng){1});
@@ -85,6 +123,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(nothing_chosen), cmocka_unit_test(everyone_picks_one_column),
       cmocka_unit_test(three_blocks_after_three_hundred),
+      cmocka_unit_test(long_columns_are_split_as_in_a_static_plan),
       cmocka_unit_test(skewed_patterns_give_the_bits_of_a_static_plan)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
 }

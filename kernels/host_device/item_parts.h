@@ -1,0 +1,67 @@
+// Splitting the long items of a walk by keys, such as that of a column which every query picks.
+//
+// Workers take the parts first, and then the items that are whole. A part visits its share of each
+// head's spans, and leaves d_k and d_v in f32. A later launch adds the parts in order.
+//
+//     items   A B | C D E           the split ones come first
+//     tasks   A0 A1 A2 B0 B1 | C D E
+#pragma once
+
+#include "host_device/kv_iterator.h"
+
+// An item is split if it has more blocks than a worker's share of all, and than this.
+enum { BSK_LONGEST_SHORT_ITEM = 32 };
+
+BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers) {
+  const int64_t share = (total_cost + workers - 1) / workers;
+  return share > BSK_LONGEST_SHORT_ITEM ? share : (int64_t)BSK_LONGEST_SHORT_ITEM;
+}
+
+// Parts are at most half a share, so that they even out. There are under three for each share.
+enum { BSK_PARTS_PER_SHARE = 3 };
+
+BSK_INLINE int32_t bsk_parts_of(int32_t cost, int64_t share) {
+  return cost > share ? (int32_t)((2 * (uint32_t)cost - 1) / (uint32_t)share) + 1 : 1;
+}
+
+BSK_INLINE bsk_item_part bsk_part_of(bsk_walk_item item, int32_t which, int32_t count) {
+  const bsk_item_part part = {item, (uint16_t)which, (uint16_t)count};
+  return part;
+}
+
+BSK_INLINE int32_t bsk_task_count(const bsk_attention_call *call) {
+  const int32_t items = call->walks[BSK_BY_KEYS].item_count;
+  return call->splits ? items - call->splits->items + call->splits->parts : items;
+}
+
+BSK_INLINE bool bsk_is_part(const bsk_attention_call *call, int32_t task) {
+  return call->splits && task < call->splits->parts;
+}
+
+BSK_INLINE bsk_walk_item bsk_item_of_task(const bsk_attention_call *call, int32_t task) {
+  if (bsk_is_part(call, task)) return call->parts[task].item;
+  if (call->splits) task += call->splits->items - call->splits->parts;
+  return call->walks[BSK_BY_KEYS].items[task];
+}
+
+// Cuts a head's spans down to a task's. The shares rotate, in case there are fewer spans than
+// parts.
+BSK_INLINE void bsk_keep_share(const bsk_attention_call *call, int32_t task, int32_t head,
+                               bsk_kv_iterator *spans) {
+  if (!bsk_is_part(call, task)) return;
+  const uint32_t parts = call->parts[task].count, which = (call->parts[task].which + head) % parts;
+  const uint32_t each = spans->count / parts, extra = spans->count % parts;
+  spans->first += (int32_t)(which * each + (which < extra ? which : extra));
+  spans->count = (int32_t)(each + (which < extra));
+}
+
+// A part's sums are [d_k, d_v][row of the tile][part_width].
+BSK_INLINE float *bsk_part_sums(const bsk_attention_call *call, int32_t part, int32_t gradient,
+                                int32_t row) {
+  return call->part_sums +
+         (((int64_t)part * 2 + gradient) * call->part_rows + row) * call->part_width;
+}
+
+BSK_BEGIN_DECLS
+extern const bsk_kernel bsk_attention_add_parts_kernel; // a CTA for each part that there may be
+BSK_END_DECLS
