@@ -141,8 +141,8 @@ template <class Access, int N> struct Share : bsk_row_share {
     }
   }
 
-  // Across the rows of a dense operand. Near its first and last row
-  // the aligned chunks would reach outside it.
+  // Across the rows of a dense operand. Near its first and last row the aligned chunks would reach
+  // outside it.
   BSK_DEVICE void load_straddling(const bsk_array &array, Position ahead, Raws &raws) const {
     const int64_t step = stride * array.view.col_stride, left = array.view.rows - row;
     Bits *first =
@@ -159,8 +159,8 @@ template <class Access, int N> struct Share : bsk_row_share {
     const auto skip = [&](int piece) { return misalignment(first + piece * step); };
 #pragma unroll
     for (int piece = 0; piece < N; piece++) {
-      const Chunk *low =
-          reinterpret_cast<const Chunk *>(first + piece * step - skip(piece) / sizeof(Bits));
+      const char *bytes = reinterpret_cast<const char *>(first + piece * step);
+      const Chunk *low = reinterpret_cast<const Chunk *>(bytes - skip(piece));
       if (exists(piece)) raws[piece] = low[0], high[piece] = low[1];
     }
 #pragma unroll

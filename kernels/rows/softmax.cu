@@ -152,10 +152,9 @@ __global__ void __launch_bounds__(BSK_SOFTMAX_THREADS)
 
 #define KERNEL(name, ...) BSK_KERNEL(bsk::name<__VA_ARGS__>, BSK_SOFTMAX_THREADS, 0)
 #define PER_TYPE(name, Access)                                                                     \
-  {KERNEL(name, Access<BSK_F16>), KERNEL(name, Access<BSK_BF16>), KERNEL(name, Access<BSK_F32>)}
-#define KERNELS(name)                                                                              \
-  KERNEL(name, bsk::Singly), PER_TYPE(name, bsk::Along), PER_TYPE(name, bsk::Skewed)
+  {KERNEL(name, bsk::Access<BSK_F16>), KERNEL(name, bsk::Access<BSK_BF16>),                        \
+   KERNEL(name, bsk::Access<BSK_F32>)}
+#define KERNELS(name) KERNEL(name, bsk::Singly), PER_TYPE(name, Along), PER_TYPE(name, Skewed)
 
-const bsk_row_kernels bsk_softmax_kernels = {
-    KERNELS(forward), PER_TYPE(forward, bsk::Staged), {}, {}};
+const bsk_row_kernels bsk_softmax_kernels = {KERNELS(forward), PER_TYPE(forward, Staged), {}, {}};
 const bsk_row_kernels bsk_softmax_backward_kernels = {KERNELS(backward), {}, {}, {}};

@@ -24,12 +24,17 @@ typedef struct stage {
   buffer workspaces[2];
 } stage;
 
+static twin *add_twin(stage *set, const bsk_layout *layout) {
+  if (set->twin_count >= (int)COUNT_OF(set->twins)) fail_test("too many layouts");
+  set->originals[set->twin_count] = layout;
+  return &set->twins[set->twin_count++];
+}
+
 // In every other case the topology follows a full one, whose entries it leaves stale.
 static const twin *twin_of(stage *set, const bsk_layout *layout) {
   for (int i = 0; i < set->twin_count; i++)
     if (set->originals[i] == layout) return &set->twins[i];
-  twin *made = &set->twins[set->twin_count];
-  set->originals[set->twin_count++] = layout;
+  twin *made = add_twin(set, layout);
   if (pick(&set->test, 2)) {
     *made = twin_new(set->context, layout, pick(&set->test, 3));
     return made;
@@ -272,8 +277,7 @@ static void run_transposition(stage *set) {
   const pair *in = add_input(set, operand), *back = add_output(set, operand);
   bsk_layout *mirrored;
   assert_ok(bsk_layout_transpose(operand.layout, &mirrored));
-  twin *turned = &set->twins[set->twin_count];
-  set->originals[set->twin_count++] = keep_layout(test, mirrored);
+  twin *turned = add_twin(set, keep_layout(test, mirrored));
   assert_ok(bsk_layout_dynamic(bsk_layout_grid(mirrored), BSK_CAPACITY(.row_blocks = 0),
                                &turned->layout));
   turned->topology = buffer_new(set->context, bsk_topology_bytes(turned->layout), 16);
