@@ -27,9 +27,11 @@ typedef struct bench_result {
   double bytes;               // the fewest that the operation must move
   double plan_ms;
   timing run;
-  bool correct;    // a wrong result is not timed
-  double dense_ms; // the same product with every block stored, or 0
-  peer_time peer;  // a vendor's sparse library, if one applies
+  bool correct;         // a wrong result is not timed
+  double dense_ms;      // the same product with every block stored, or 0
+  double copy_ms;       // of `bytes`, or 0
+  double equal_work_ms; // in a sweep: dense work as large as what is stored, or 0
+  peer_time peer;       // a vendor's sparse library, if one applies
 } bench_result;
 
 // Each family says what m, n and k mean to it; the sparse operand is usually m x k.
@@ -68,11 +70,17 @@ struct bench {
   bsk_context *context;
   bool on_gpu;
   bool tune;               // before planning a matmul
+  bool brief;              // check fewer elements and rest less, as there are many problems
   const char *variant;     // to force, or NULL
   const char *matrix_dir;  // or NULL
   const char *pattern_dir; // or NULL
   struct owned *owned;
 };
+
+// Runs a case with the values that `overrides` replaces, shrunk if there is no GPU, and releases
+// what it used.
+bool measure_case(bench *on, const bench_family *family, const bench_case *overrides,
+                  bench_case *problem, bench_result *result);
 
 bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

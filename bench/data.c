@@ -6,8 +6,12 @@
 
 enum { PERIOD = 262139 };
 
+static uint64_t state = 0x2545f4914f6cdd1d;
+
+// The state must not be 0, and neighbouring seeds should not start alike.
+void seed_random(int64_t seed) { state = (2 * (uint64_t)seed + 1) * 0x9e3779b97f4a7c15; }
+
 static uint64_t next_random(void) {
-  static uint64_t state = 0x2545f4914f6cdd1d;
   state ^= state << 13;
   state ^= state >> 7;
   return state ^= state << 17;

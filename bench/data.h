@@ -38,6 +38,7 @@ bool read_element(bench *on, const bench_matrix *matrix, int64_t offset, double 
 
 // 0 to bound - 1, from one sequence for the whole program.
 int64_t random_below(int64_t bound);
+void seed_random(int64_t seed);
 
 // The largest relative error of rounding to a float type; 0 for integers.
 double unit_roundoff(bsk_type type);

@@ -41,30 +41,38 @@ static bool is_wanted(const options *chosen, const bench_case *problem) {
   return available && chosen->pattern_count == 0;
 }
 
+bool measure_case(bench *on, const bench_family *family, const bench_case *overrides,
+                  bench_case *problem, bench_result *result) {
+  if (!on->on_gpu) {
+    family->shrink(problem);
+    problem->shrunk = !(overrides->n && (problem->file || (overrides->m && overrides->k)));
+  }
+  apply_overrides(overrides, problem);
+  *result = (bench_result){0};
+  bool ran = problem->run(on, problem, result);
+  if (ran && result->correct && on->on_gpu) ran = time_copy(on, result->bytes, &result->copy_ms);
+  bench_release_all(on);
+  return ran;
+}
+
 static bool run_case(bench *on, const options *chosen, const bench_family *family,
                      bench_case problem) {
   if (chosen->list) return puts(problem.name) >= 0;
-  const bench_case *overrides = &chosen->overrides;
-  if (!on->on_gpu) {
-    family->shrink(&problem);
-    problem.shrunk = !(overrides->n && (problem.file || (overrides->m && overrides->k)));
-  }
-  apply_overrides(overrides, &problem);
-
-  bench_result result = {0};
-  double copy_ms = 0;
-  bool ran = problem.run(on, &problem, &result);
-  if (ran && result.correct && on->on_gpu) ran = time_copy(on, result.bytes, &copy_ms);
-  if (ran && chosen->json)
-    print_json(on, &problem, &result, copy_ms);
-  else if (ran)
-    print_row(&problem, &result, copy_ms);
+  bench_result result;
+  if (!measure_case(on, family, &chosen->overrides, &problem, &result)) return false;
+  if (chosen->json)
+    print_json(on, &problem, &result);
+  else
+    print_row(&problem, &result);
   fflush(stdout);
-  bench_release_all(on);
-  return ran && result.correct;
+  return result.correct;
 }
 
 static bool run_cases(bench *on, const options *chosen) {
+  if (chosen->sweep)
+    return run_sweep(on, chosen->sweep, chosen->seed, &chosen->overrides, chosen->json);
+  if (!chosen->json && !chosen->list) print_heading(on);
+  fflush(stdout);
   if (chosen->overrides.file)
     return run_case(on, chosen, &matmul_family, matrix_file_case(chosen->overrides.file));
   bool all_right = true;
@@ -91,8 +99,6 @@ int main(int argc, char **argv) {
     return EXIT_FAILED;
   }
   on.on_gpu = bsk_context_backend(on.context) == BSK_BACKEND_CUDA;
-  if (!chosen.json && !chosen.list) print_heading(&on);
-  fflush(stdout);
   const bool all_right = run_cases(&on, &chosen);
   bsk_context_destroy(on.context);
   return all_right ? 0 : EXIT_FAILED;

@@ -7,6 +7,7 @@
 const char usage[] =
     "usage: bsk-bench [CASE...] [OPTION...]     time cases by name or glob; all by default\n"
     "       bsk-bench --matrix FILE.mtx [OPTION...]  time a file's pattern times a dense matrix\n"
+    "       bsk-bench --sweep layers [--seed N] [OPTION...]  time problems drawn from a seed\n"
     "\n"
     "  --device auto|cpu|cuda   where to run\n"
     "  --variant NAME           force a kernel variant\n"
@@ -29,6 +30,12 @@ static bool parse_count(const char *name, const char *text, int64_t *count) {
   *count = strtoll(text, &end, 10);
   return (!*end && *count > 0 && *count <= INT32_MAX) ||
          bench_fail("--%s is \"%s\"; it must be a whole number from 1 to 2^31 - 1", name, text);
+}
+
+static bool parse_seed(const char *text, int64_t *seed) {
+  char *end;
+  *seed = strtoll(text, &end, 10);
+  return (*text && !*end) || bench_fail("--seed is \"%s\"; it must be a whole number", text);
 }
 
 static bool parse_density(const char *text, double *density) {
@@ -58,6 +65,8 @@ static bool parse_option(int option, const char *text, options *parsed) {
   switch (option) {
   case 'D': return parse_backend(text, &parsed->backend);
   case 'v': parsed->variant = text; return true;
+  case 's': return (parsed->sweep = find_sweep(text)) != NULL;
+  case 'S': return parse_seed(text, &parsed->seed);
   case 'T': parsed->tune = true; return true;
   case 'j': parsed->json = true; return true;
   case 'l': parsed->list = true; return true;
@@ -83,6 +92,8 @@ bool parse_options(int argc, char **argv, options *parsed) {
   static const struct option known[] = {
       {"device", required_argument, NULL, 'D'},
       {"variant", required_argument, NULL, 'v'},
+      {"sweep", required_argument, NULL, 's'},
+      {"seed", required_argument, NULL, 'S'},
       {"tune", no_argument, NULL, 'T'},
       {"json", no_argument, NULL, 'j'},
       {"list", no_argument, NULL, 'l'},
@@ -99,7 +110,7 @@ bool parse_options(int argc, char **argv, options *parsed) {
       {"type", required_argument, NULL, 't'},
       {0},
   };
-  *parsed = (options){0};
+  *parsed = (options){.seed = 1};
   for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;)
     if (!parse_option(option, optarg, parsed)) return false;
   parsed->patterns = argv + optind;
@@ -109,6 +120,8 @@ bool parse_options(int argc, char **argv, options *parsed) {
   if (overrides->file &&
       (parsed->pattern_count || overrides->m || overrides->k || overrides->density > 0))
     return bench_fail("--matrix gives the pattern, so it takes no CASE, --m, --k or --density");
+  if (parsed->sweep && (parsed->pattern_count || overrides->file || parsed->list))
+    return bench_fail("--sweep draws its problems, so it takes no CASE, --matrix or --list");
   return true;
 }
 

@@ -91,7 +91,7 @@ static bool check_samples(bench *on, const bsk_matmul_params *params, const prod
   const bsk_operand *out = &params->out;
   *correct = true;
   if (bsk_operand_bytes(*out) == 0) return true;
-  for (int checked = 0; *correct && checked < SAMPLES;) {
+  for (int checked = 0; *correct && checked < (on->brief ? SAMPLES / 16 : SAMPLES);) {
     const int64_t which = random_below(out->batch), row = random_below(seen_rows(out));
     const int64_t col = random_below(seen_cols(out));
     if (element_offset(out, which, row, col) < 0) continue;

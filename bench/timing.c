@@ -30,7 +30,8 @@ bool bench_time(bench *on, bool (*call)(const void *closure), const void *closur
     const double start = now_ms();
     if (!call(closure)) return false;
     BENCH_TRY(bsk_wait(on->context, NULL));
-    const double rest_ms = fmin(200 * (now_ms() - start), 50); // lets the clocks recover
+    const double rest_ms =
+        fmin((on->brief ? 20 : 200) * (now_ms() - start), 50); // for the clocks to recover
     nanosleep(&(struct timespec){.tv_nsec = (long)(1e6 * rest_ms)}, NULL);
   }
   for (int i = 0; i < count; i++) {

@@ -133,7 +133,9 @@ static bsk_operand dense_twin(bsk_operand operand) {
   bsk_operand twin =
       bsk_dense((operand.rows + 7) / 8 * 8, (operand.cols + 7) / 8 * 8, operand.type);
   twin.orientation = operand.orientation;
-  return bsk_batched(twin, operand.batch, 1);
+  twin = bsk_batched(twin, operand.batch, 1);
+  if (twin.batch == 1) twin.batch_stride = 0; // it serves the whole batch
+  return twin;
 }
 
 bool time_cublas(bench *on, bsk_operand a, bsk_operand b, bsk_operand out, double *ms) {
