@@ -58,6 +58,17 @@ BSK_MATMUL_KERNEL(bsk_matmul_sm80_s24_64x32, .rows = 64, .cols = 32, .warps_down
                   .warps_across = 1, .depth_bytes = 128, .stages = 5, .residents = 4,
                   .saturating = 3);
 
+// For exact f32, without tensor cores.
+BSK_MATMUL_KERNEL(bsk_matmul_sm80_f32_64x64, .rows = 64, .cols = 64, .warps_down = 1,
+                  .warps_across = 2, .depth_bytes = 64, .stages = 3, .residents = 4,
+                  .saturating = 4);
+BSK_MATMUL_KERNEL(bsk_matmul_sm80_f32_32x32, .rows = 32, .cols = 32, .warps_down = 1,
+                  .warps_across = 1, .depth_bytes = 64, .stages = 3, .residents = 12,
+                  .saturating = 8);
+BSK_MATMUL_KERNEL(bsk_matmul_sm80_f32_16x16, .rows = 16, .cols = 16, .warps_down = 1,
+                  .warps_across = 1, .depth_bytes = 64, .stages = 4, .residents = 20,
+                  .saturating = 12);
+
 // Its one stage holds all of k for B alone. A plan may make its tiles shorter.
 BSK_MATMUL_KERNEL(bsk_matmul_sm80_sampled, .rows = 4096, .cols = BSK_SAMPLED_COLS, .warps_down = 12,
                   .warps_across = 1, .depth_bytes = BSK_SAMPLED_DEPTH_BYTES, .stages = 1,

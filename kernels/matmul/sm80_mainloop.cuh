@@ -11,6 +11,7 @@
 #include "matmul/inputs.cuh"
 #include "matmul/k_iterator.cuh"
 #include "matmul/tile_store.cuh"
+#include "matmul/widen_fp8.cuh"
 
 namespace bsk {
 
@@ -36,6 +37,11 @@ template <const bsk_matmul_shape &SHAPE, bool A_IS_COMPRESSED> struct Sm80Shape 
       SHAPE.residents < MOST_RESIDENTS ? SHAPE.residents : MOST_RESIDENTS;
 
   static_assert(BYTES <= 99 * 1024, "Ada has no more");
+
+  template <class Body>
+  static BSK_DEVICE void with_own_inputs(const bsk_product &product, Body body) {
+    with_inputs<Types::ANY_FP8_AS_ONE, COMPRESSED>(product, body);
+  }
 
   // The warp's corner in the tile.
   static BSK_DEVICE int warp_row() {
@@ -104,18 +110,6 @@ BSK_DEVICE void load_fragment(Fragment &to, uint32_t stage, int first, int slice
     load_matrices<true>(to, place<EXTENT * 2>(input, 8 * k_half + lane % 8, 2 * row));
 }
 
-// Two fp8 values, each in the high byte of a half, as f16.
-BSK_DEVICE uint32_t widen_pair(uint32_t pair, bsk_type type) {
-  if (type == BSK_F8_E5M2) return pair;
-  const uint32_t magnitude = pair >> 1 & 0x3f803f80;
-  const uint32_t nan = (magnitude + 0x00800080) & 0x40004000; // only an all-ones code carries
-  uint32_t widened; // the exponents' biases differ by 8, hence the factor of 256
-  asm("mul.f16x2 %0, %1, %2;"
-      : "=r"(widened)
-      : "r"((pair & 0x80008000) | magnitude | nan), "r"(0x5c005c00));
-  return widened;
-}
-
 // A Kernel is an Sm80Shape, made from the product, with:
 //   depth(type)                                  the k of one step;
 //   copy_a<In>(target, tile, k_iterator, rows_left);
@@ -164,7 +158,7 @@ __global__ void __launch_bounds__(Kernel::THREADS, Kernel::RESIDENTS)
 
   KIterator k_iterator(product, tile, row, col, Kernel::depth(product.a.type));
   float acc[Kernel::ACC_REGS] = {};
-  with_inputs<Types::ANY_FP8_AS_ONE, Kernel::COMPRESSED>(product, [&](auto inputs) {
+  Kernel::with_own_inputs(product, [&](auto inputs) {
     mainloop<Kernel, decltype(inputs)>(product, tile, k_iterator, rows_left, cols_left, acc);
   });
   store_tile<Kernel::PATCHES_ACROSS>(product, tile, row + Kernel::warp_row(),

@@ -22,7 +22,11 @@ typedef struct bsk_device_facts {
   int sm_count;
   int shared_bytes; // the most that one CTA may have
   int l2_bytes;
-  bool compiles_ptx; // this build has no machine code for it
+  // The rates that cost models assume.
+  double dram_bytes_per_us;
+  double clocks_per_us;
+  int macs_per_clock; // of one SM's tensor cores, on 16-bit floats with f32 sums
+  bool compiles_ptx;  // this build has no machine code for it
 } bsk_device_facts;
 
 struct bsk_context {

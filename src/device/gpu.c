@@ -107,6 +107,10 @@ static bsk_status describe_device(bsk_context *context, int ordinal) {
   if (capability < 80)
     return BSK_FAIL(BSK_ERROR_NO_DEVICE, "%s has compute capability %d.%d; bsk needs 8.0 or later",
                     device.name, device.major, device.minor);
+  int khz = 0, memory_khz = 0;
+  BSK_TRY(check("reading the clock", cudaDeviceGetAttribute(&khz, cudaDevAttrClockRate, ordinal)));
+  BSK_TRY(check("reading the memory's clock",
+                cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, ordinal)));
   snprintf(context->name, sizeof context->name, "%s", device.name);
   context->facts = (bsk_device_facts){
       .paths = BSK_PATH_GENERIC | BSK_PATH_SM80 |
@@ -115,6 +119,11 @@ static bsk_status describe_device(bsk_context *context, int ordinal) {
       .sm_count = device.multiProcessorCount,
       .shared_bytes = (int)device.sharedMemPerBlockOptin,
       .l2_bytes = device.l2CacheSize,
+      .dram_bytes_per_us = 2e-3 * memory_khz * device.memoryBusWidth / 8,
+      .clocks_per_us = 1e-3 * khz,
+      .macs_per_clock = capability == 90                         ? 2048
+                        : capability == 80 || device.major == 10 ? 1024
+                                                                 : 512,
       .compiles_ptx = !has_machine_code(capability),
   };
   return BSK_OK;

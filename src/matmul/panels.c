@@ -133,16 +133,6 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
   }
 }
 
-// Full groups share panels best, but there should be a tile for every SM.
-static int32_t group_height(const bsk_matmul_tables *tables, int32_t full_height) {
-  const bsk_matmul_problem *problem = tables->problem;
-  const int64_t slabs = bsk_saturating_mul(bsk_planned_slabs(tables),
-                                           problem->pattern_batch * problem->pattern_heads);
-  const int64_t groups = bsk_max(bsk_concurrent_tiles(tables) / bsk_max(slabs, 1), 1);
-  const int64_t height = bsk_ceil_div(tables->a_index.layout->block_rows, groups);
-  return bsk_min(bsk_round_up(bsk_max(height, 1), BSK_PANEL_CONSUMERS), full_height);
-}
-
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->a_index.layout;
@@ -156,7 +146,7 @@ bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
                   .order = BSK_NEW(int32_t, layout->block_rows),
                   .matcher = bsk_matcher_for(layout)};
   const bool allocated = from.order && from.matcher.marks;
-  from.height = group_height(tables, BSK_PANEL_CONSUMERS * sizes.consumer_rows);
+  from.height = (problem->group_rows ? problem->group_rows : tables->shape->rows) / problem->block;
   // A row far longer than the others would have its group load panels for it alone, so such rows
   // share groups of their own.
   const int64_t usual = 16 + 3 * (int64_t)layout->blocks / bsk_max(bsk_stacked_rows(layout), 1);

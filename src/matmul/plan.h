@@ -1,12 +1,16 @@
 // A planned matmul, and what planning and running share.
 #pragma once
 
-#include "matmul/rung.h"
+#include "matmul/ladder.h"
 
 typedef struct bsk_planned_matmul {
   bsk_plan base;
   bsk_matmul_problem problem;
-  bsk_matmul_rung rung;
+  bsk_matmul_ladder ladder;
+
+  // A batch that shares A is one product, in runs whose columns lie a fixed stride apart.
+  int64_t folded_matrices; // 0 if there are none such
+  bsk_matmul_ladder folded;
 } bsk_planned_matmul;
 
 extern const bsk_operation bsk_matmul_operation;

@@ -32,29 +32,31 @@ bsk_status bsk_apply_extents(const bsk_matmul_args *args, bsk_matmul_params *run
   return shorten("k", args->k, a_fixes || b_fixes, cols_field(a), rows_field(b));
 }
 
-static bsk_product make_product(const bsk_matmul_rung *rung, const bsk_matmul_params *run,
-                                const bsk_matmul_args *args) {
-  const bool swapped = rung->problem.swapped;
-  bsk_product product = rung->product;
-  product.a.rows = product.out.rows = swapped ? bsk_cols(&run->out) : bsk_rows(&run->out);
-  product.b.rows = product.out.cols = swapped ? bsk_rows(&run->out) : bsk_cols(&run->out);
-  product.a.cols = product.b.cols = bsk_cols(&run->a);
-  product.a_data = swapped ? args->b : args->a;
-  product.b_data = swapped ? args->a : args->b;
-  product.epilogue = bsk_make_epilogue(&rung->problem, args);
-  return product;
-}
-
 bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {
   BSK_TRY(bsk_check_plan(plan, &bsk_matmul_operation));
   const bsk_planned_matmul *planned = (const bsk_planned_matmul *)plan;
-  bsk_matmul_params run = planned->problem.asked;
+  const bsk_matmul_problem *problem = &planned->problem;
+  bsk_matmul_params params = problem->asked;
   bsk_matmul_args given;
   BSK_TRY(BSK_IMPORT(args, &given));
-  BSK_TRY(bsk_apply_extents(&given, &run));
-  const bool splits = plan->workspace_bytes && (run.split_k != BSK_SPLIT_K_AUTO || given.workspace);
-  if (splits) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
-  BSK_TRY(bsk_check_matmul_args(&run, &given, splits ? plan->workspace_bytes : 0));
-  return bsk_run_rung(&planned->rung, make_product(&planned->rung, &run, &given),
-                      splits ? given.workspace : NULL, stream);
+  BSK_TRY(bsk_apply_extents(&given, &params));
+  // An earlier release may have asked for less, so an optional workspace that is short goes unused.
+  const bool has_workspace = plan->workspace_bytes &&
+                             (bsk_needs_workspace(&params) ||
+                              (given.workspace && given.workspace_bytes >= plan->workspace_bytes));
+  if (has_workspace) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
+  if (!has_workspace) given.workspace = NULL;
+  BSK_TRY(bsk_check_matmul_args(&params, &given, has_workspace ? plan->workspace_bytes : 0));
+
+  const bool swapped = problem->swapped;
+  bsk_matmul_run run = {.m = swapped ? bsk_cols(&params.out) : bsk_rows(&params.out),
+                        .n = swapped ? bsk_rows(&params.out) : bsk_cols(&params.out),
+                        .k = bsk_cols(&params.a),
+                        .a = swapped ? given.b : given.a,
+                        .b = swapped ? given.a : given.b,
+                        .epilogue = bsk_make_epilogue(problem, &given),
+                        .workspace = given.workspace};
+  const bool folds = planned->folded_matrices && run.n == problem->n;
+  if (folds) run.n *= planned->folded_matrices;
+  return bsk_run_ladder(plan->context, folds ? &planned->folded : &planned->ladder, &run, stream);
 }

@@ -21,12 +21,13 @@ static double fair_share(const bsk_matmul_tables *tables) {
   return total_cost(tables) * (double)bsk_planned_slabs(tables) / bsk_concurrent_tiles(tables);
 }
 
-// A split costs a launch, and the worker that adds the parts reads them one after another.
-static int64_t worthwhile_parts(const bsk_matmul_tables *tables, double cost, double share) {
-  const double per_part = 600 + tables->tile.rows * tables->tile.cols / 6.0 / tables->cluster;
+// A split costs a launch and a store from registers, and the worker that adds the parts reads them
+// one after another.
+int32_t bsk_worthwhile_parts(const bsk_matmul_shape *shape, double cost, double share) {
+  const double area = shape->rows * shape->cols, per_part = 600 + area / 6;
   const double parts = floor(fmin(cost / share, sqrt(cost / per_part)) + 0.25);
-  return parts > 1 && cost / parts + parts * per_part + 5000 < cost
-             ? (int64_t)fmin(parts, BSK_MAX_PARTS)
+  return parts > 1 && cost / parts + parts * per_part + 5000 + 0.75 * area < cost
+             ? (int32_t)fmin(parts, BSK_MAX_PARTS)
              : 1;
 }
 
@@ -37,7 +38,7 @@ static int16_t parts_for(const bsk_matmul_tables *tables, const bsk_costed_item 
   int64_t parts = 1;
   switch (asked->split_k) {
   case BSK_SPLIT_K_NONE: break;
-  case BSK_SPLIT_K_AUTO: parts = worthwhile_parts(tables, whole->cost, share); break;
+  case BSK_SPLIT_K_AUTO: parts = bsk_worthwhile_parts(tables->shape, whole->cost, share); break;
   case BSK_SPLIT_K_ONE_KERNEL:
   case BSK_SPLIT_K_TWO_KERNELS: parts = factor ? factor : 2; break;
   case BSK_SPLIT_K_STREAM:

@@ -74,13 +74,19 @@ bsk_status bsk_list_tiles(bsk_matmul_tables *tables);
 // For the direct kernel's sparse output.
 bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables);
 
-// For the sampled kernel. It also settles the height of a tile.
+// Each tile that meets a stored block of a sparse output. Their `block` is -1.
+bsk_status bsk_list_covering_tiles(bsk_matmul_tables *tables);
+
+// The same for the sampled kernel. It also settles the height of a tile.
 bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables);
 
 // For the panel kernel. It does without the cluster if there are few columns.
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
 
 // ---- Sharing them out, in this order ----
+
+// For a work item of `cost` clocks, where each worker would ideally get `share`.
+int32_t bsk_worthwhile_parts(const bsk_matmul_shape *shape, double cost, double share);
 
 // Cuts work items along k as the problem's split_k asks.
 bsk_status bsk_split_items(bsk_matmul_tables *tables);

@@ -1,7 +1,8 @@
-// The matmul's variants: what each accepts, when it is the fastest, and how it is planned and
+// The matmul's variants: what each accepts, what it costs, and how it is planned and
 // launched.
 #pragma once
 
+#include "matmul/cost.h"
 #include "matmul/tables.h"
 #include "plan/variant.h"
 
@@ -12,7 +13,9 @@ typedef struct bsk_matmul_family {
   bsk_status (*list_work)(bsk_matmul_tables *tables);
   bsk_status (*launch)(const bsk_matmul_rung *rung, const bsk_product *product, bsk_stream stream);
   bsk_matmul_boxes (*boxes)(const bsk_matmul_shape *shape, const bsk_product *product); // for TMA
-  bool persistent; // it follows work lists; otherwise each tile has a CTA
+  bool persistent;             // it follows work lists; otherwise each tile has a CTA
+  bool reads_csr;              // csr.c launches it, and only a sparse output needs a table
+  const bsk_cost_model *costs; // NULL for the last resorts
 } bsk_matmul_family;
 
 typedef struct bsk_matmul_variant_row {
@@ -27,6 +30,10 @@ extern const bsk_variant_table bsk_matmul_variants;
 static inline const bsk_matmul_variant_row *bsk_matmul_row(const bsk_variant *variant) {
   return (const bsk_matmul_variant_row *)variant;
 }
+
+// Whether a plan that chooses for itself may take a variant that has a cost model.
+bool bsk_is_candidate(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
+                      const bsk_device_facts *facts);
 
 // All of a variant's tables. Destroy them whether or not this succeeds.
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,

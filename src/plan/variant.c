@@ -8,8 +8,8 @@ const char *bsk_variant_name(const bsk_variant_table *table, int index) {
   return index >= 0 && index < table->count ? table->variants[index]->name : NULL;
 }
 
-static const char *refusal(const bsk_variant *variant, const void *problem,
-                           const bsk_device_facts *facts) {
+const char *bsk_variant_refusal(const bsk_variant *variant, const void *problem,
+                                const bsk_device_facts *facts) {
   if (!(variant->path & facts->paths)) return "it is not for this device";
   return variant->refusal ? variant->refusal(variant, problem, facts) : NULL;
 }
@@ -19,7 +19,7 @@ static bsk_status find_forced(const bsk_variant_table *table, const void *proble
                               const bsk_variant **chosen) {
   for (int i = 0; i < table->count; i++) {
     if (strcmp(table->variants[i]->name, name) != 0) continue;
-    const char *reason = refusal(table->variants[i], problem, facts);
+    const char *reason = bsk_variant_refusal(table->variants[i], problem, facts);
     if (reason) return BSK_UNSUPPORTED("%s cannot run this %s: %s", name, table->operation, reason);
     *chosen = table->variants[i];
     return BSK_OK;
@@ -31,10 +31,12 @@ static bsk_status find_fastest(const bsk_variant_table *table, const void *probl
                                const bsk_device_facts *facts, const bsk_logger *logger,
                                const bsk_variant **chosen) {
   const char *last_reason = "none is for this device";
-  for (int i = 0; i < table->count; i++) {
+  const bsk_variant *best = NULL;
+  double least = 0;
+  for (int i = 0; i < table->count && (table->estimate || !best); i++) {
     const bsk_variant *variant = table->variants[i];
     if (!(variant->path & facts->paths)) continue;
-    const char *reason = refusal(variant, problem, facts);
+    const char *reason = bsk_variant_refusal(variant, problem, facts);
     if (!reason && variant->drawback) reason = variant->drawback(variant, problem, facts);
     if (reason) {
       bsk_log(logger, BSK_LOG_DEBUG, "%s passes over %s: %s", table->operation, variant->name,
@@ -42,13 +44,19 @@ static bsk_status find_fastest(const bsk_variant_table *table, const void *probl
       last_reason = reason;
       continue;
     }
-    if (variant->path == BSK_PATH_GENERIC && i > 0)
-      bsk_log(logger, BSK_LOG_WARNING, "%s falls to the slow generic kernel: %s", table->operation,
-              last_reason);
-    *chosen = variant;
-    return BSK_OK;
+    const double time = table->estimate ? table->estimate(variant, problem, facts) : 0;
+    if (table->estimate)
+      bsk_log(logger, BSK_LOG_DEBUG, "%s on %s would take %.1f us", table->operation, variant->name,
+              time);
+    if (!best || time < least) best = variant, least = time;
   }
-  return BSK_UNSUPPORTED("no variant can run this %s: %s", table->operation, last_reason);
+  if (!best)
+    return BSK_UNSUPPORTED("no variant can run this %s: %s", table->operation, last_reason);
+  if (best->path == BSK_PATH_GENERIC && best != table->variants[0])
+    bsk_log(logger, BSK_LOG_WARNING, "%s falls to the slow generic kernel: %s", table->operation,
+            last_reason);
+  *chosen = best;
+  return BSK_OK;
 }
 
 static bool is_retired(const bsk_variant_table *table, const char *name) {
@@ -78,6 +86,8 @@ bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *proble
   BSK_TRY(forced ? find_forced(table, problem, facts, forced, chosen)
                  : find_fastest(table, problem, facts, logger, chosen));
   bsk_log(logger, BSK_LOG_INFO, "%s runs on %s, %s", table->operation, (*chosen)->name,
-          forced ? "as asked" : "the first that suits its shape and types");
+          forced            ? "as asked"
+          : table->estimate ? "which should be the fastest"
+                            : "the first that suits its shape and types");
   return BSK_OK;
 }

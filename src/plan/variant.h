@@ -18,20 +18,27 @@ struct bsk_variant {
   bsk_objection *drawback; // why a later variant is faster; optional
 };
 
-// In order of preference.
+// In order of preference, unless it has `estimate`.
 typedef struct bsk_variant_table {
   const char *operation;
   const bsk_variant *const *variants;
   int count;
   const char *const *retired; // names of earlier releases, which programs may still force
   int retired_count;
+  // The microseconds that a variant would take on a problem that it does not refuse.
+  double (*estimate)(const bsk_variant *variant, const void *problem,
+                     const bsk_device_facts *facts);
 } bsk_variant_table;
+
+// Why a variant cannot run a problem on a device, or NULL.
+const char *bsk_variant_refusal(const bsk_variant *variant, const void *problem,
+                                const bsk_device_facts *facts);
 
 // NULL past the end.
 const char *bsk_variant_name(const bsk_variant_table *table, int index);
 
-// The variant named `forced`, or if that is NULL or retired the first without a refusal or a
-// drawback.
+// The variant named `forced`, or if that is NULL or retired the one with the least
+// estimate, or else the first without a refusal or a drawback.
 bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *problem,
                               const bsk_device_facts *facts, const char *forced,
                               const bsk_logger *logger, const bsk_variant **chosen);

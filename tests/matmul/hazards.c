@@ -119,6 +119,10 @@ static void absent_blocks_are_never_multiplied(void **state) {
                                      .b = padded_dense(2 * block, 16, BSK_F8_E4M3, true),
                                      .out = bsk_dense(4 * block, 16, BSK_F32)};
     run_trial(*state, fp8);
+    trial f32 = fp8;
+    f32.params.a = bsk_sparse(layout, BSK_F32);
+    f32.params.b = bsk_dense(2 * block, 16, BSK_F32);
+    run_trial(*state, f32);
     times_dense(*state, layout, 16, poisoned);
   }
 }

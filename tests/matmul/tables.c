@@ -1,4 +1,4 @@
-// The GPU variants' tables and the choice among them, checked without a GPU.
+// The GPU variants' tables, checked without a GPU.
 #include <math.h>
 #include <string.h>
 
@@ -6,24 +6,16 @@
 #include "support/devices.h"
 #include "support/tensor.h"
 
-static char warning[LOG_LINE_BYTES];
-
-static const bsk_matmul_variant_row *choose(const bsk_matmul_params *params,
-                                            const bsk_device_facts *facts,
-                                            bsk_matmul_problem *problem) {
-  const bsk_logger logger = {BSK_LOG_WARNING, keep_log_line, warning};
-  const bsk_variant *variant;
-  assert_ok(bsk_matmul_problem_init(params, problem));
-  assert_ok(
-      bsk_choose_variant(&bsk_matmul_variants, problem, facts, params->variant, &logger, &variant));
-  return bsk_matmul_row(variant);
-}
-
 // The tables are valid until the next call.
 static bsk_matmul_tables build_for_h100(bsk_matmul_params params) {
   static bsk_matmul_problem problem;
+  const bsk_variant *variant;
   bsk_matmul_tables tables;
-  assert_ok(bsk_build_tables(choose(&params, &h100, &problem), &problem, &h100, &tables));
+  assert_ok(bsk_matmul_problem_init(&params, &problem));
+  assert_ok(bsk_profile_problem(&problem));
+  assert_ok(bsk_choose_variant(&bsk_matmul_variants, &problem, &h100, params.variant,
+                               &(bsk_logger){0}, &variant));
+  assert_ok(bsk_build_tables(bsk_matmul_row(variant), &problem, &h100, &tables));
   return tables;
 }
 
@@ -31,54 +23,6 @@ static bsk_matmul_params times_dense(const bsk_layout *layout, int64_t n, bsk_ty
   const bsk_block_grid grid = bsk_layout_grid(layout);
   return *BSK_MATMUL(.a = bsk_sparse(layout, type), .b = bsk_dense(grid.cols, n, type),
                      .out = bsk_batched(bsk_dense(grid.rows, n, type), grid.batch, grid.heads));
-}
-
-static void choice_follows_shape_and_device(void **state) {
-  (void)state;
-  const struct {
-    const bsk_device_facts *facts;
-    int32_t block, n;
-    bsk_type type;
-    const char *variant;
-  } cases[] = {
-      {&h100, 256, 4096, BSK_BF16, "sm90-direct"},   {&h100, 64, 4096, BSK_F16, "sm90-panel64"},
-      {&h100, 16, 512, BSK_BF16, "sm90-panel16"},    {&h100, 128, 32, BSK_BF16, "sm90-64x16"},
-      {&h100, 128, 16, BSK_BF16, "sm80-32x16-deep"}, {&a100, 32, 16, BSK_BF16, "sm80-32x16"},
-      {&a100, 128, 4096, BSK_BF16, "sm80-128x128"},  {&a100, 64, 4096, BSK_BF16, "sm80-64x256"},
-      {&h100, 64, 4096, BSK_F32, "generic"},
-  };
-  for (size_t i = 0; i < COUNT_OF(cases); i++) {
-    bsk_layout *layout;
-    assert_ok(bsk_layout_random(bsk_grid(4096, 4096, cases[i].block), 0.25, 1, &layout));
-    const bsk_matmul_params params = times_dense(layout, cases[i].n, cases[i].type);
-    bsk_matmul_problem problem;
-    assert_string_equal(choose(&params, cases[i].facts, &problem)->variant.name, cases[i].variant);
-    bsk_layout_destroy(layout);
-  }
-  assert_non_null(strstr(warning, "generic kernel: tensor cores take f32 only"));
-}
-
-static void scores_with_small_blocks_have_a_kernel_of_their_own(void **state) {
-  (void)state;
-  const struct {
-    int32_t block, k, batch;
-    double density;
-    const char *variant;
-  } cases[] = {{32, 128, 32, 0.25, "sm80-sampled"}, {64, 64, 8, 0.5, "sm80-sampled"},
-               {32, 136, 32, 0.25, "sm90-direct"},  {128, 128, 32, 0.25, "sm90-direct"},
-               {64, 128, 32, 0.03, "sm90-direct"},  {32, 128, 1, 0.25, "sm90-direct"}};
-  for (size_t i = 0; i < COUNT_OF(cases); i++) {
-    bsk_layout *layout;
-    assert_ok(
-        bsk_layout_random(bsk_grid(4096, 4096, cases[i].block), cases[i].density, 1, &layout));
-    const bsk_operand tokens = bsk_dense(4096, cases[i].k, BSK_F16);
-    const bsk_matmul_params *params =
-        BSK_MATMUL(.a = tokens, .b = bsk_transposed(tokens),
-                   .out = bsk_batched(bsk_sparse(layout, BSK_F16), cases[i].batch, 1));
-    bsk_matmul_problem problem;
-    assert_string_equal(choose(params, &h100, &problem)->variant.name, cases[i].variant);
-    bsk_layout_destroy(layout);
-  }
 }
 
 // Follows every worker's list, and gives the longest load over the mean.
@@ -271,8 +215,6 @@ static void tables_do_not_grow_with_the_planned_columns(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(choice_follows_shape_and_device),
-      cmocka_unit_test(scores_with_small_blocks_have_a_kernel_of_their_own),
       cmocka_unit_test(every_block_is_planned_once),
       cmocka_unit_test(uneven_rows_are_balanced),
       cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),

@@ -6,6 +6,7 @@ model = static_library(
   'gather.c',
   'gpu.c',
   'matmul.c',
+  'matmul_csr.c',
   'matmul_tile.c',
   'rows.c',
   'squares.c',

@@ -143,40 +143,6 @@ static void tuned_text_selects_its_variant(void **state) {
   assert_non_null(strstr(variant, on_gpu(*state) ? "-s24-" : "cpu"));
 }
 
-static void choice_follows_shape_and_device(void **state) {
-  (void)state;
-  const struct {
-    const bsk_device_facts *facts;
-    int32_t block, n;
-    bsk_type type;
-    const char *variant;
-  } cases[] = {
-      {&h100, 0, 6144, BSK_BF16, "sm90-s24-512x192"}, {&h100, 0, 256, BSK_BF16, "sm90-s24-256x256"},
-      {&h100, 128, 4096, BSK_I8, "sm90-s24-128x256"}, {&h100, 64, 4096, BSK_F16, "sm90-s24-64x256"},
-      {&h100, 0, 1, BSK_F16, "sm90-s24-128x64"},      {&h100, 64, 4096, BSK_I8, "sm80-s24-64x128"},
-      {&h100, 0, 4096, BSK_F32, "generic"},           {&a100, 0, 4096, BSK_F16, "sm80-s24-128x128"},
-      {&a100, 128, 1, BSK_F16, "sm80-s24-64x32"},
-  };
-  for (size_t i = 0; i < COUNT_OF(cases); i++) {
-    const int64_t side = 16384, n = cases[i].n;
-    const bsk_type type = cases[i].type;
-    bsk_layout *layout = NULL;
-    if (cases[i].block)
-      assert_ok(bsk_layout_random(bsk_grid(side, side, cases[i].block), 0.25, 1, &layout));
-    bsk_matmul_problem problem;
-    const bsk_variant *variant;
-    assert_ok(bsk_matmul_problem_init(
-        BSK_MATMUL(.a = compressed(layout ? bsk_sparse(layout, type) : bsk_dense(side, side, type)),
-                   .b = bsk_transposed(bsk_dense(n, side, type)),
-                   .out = bsk_dense(side, n, BSK_F32)),
-        &problem));
-    assert_ok(bsk_choose_variant(&bsk_matmul_variants, &problem, cases[i].facts, NULL,
-                                 &(bsk_logger){0}, &variant));
-    assert_string_equal(variant->name, cases[i].variant);
-    bsk_layout_destroy(layout);
-  }
-}
-
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(bad_operands_are_refused),
@@ -184,7 +150,6 @@ int main(int argc, char **argv) {
       cmocka_unit_test(bad_runs_are_refused),
       cmocka_unit_test(bad_products_are_refused),
       cmocka_unit_test(tuned_text_selects_its_variant),
-      cmocka_unit_test(choice_follows_shape_and_device),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
 }

@@ -1,4 +1,5 @@
-// The sampled kernel's work items: each tile of the output in which something is stored.
+// Work items for tiles larger than a block: each tile of a sparse output in which something is
+// stored.
 #include <math.h>
 
 #include "core/arithmetic.h"
@@ -30,26 +31,37 @@ static void list_row_of_tiles(bsk_matmul_tables *tables, bsk_work_item item, int
   const bsk_view *out = &tables->out;
   const int32_t *starts = bsk_view_starts(out, item.batch, item.head);
   const int32_t width = tables->tile.cols, earlier = tables->work.count;
-  const int32_t down = tables->tile.rows / out->block_height, first_row = item.tile_row * down;
-  const int32_t end_row = bsk_min(first_row + down, tables->out_index.layout->block_rows);
+  const int64_t top = (int64_t)item.tile_row * tables->tile.rows;
+  const int32_t first_row = top / out->block_height;
+  const int32_t end_row = bsk_min(bsk_ceil_div(top + tables->tile.rows, out->block_height),
+                                  tables->out_index.layout->block_rows);
   for (int32_t entry = starts[first_row]; entry < starts[end_row]; entry++) {
-    item.tile_col = (int64_t)out->columns[entry] * out->block_width / width;
-    if (listed[item.tile_col] > earlier) continue;
-    bsk_list_append(&tables->work, &(bsk_costed_item){item, 1}, 1);
-    listed[item.tile_col] = tables->work.count;
+    const int64_t left = (int64_t)out->columns[entry] * out->block_width;
+    for (item.tile_col = left / width; (int64_t)item.tile_col * width < left + out->block_width;
+         item.tile_col++) {
+      if (listed[item.tile_col] > earlier) continue;
+      bsk_list_append(&tables->work, &(bsk_costed_item){item, 1}, 1);
+      listed[item.tile_col] = tables->work.count;
+    }
   }
 }
 
-bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables) {
+bsk_status bsk_list_covering_tiles(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
-  tables->tile.rows = best_height(tables);
-  int32_t *listed = BSK_NEW(int32_t, bsk_ceil_div(problem->n, tables->tile.cols));
+  const int64_t rows = bsk_round_up(problem->m, problem->block),
+                cols = bsk_round_up(problem->n, problem->block);
+  int32_t *listed = BSK_NEW(int32_t, bsk_ceil_div(cols, tables->tile.cols));
   if (!listed) return BSK_ERROR_OUT_OF_MEMORY;
   for (int32_t pattern = 0; pattern < problem->out.layout->patterns; pattern++) {
     bsk_work_item item = bsk_item_in_pattern(problem, pattern);
-    for (; item.tile_row < bsk_ceil_div(problem->m, tables->tile.rows); item.tile_row++)
+    for (item.block = -1; item.tile_row < bsk_ceil_div(rows, tables->tile.rows); item.tile_row++)
       list_row_of_tiles(tables, item, listed);
   }
   free(listed);
   return tables->work.status;
+}
+
+bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables) {
+  tables->tile.rows = best_height(tables);
+  return bsk_list_covering_tiles(tables);
 }
