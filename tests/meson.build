@@ -59,6 +59,9 @@ foreach name, program_sources : programs
 endforeach
 
 subdir('model')
+if is_variable('bsk_bench')
+  subdir('costs')
+endif
 subdir('hardening')
 if with_cuda
   subdir('device')
