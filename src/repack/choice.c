@@ -86,15 +86,24 @@ static const char *variant_for(const bsk_context *context, const bsk_matmul_para
 }
 
 static bool helps(const bsk_context *context, bsk_repacking *repacking) {
-  const char *slow = variant_for(context, &repacking->direct);
+  bsk_matmul_params direct = repacking->direct;
+  direct.variant = NULL; // a forced one has refused these operands
+  const char *slow = variant_for(context, &direct);
   const char *fast = variant_for(context, &repacking->repacked);
   if (!slow || !fast) return false;
-  if (!bsk_repacks_input(repacking)) return true;
-  if (strcmp(slow, fast) == 0) return false;
-  // Naming the slow kernel spares a warning that most runs do not deserve.
-  repacking->direct.variant = slow;
-  repacking->direct.tuning = NULL;
+  if (bsk_repacks_input(repacking)) {
+    if (strcmp(slow, fast) == 0) return false;
+    // Naming the slow kernel spares a warning that most runs do not deserve.
+    direct.variant = slow;
+    direct.tuning = NULL;
+  }
+  repacking->direct = direct;
   return true;
+}
+
+static bool forced_variant_runs(const bsk_context *context, const bsk_matmul_params *params) {
+  const char *variant = params->variant ? variant_for(context, params) : NULL;
+  return variant && strcmp(variant, params->variant) == 0;
 }
 
 static bool is_empty(const bsk_matmul_params *params) {
@@ -128,7 +137,8 @@ bsk_status bsk_choose_repacking(const bsk_context *context, const bsk_matmul_par
   BSK_TRY(bsk_matmul_problem_init(params, &problem));
   problem.asked.size = sizeof problem.asked;
   *repacking = (bsk_repacking){.direct = problem.asked, .repacked = problem.asked};
-  if (!context->gpu || problem.asked.variant || is_empty(&problem.asked)) return BSK_OK;
+  if (!context->gpu || is_empty(&problem.asked) || forced_variant_runs(context, &problem.asked))
+    return BSK_OK;
   const bsk_status status = choose(context, repacking);
   if (status != BSK_OK) bsk_repacking_destroy(repacking);
   return status;

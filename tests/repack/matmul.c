@@ -66,6 +66,8 @@ static size_t workspace_for(const target *on, bsk_matmul_params params) {
   assert_ok(bsk_matmul_plan(on->context, &params, &plan));
   assert_string_equal(bsk_plan_variant(plan), variant);
   if (on_gpu(on)) assert_memory_equal(variant, "sm", 2);
+  params.variant = variant; // what a plan names, a program may force
+  assert_ok(bsk_matmul_check(on->context, &params, NULL));
   const size_t bytes = bsk_plan_workspace_bytes(plan);
   bsk_plan_destroy(plan);
   return bytes;
