@@ -14,13 +14,17 @@ typedef enum bsk_store_path {
 } bsk_store_path;
 
 typedef struct bsk_sm90_product {
-  bsk_tensor_map a, b, out; // packed blocks count as one tall matrix
+  bsk_tensor_map a, b, out;               // packed blocks count as one tall matrix
+  bsk_tensor_map pre_activation, operand; // in the boxes of `out`
   bsk_product product;
   bsk_work_lists lists;
   const bsk_sddmm_tile *sddmm_tiles;
   const bsk_panel_group *panel_groups;
   const bsk_panel_step *panel_steps;
   bsk_store_path store_path; // `out` is valid if that is by boxes
+  bool sends_subtiles;       // there is an activation, a second output, or an output of 32 bits
+  bool has_vectors;          // the epilogue has a scale or a bias
+  bool has_operand;          // `operand` is valid: it is the saved input, or `out` if beta is not 0
   bool has_inputs;           // `a` and `b` are valid: neither input is empty
   bool whole_panels; // `b` moves a panel at once; if MN-major, its boxes stand in for the heads
 } bsk_sm90_product;
@@ -41,14 +45,22 @@ typedef struct bsk_box {
 } bsk_box;
 
 typedef struct bsk_matmul_boxes {
-  bsk_box a, b, out_16_bit, out_32_bit;
+  bsk_box a, b;
+  bsk_box out;    // of 16-bit elements
   bsk_box wide_b; // in place of `b`, if it is never clipped and the map has room for it
 } bsk_matmul_boxes;
 
 enum {
   BSK_TMA_BOX = 64, // the usual rows of A or columns of B: 128 bytes of an MN-major input
-  BSK_WORD_BOX_COLS = 32
+  BSK_WORD_BOX = 32 // the longest side of a box of 32-bit results
 };
+
+// The box of results on a path, given that of 16-bit ones.
+BSK_INLINE bsk_box bsk_result_box(bsk_box box, bsk_store_path path) {
+  const int32_t most = path == BSK_STORE_32_BIT_BOXES ? BSK_WORD_BOX : BSK_TMA_BOX;
+  const bsk_box cut = {box.rows < most ? box.rows : most, box.cols < most ? box.cols : most};
+  return cut;
+}
 
 BSK_INLINE int32_t bsk_depth_of(const bsk_matmul_shape *shape, const bsk_product *product) {
   return shape->depth_bytes / bsk_input_bytes(product->a.type);
@@ -65,8 +77,7 @@ BSK_MATMUL_KERNEL(bsk_matmul_sm90_direct, .rows = BSK_SDDMM_ROWS, .cols = BSK_SD
 BSK_INLINE bsk_matmul_boxes bsk_direct_boxes(const bsk_matmul_shape *shape,
                                              const bsk_product *product) {
   const int32_t unit = bsk_sddmm_unit(&product->out), depth = bsk_depth_of(shape, product);
-  const bsk_matmul_boxes boxes = {
-      .a = {unit, depth}, .b = {unit, depth}, .out_16_bit = {unit, unit}};
+  const bsk_matmul_boxes boxes = {.a = {unit, depth}, .b = {unit, depth}, .out = {unit, unit}};
   return boxes;
 }
 
@@ -82,13 +93,30 @@ BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel16, .rows = BSK_PANEL_ROWS, .cols = 128, 
                   .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4, .depth_bytes = 32,
                   .stages = 4, .out_buffers = 1, .block = 16, .residents = 1, .saturating = 1);
 
+// Half as wide, which leaves registers to move fp8 sums to f32.
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel64_narrow, .rows = BSK_PANEL_ROWS, .cols = 64,
+                  .cluster_cols = 2, .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4,
+                  .depth_bytes = 64, .stages = 4, .out_buffers = 1, .block = 64, .residents = 1,
+                  .saturating = 1);
+BSK_MATMUL_KERNEL(bsk_matmul_sm90_panel32_narrow, .rows = BSK_PANEL_ROWS, .cols = 64,
+                  .cluster_cols = 2, .warps_down = BSK_PANEL_CONSUMERS, .warps_across = 4,
+                  .depth_bytes = 32, .stages = 4, .out_buffers = 1, .block = 32, .residents = 1,
+                  .saturating = 1);
+
+// Whether a panel kernel multiplies inputs of a type.
+BSK_CONSTANT_FUNCTION bool bsk_panels_take(bsk_matmul_shape shape, bsk_type type) {
+  const bool narrow = shape.cols == BSK_TMA_BOX;
+  if (type == BSK_I8) return shape.block == (narrow ? 32 : 64);
+  return narrow == (type == BSK_F8_E4M3 || type == BSK_F8_E5M2);
+}
+
 // With small blocks the producer barely keeps up, so one instruction a panel is worth having.
 BSK_INLINE bsk_matmul_boxes bsk_panel_boxes(const bsk_matmul_shape *shape,
                                             const bsk_product *product) {
   const int32_t depth = bsk_depth_of(shape, product);
   const bsk_matmul_boxes boxes = {.a = {shape->block, depth},
                                   .b = {BSK_TMA_BOX, depth},
-                                  .out_16_bit = {shape->block, BSK_TMA_BOX},
+                                  .out = {shape->block, BSK_TMA_BOX},
                                   .wide_b = {shape->cols, depth}};
   return boxes;
 }
@@ -155,11 +183,9 @@ BSK_INLINE int bsk_box_for(int64_t n) { return n <= 16 ? 16 : n <= 32 ? 32 : BSK
 
 BSK_INLINE bsk_matmul_boxes bsk_compressed_boxes(const bsk_matmul_shape *shape,
                                                  const bsk_product *product) {
-  const bsk_box halves = {BSK_TMA_BOX, BSK_TMA_BOX}, words = {BSK_PATCH, BSK_WORD_BOX_COLS},
-                none = {0, 0};
+  const int32_t side = shape->out_buffers ? BSK_TMA_BOX : 0;
   const bsk_matmul_boxes boxes = {.b = {bsk_box_for(product->b.rows), bsk_depth_of(shape, product)},
-                                  .out_16_bit = shape->out_buffers ? halves : none,
-                                  .out_32_bit = shape->out_buffers ? words : none};
+                                  .out = {side, side}};
   return boxes;
 }
 

@@ -57,11 +57,12 @@ BSK_CONSTANT_FUNCTION bsk_panel_sizes bsk_panel_sizes_of(bsk_matmul_shape shape)
   const int32_t unit_bytes = shape.block * shape.depth_bytes;
   const int32_t panel_bytes = shape.cols * shape.depth_bytes;
   const int32_t most_units = (BSK_PANEL_STAGE_BYTES - panel_bytes) / unit_bytes;
+  const int32_t panels = (BSK_PANEL_STAGE_BYTES - unit_bytes) / panel_bytes;
   const int32_t unused = (BSK_MOST_UNITS - most_units) * (int32_t)sizeof(bsk_panel_unit);
   const bsk_panel_sizes sizes = {.unit_bytes = unit_bytes,
                                  .panel_bytes = panel_bytes,
                                  .consumer_rows = BSK_PANEL_CONSUMER_ROWS / shape.block,
-                                 .most_panels = (BSK_PANEL_STAGE_BYTES - unit_bytes) / panel_bytes,
+                                 .most_panels = panels < BSK_MOST_PANELS ? panels : BSK_MOST_PANELS,
                                  .most_units = most_units,
                                  .step_bytes =
                                      ((int32_t)sizeof(bsk_panel_step) - unused + 15) & -16};

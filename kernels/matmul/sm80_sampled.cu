@@ -144,19 +144,35 @@ struct Square {
   int own_col;
 };
 
+// For sums in make_plain's order, where a lane has SIDE / 4 adjacent columns of every eighth row.
+template <int SIDE>
+BSK_DEVICE void clear_padding(const bsk_view &out, Square square,
+                              float (&acc)[Strip<SIDE>::ACC_REGS]) {
+  const int rows = static_cast<int>(out.rows) - square.row,
+            cols = static_cast<int>(out.cols) - square.col;
+  if (rows >= SIDE && cols >= SIDE) return;
+  const int lane = fresh_lane();
+#pragma unroll
+  for (int i = 0; i < Strip<SIDE>::ACC_REGS; i++) {
+    const int y = i / (SIDE / 2) * 16 + (i & 2) * 4, x = i % (SIDE / 2) / 4 * 2 + i % 2;
+    if (lane / 4 + y >= rows || lane % 4 * (SIDE / 4) + x >= cols) acc[i] = 0;
+  }
+}
+
 template <bsk_type TYPE, int SIDE>
 BSK_DEVICE void make_plain(const bsk_product &product, const Strip<SIDE> &strip, Square square) {
   float acc[Strip<SIDE>::ACC_REGS] = {};
   strip.template multiply<TYPE, true>(acc, square.own_col, static_cast<int>(product.a.cols));
+  for (float &sum : acc) sum *= product.epilogue.alpha;
+  if (!product.epilogue.plain) clear_padding<SIDE>(product.out, square, acc);
   const int pitch = product.out.block_width;
-  const float alpha = product.epilogue.alpha;
   auto *first = static_cast<uint16_t *>(product.epilogue.out) + square.offset +
                 (lane_index() / 4 * pitch + lane_index() % 4 * (SIDE / 4));
 #pragma unroll
   for (int y = 0; y < SIDE / 8; y++) {
     const auto pair = [&](int x) {
       const float *two = acc + (y / 2 * SIDE / 8 + x) * 4 + y % 2 * 2;
-      return pack_pair<TYPE>(alpha * two[0], alpha * two[1]);
+      return pack_pair<TYPE>(two[0], two[1]);
     };
     if constexpr (SIDE == 32)
       *reinterpret_cast<uint4 *>(first + 8 * y * pitch) = {pair(0), pair(1), pair(2), pair(3)};
@@ -245,7 +261,7 @@ BSK_DEVICE void for_each_square(const bsk_product &product, const Tile &tile, St
 template <int SIDE>
 BSK_DEVICE void sample_in(const bsk_product &product, const Tile &tile, Strips &shared) {
   const auto each = [&](auto make) { for_each_square<SIDE>(product, tile, shared, make); };
-  if (!product.epilogue.plain || !product.out_is_row_major || product.out.type == BSK_F32)
+  if (!product.epilogue.plain_inside || !product.out_is_row_major || product.out.type == BSK_F32)
     each([&](const Strip<SIDE> &strip, Square square) { make_finished(product, strip, square); });
   else if (product.out.type == BSK_F16)
     each([&](const Strip<SIDE> &strip, Square square) {

@@ -8,7 +8,6 @@
 #include "matmul/sm90_epilogue.cuh"
 #include "matmul/sm90_mma.cuh"
 #include "matmul/sm90_ring.cuh"
-#include "matmul/sm90_store_words.cuh"
 #include "matmul/tile_store.cuh"
 
 namespace bsk {
@@ -33,7 +32,7 @@ template <const bsk_matmul_shape &SHAPE> struct Shape {
   static_assert(SHAPE.depth_bytes == DEPTH && CLUSTER <= 2);
   static constexpr int REMOTE_ARRIVALS = SHARED == Shared::A ? WARP : CLUSTER - 1; // of a warp
   static constexpr int A_AT = COLS * DEPTH;
-  using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, CONSUMERS * BUFFERS * SUBTILE_BYTES>;
+  using Stages = Ring<STAGES, A_AT + SLOTS * SLOT_BYTES, epilogue_bytes(CONSUMERS, BUFFERS)>;
   static_assert(STAGES >= PRODUCER_WARPS, "or a warp could wait two phases ahead of a barrier");
 
   static BSK_DEVICE int rank() { return blockIdx.x % CLUSTER; }
@@ -61,7 +60,8 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, typename S::Stages ri
 
   Cursor<S::STAGES> cursor{static_cast<uint32_t>(warp), 1};
   int turn = warp; // the work item's first step that falls to this warp
-  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+  for (TileScheduler scheduler(arguments, ring.mailbox(), warp == 0); scheduler.find();
+       scheduler.advance()) {
     if (warp == 0)
       scheduler.prefetch_next(
           [&](const bsk_work_node &node) { scheduler.prefetch_entries(node.next_first); });
@@ -219,8 +219,9 @@ template <class S> struct Consumer {
 };
 
 template <class S> struct Placement {
-  static constexpr bool SWAPPED = false;
-  static constexpr int CONSUMERS = S::CONSUMERS, BUFFERS = S::BUFFERS;
+  static constexpr bool SWAPPED = false, MAY_BE_SPARSE = false;
+  static constexpr int CONSUMERS = S::CONSUMERS, BUFFERS = S::BUFFERS,
+                       SUBTILES = S::ACC_REGS / SUBTILE_REGS;
   static constexpr int box_y = SUBTILE, box_x = SUBTILE, ACROSS = S::COLS / SUBTILE;
   const bsk_view &out;
   int row, col;
@@ -231,39 +232,55 @@ template <class S> struct Placement {
   }
 };
 
+template <class S> BSK_DEVICE int own_row(const TileScheduler &scheduler, int warpgroup) {
+  return S::first_row(scheduler) + warpgroup * S::OWN_SLOTS * SUBTILE;
+}
+
+template <class S>
+BSK_DEVICE Epilogue<Placement<S>> epilogue_of(const bsk_sm90_product &arguments,
+                                              const TileScheduler &scheduler, uint32_t memory,
+                                              int warpgroup) {
+  return {arguments,
+          scheduler,
+          {arguments.product.out, own_row<S>(scheduler, warpgroup), S::first_col(scheduler)},
+          memory};
+}
+
 // A narrow tile has few results, and its shared memory is better spent on stages.
 template <class S>
-BSK_DEVICE void store(const bsk_sm90_product &arguments, const TileScheduler &scheduler,
-                      uint32_t buffers, int warpgroup, float (&acc)[S::ACC_REGS]) {
-  const bsk_product &product = arguments.product;
-  const int row = S::first_row(scheduler) + warpgroup * S::OWN_SLOTS * SUBTILE,
-            col = S::first_col(scheduler);
-  if constexpr (S::BUFFERS == 0)
-    store_tile<S::COLS / BSK_PATCH>(
-        product, {&scheduler.item(), scheduler.slab(), scheduler.batch(), scheduler.head(), 0, 0},
-        row + threadIdx.x / WARP % 4 * BSK_PATCH, col, 4 * S::CONSUMERS, acc);
-  else if (arguments.store_path == BSK_STORE_32_BIT_BOXES &&
-           !bsk_is_split(&product.split, &scheduler.item()))
-    store_words<S::COLS, S::BUFFERS>(arguments, scheduler, {row, col, 0}, buffers, acc);
-  else
-    store_results(arguments, scheduler, Placement<S>{product.out, row, col}, buffers, acc);
+BSK_DEVICE void store_narrow_tile(const bsk_product &product, const TileScheduler &scheduler,
+                                  int warpgroup, const float (&acc)[S::ACC_REGS]) {
+  store_tile<S::COLS / BSK_PATCH>(
+      product, {&scheduler.item(), scheduler.slab(), scheduler.batch(), scheduler.head(), 0, 0},
+      own_row<S>(scheduler, warpgroup) + threadIdx.x / WARP % 4 * BSK_PATCH,
+      S::first_col(scheduler), 4 * S::CONSUMERS, acc);
 }
 
 template <class S>
 BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ring, int warpgroup) {
   const bsk_product &product = arguments.product;
   Consumer<S> consumer{ring, warpgroup, {}};
-  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+  for (TileScheduler scheduler(arguments, ring.mailbox()); scheduler.find(); scheduler.advance()) {
     const int steps = uniform(bsk_steps_of(&product, &scheduler.item(), DEPTH).count);
     float acc[S::ACC_REGS];
-    with_inputs<Types::ALL, true>(product, [&](auto inputs) {
-      using In = decltype(inputs);
-      if constexpr (In::IS_FP8 && S::CAN_PROMOTE)
-        if (product.precision != BSK_PRECISION_FAST_FP8)
-          return consumer.template multiply_and_promote<In>(acc, steps);
-      consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
-    });
-    store<S>(arguments, scheduler, ring.buffers(), warpgroup, acc);
+    const auto multiply = [&] {
+      with_inputs<Types::ALL, true>(product, [&](auto inputs) {
+        using In = decltype(inputs);
+        if constexpr (In::IS_FP8 && S::CAN_PROMOTE)
+          if (product.precision != BSK_PRECISION_FAST_FP8)
+            return consumer.template multiply_and_promote<In>(acc, steps);
+        consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
+      });
+    };
+    if constexpr (S::BUFFERS > 0) {
+      const auto prepared =
+          epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).prepare();
+      multiply();
+      epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).store(acc, prepared);
+    } else {
+      multiply();
+      store_narrow_tile<S>(product, scheduler, warpgroup, acc);
+    }
   }
   tma_store_wait_read<0>();
 }
@@ -278,6 +295,8 @@ __global__ void __launch_bounds__(S::THREADS, 1)
   constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::ACC_REGS > 64;
   if (threadIdx.x == 0 && arguments.has_inputs) prefetch_map(arguments.b);
   const auto ring = S::Stages::create(4 * S::CONSUMERS * (WARP + S::REMOTE_ARRIVALS));
+  if constexpr (S::BUFFERS > 0) Epilogue<Placement<S>>::create(ring.buffers());
+  TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();
   sync_worker<S>();

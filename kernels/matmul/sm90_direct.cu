@@ -18,7 +18,7 @@ constexpr int ACC_REGS = COLS / 2;
 static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
 constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Staging
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
-using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, CONSUMERS * BUFFERS * SUBTILE_BYTES>;
+using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, epilogue_bytes(CONSUMERS, BUFFERS)>;
 
 // A tile's units: those of its rows, and then those of its columns.
 struct Units {
@@ -47,7 +47,8 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp
   const int block_shift = __ffs(product.a.block_width) - 1;
   uint32_t parity = 1;
   int turn = warp; // the work item's first step that falls to this warp
-  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+  for (TileScheduler scheduler(arguments, ring.mailbox(), warp == 0); scheduler.find();
+       scheduler.advance()) {
     if (warp == 0)
       scheduler.prefetch_next([&](const bsk_work_node &node) {
         if (product.out.is_sparse)
@@ -161,8 +162,9 @@ struct Consumer {
 };
 
 struct Placement {
-  static constexpr bool SWAPPED = false;
-  static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = bsk::BUFFERS;
+  static constexpr bool SWAPPED = false, MAY_BE_SPARSE = true;
+  static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = bsk::BUFFERS,
+                       SUBTILES = COLS / SUBTILE, ACROSS = SUBTILES;
   Units units;
   int first_y, box_y, box_x;
 
@@ -182,9 +184,14 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
   const bool take_turns =
       !product.a.is_sparse && product.a.cols * bsk_input_bytes(product.a.type) <= 2 * DEPTH;
   if (take_turns && warpgroup == 1) arrive_threads(TURN_BARRIERS, CONSUMERS * WARPGROUP);
-  for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+  for (TileScheduler scheduler(arguments, ring.mailbox()); scheduler.find(); scheduler.advance()) {
     const Units units(arguments, scheduler);
     const int steps = bsk_steps_of(&product, &scheduler.item(), DEPTH).count;
+    const auto epilogue = [&] {
+      return Epilogue<Placement>(arguments, scheduler,
+                                 {units, 64 * warpgroup, units.side, units.side}, ring.buffers());
+    };
+    const auto prepared = epilogue().prepare();
     float acc[ACC_REGS];
     if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
     if (steps == 0)
@@ -198,8 +205,7 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
         consumer.multiply<In>(acc, steps, units.side);
       });
     if (take_turns) arrive_threads(TURN_BARRIERS + 1 - warpgroup, CONSUMERS * WARPGROUP);
-    const Placement placement{units, 64 * warpgroup, units.side, units.side};
-    store_results(arguments, scheduler, placement, ring.buffers(), acc);
+    epilogue().store(acc, prepared);
   }
   tma_store_wait_read<0>();
 }
@@ -208,6 +214,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     multiply_direct(const __grid_constant__ bsk_sm90_product arguments) {
   prefetch_input_maps(arguments);
   const Stages ring = Stages::create(4 * CONSUMERS);
+  Epilogue<Placement>::create(ring.buffers());
+  TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();
   if (warpgroup == CONSUMERS) {

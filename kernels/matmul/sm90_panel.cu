@@ -4,6 +4,7 @@
 // 128 columns, and loads each panel of B once for all rows that use it. It multiplies with the
 // operands swapped, out^T = B^T A^T, which makes a unit of A the instruction's narrow side. Each of
 // three consumer warpgroups holds the sums of 128 rows, and loops over each row's own units.
+// The narrow kernels, for 8-bit types, take 64 columns.
 //
 // A stage holds a step's panels and then its units; host_device/panel_steps.h describes the steps.
 // In a cluster, two CTAs take neighbouring columns, and each loads half of the units for both.
@@ -16,8 +17,7 @@ namespace {
 
 // A consumer has few registers beside its accumulators. Its branches must be provably uniform
 // across the warp, or ptxas leaves the uniform registers unused, and spills.
-constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP,
-              ACC_REGS = 128;
+constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
 
 // The front of each step's record, which the consumers read, comes with its stage.
 constexpr int FRONT_BYTES = (offsetof(bsk_panel_step, panel_count) + 15) / 16 * 16;
@@ -44,12 +44,16 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static constexpr int UNIT_BYTES = SIZES.unit_bytes, PANEL_BYTES = SIZES.panel_bytes;
   static constexpr int BOXES = COLS / BSK_TMA_BOX, BOX_BYTES = PANEL_BYTES / BOXES;
   static constexpr int MOST_PANELS = SIZES.most_panels, MOST_UNITS = SIZES.most_units;
-  static constexpr int STEP_BYTES = SIZES.step_bytes;
+  static constexpr int STEP_BYTES = SIZES.step_bytes,
+                       ACC_REGS = BOXES * BSK_PANEL_CONSUMER_ROWS / 2;
   static_assert(MOST_PANELS <= BSK_MOST_PANELS && MOST_UNITS <= BSK_MOST_UNITS);
   static_assert(MOST_PANELS * BOXES <= WARP, "a lane loads each box");
   static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
+  static constexpr Types TYPES = BOXES == 1    ? Types::ALL
+                                 : BLOCK == 64 ? Types::NO_FP8
+                                               : Types::NO_8_BIT;
 
-  using Stages = Ring<STAGES, BSK_PANEL_STAGE_BYTES, CONSUMERS * SHAPE.out_buffers * SUBTILE_BYTES,
+  using Stages = Ring<STAGES, BSK_PANEL_STAGE_BYTES, epilogue_bytes(CONSUMERS, SHAPE.out_buffers),
                       STAGES * FRONT_BYTES>;
 
   static BSK_DEVICE uint32_t front(Stages ring, int stage) {
@@ -62,6 +66,11 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static BSK_DEVICE int first_col(const bsk_sm90_product &arguments,
                                   const TileScheduler &scheduler) {
     return (scheduler.tile_col() * arguments.lists.cluster + rank(arguments)) * COLS;
+  }
+
+  // The compiler copies a struct of bit fields byte by byte, which would wait for the load.
+  static BSK_DEVICE uint32_t unit_word(const bsk_panel_step *step, int index) {
+    return __ldg(reinterpret_cast<const uint32_t *>(step->units) + min(index, MOST_UNITS - 1));
   }
 
   static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target,
@@ -81,15 +90,17 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
     const int lane = lane_index(), cluster = arguments.lists.cluster;
     uint32_t parity = 1;
     int turn = warp; // the work item's first step that falls to this warp
-    for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    for (TileScheduler scheduler(arguments, ring.mailbox(), warp == 0); scheduler.find();
+         scheduler.advance()) {
       if (warp == 0)
         scheduler.prefetch_next([&](const bsk_work_node &node) {
           prefetch_by_warp(bsk_panel_step_at(arguments.panel_steps, STEP_BYTES, node.next_first),
                            1024);
+          prefetch_by_warp(arguments.panel_groups + node.next_gathered, sizeof(bsk_panel_group));
         });
       const int col = first_col(arguments, scheduler), batch = scheduler.batch(),
                 head = scheduler.head();
-      const int boxes = (col < product.b.rows) + (col + BSK_TMA_BOX < product.b.rows);
+      const int boxes = (col < product.b.rows) + (BOXES > 1 && col + BSK_TMA_BOX < product.b.rows);
       const bsk_k_range steps =
           bsk_share_of(&product.split, &scheduler.item(), scheduler.item().count);
       const int first_step = scheduler.item().first + steps.first;
@@ -100,7 +111,7 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
         const int panels = step->panel_count, units = step->unit_count;
         const int k = step->panel_k[min(lane / BOXES, MOST_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
-        bsk_panel_unit unit = step->units[min(index, MOST_UNITS - 1)];
+        uint32_t unit = unit_word(step, index);
 
         ring.empty(warp).wait(parity);
         if (lane == 0) {
@@ -114,8 +125,9 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
           tma_load(ring.stage(warp) + lane * BOX_BYTES, arguments.b, at, ring.full(warp));
 #pragma unroll 1
         for (; index < units; index += WARP * cluster) {
-          const bsk_panel_unit present = unit;
-          if (MOST_UNITS > WARP) unit = step->units[min(index + WARP * cluster, MOST_UNITS - 1)];
+          bsk_panel_unit present;
+          memcpy(&present, &unit, sizeof present);
+          if (MOST_UNITS > WARP) unit = unit_word(step, index + WARP * cluster);
           load_unit(arguments, ring.stage(warp) + panels * PANEL_BYTES + index * UNIT_BYTES,
                     present, batch, head, ring.full(warp));
         }
@@ -125,10 +137,10 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
     }
   }
 
-  // The sums are [box][row][BLOCK / 2].
-  template <class In>
-  static BSK_DEVICE void multiply_step(typename In::Acc *acc, uint32_t stage, uint32_t front,
-                                       int consumer) {
+  // Calls multiply(row, panel, unit) for each of the consumer's units in a stage.
+  template <class In, class Multiply>
+  static BSK_DEVICE void for_each_unit(uint32_t stage, uint32_t front, int consumer,
+                                       Multiply multiply) {
     const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_BOX);
     WgmmaInput<In::A_MAJOR> unit(
         stage + load_shared(front + offsetof(bsk_panel_step, units_at) + 4 * consumer), DEPTH,
@@ -143,21 +155,45 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
         uint32_t index;
         asm("bfind.u32 %0, %1;" : "=r"(index) : "r"(mask));
         mask ^= 1u << index;
-        const Descriptor panel{panels.first.low + index * (PANEL_BYTES >> 4), panels.first.high};
-        wgmma_fence();
-#pragma unroll
-        for (int slice = 0; slice < DEPTH / 32; slice++)
-#pragma unroll
-          for (int box = 0; box < BOXES; box++)
-            multiply_slice<BLOCK, In, true>(acc + (box * ROWS + row) * BLOCK / 2,
-                                            panel + (box * BOX_BYTES + slice * panels.slice_bytes),
-                                            unit.first + slice * unit.slice_bytes);
-        wgmma_commit();
+        WgmmaInput<In::B_MAJOR> panel = panels;
+        panel.first.low += index * (PANEL_BYTES >> 4);
+        multiply(row, panel, unit);
         unit.first = unit.first + UNIT_BYTES;
       }
     }
-    fence_async_proxy(); // TMA will overwrite the front; here the wait hides the fence
+  }
+
+  // The sums are [box][row][BLOCK / 2].
+  template <class In>
+  static BSK_DEVICE void multiply_unit(typename In::Acc *acc, int row,
+                                       WgmmaInput<In::B_MAJOR> panel,
+                                       WgmmaInput<In::A_MAJOR> unit) {
+    wgmma_fence();
+#pragma unroll
+    for (int slice = 0; slice < DEPTH / 32; slice++)
+#pragma unroll
+      for (int box = 0; box < BOXES; box++)
+        multiply_slice<BLOCK, In, true>(acc + (box * ROWS + row) * BLOCK / 2,
+                                        panel.first + (box * BOX_BYTES + slice * panel.slice_bytes),
+                                        unit.first + slice * unit.slice_bytes);
+    wgmma_commit();
+  }
+
+  // The fp8 instruction keeps fewer bits than f32, so each unit's sums are added outside it.
+  template <class In>
+  static BSK_DEVICE void multiply_and_promote(float *acc, int row, Descriptor panel,
+                                              Descriptor unit) {
+    static_assert(BOXES == 1, "or there are no registers for a unit's sums");
+    float sums[BLOCK / 2];
+    wgmma_fence();
+#pragma unroll
+    for (int slice = 0; slice < DEPTH / 32; slice++)
+      multiply_slice<BLOCK, In, true>(sums, panel + 32 * slice, unit + 32 * slice, slice > 0);
+    wgmma_commit();
     wgmma_wait<0>();
+    pin(sums);
+#pragma unroll
+    for (int i = 0; i < BLOCK / 2; i++) acc[row * BLOCK / 2 + i] += sums[i];
   }
 
   template <class In>
@@ -168,7 +204,15 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
       ring.full(cursor.stage).wait(cursor.parity);
-      multiply_step<In>(acc, ring.stage(cursor.stage), front(ring, cursor.stage), warpgroup);
+      for_each_unit<In>(ring.stage(cursor.stage), front(ring, cursor.stage), warpgroup,
+                        [&](int row, auto panel, auto unit) {
+                          if constexpr (In::IS_FP8)
+                            multiply_and_promote<In>(acc, row, panel.first, unit.first);
+                          else
+                            multiply_unit<In>(acc, row, panel, unit);
+                        });
+      fence_async_proxy(); // TMA will overwrite the front; here the wait hides the fence
+      wgmma_wait<0>();
       ring.empty(cursor.stage).arrive(); // by every lane that read the front, as racecheck needs it
       if (lane_index() == 0 && cluster > 1) ring.empty(cursor.stage).arrive_at(~blockIdx.x & 1);
     }
@@ -178,15 +222,17 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   }
 
   struct Placement {
-    static constexpr bool SWAPPED = true;
-    static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = SHAPE.out_buffers;
+    static constexpr bool SWAPPED = true, MAY_BE_SPARSE = false;
+    static constexpr int CONSUMERS = bsk::CONSUMERS, BUFFERS = SHAPE.out_buffers,
+                         SUBTILES = ACC_REGS / SUBTILE_REGS, ACROSS = 2;
     static constexpr int box_y = SUBTILE, box_x = BLOCK;
     const int32_t *first_rows;
     int col;
 
     BSK_DEVICE Destination at(int subtile, int y, int x) const {
-      const int down = subtile % 2 * SUBTILE + x, row = first_rows[down / BLOCK];
-      return {row + down % BLOCK, col + subtile / 2 * BSK_TMA_BOX + y, row < 0 ? -1 : 0};
+      const uint32_t down = (subtile & 1) * SUBTILE + x;
+      const int row = first_rows[down / BLOCK];
+      return {row + (x & (BLOCK - 1)), col + (subtile >> 1) * BSK_TMA_BOX + y, row < 0 ? -1 : 0};
     }
   };
 
@@ -199,17 +245,25 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
     const bsk_product &product = arguments.product;
     const int cluster = arguments.lists.cluster;
     Cursor<STAGES> cursor;
-    for (TileScheduler scheduler(arguments); scheduler.find(); scheduler.advance()) {
+    for (TileScheduler scheduler(arguments, ring.mailbox()); scheduler.find();
+         scheduler.advance()) {
       const int steps =
           bsk_share_of(&product.split, &scheduler.item(), scheduler.item().count).count;
       prefetch(first_rows(arguments, scheduler, warpgroup)); // for the store
+      const auto epilogue = [&] {
+        return Epilogue<Placement>(
+            arguments, scheduler,
+            {first_rows(arguments, scheduler, warpgroup), first_col(arguments, scheduler)},
+            ring.buffers());
+      };
+      const auto prepared = epilogue().prepare();
       float acc[ACC_REGS];
-      with_inputs<BLOCK == 64 ? Types::NO_FP8 : Types::NO_8_BIT>(product, [&](auto inputs) {
-        multiply<decltype(inputs)>(acc, ring, cursor, warpgroup, steps, cluster);
+      with_inputs<TYPES>(product, [&](auto inputs) {
+        using In = decltype(inputs);
+        if constexpr (bsk_panels_take(SHAPE, In::A_TYPE))
+          multiply<In>(acc, ring, cursor, warpgroup, steps, cluster);
       });
-      const Placement placement{first_rows(arguments, scheduler, warpgroup),
-                                first_col(arguments, scheduler)};
-      store_results(arguments, scheduler, placement, ring.buffers(), acc);
+      epilogue().store(acc, prepared);
     }
     tma_store_wait_read<0>();
   }
@@ -220,6 +274,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
   prefetch_input_maps(arguments);
   const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1));
+  Epilogue<typename P::Placement>::create(ring.buffers());
+  TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   sync_cluster();
   // No CTA may leave while its neighbour can still signal it, hence the last barriers.
@@ -243,3 +299,5 @@ __global__ void __launch_bounds__(THREADS, 1)
 DEFINE_KERNEL(bsk_matmul_sm90_panel64);
 DEFINE_KERNEL(bsk_matmul_sm90_panel32);
 DEFINE_KERNEL(bsk_matmul_sm90_panel16);
+DEFINE_KERNEL(bsk_matmul_sm90_panel64_narrow);
+DEFINE_KERNEL(bsk_matmul_sm90_panel32_narrow);

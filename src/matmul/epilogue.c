@@ -88,12 +88,14 @@ bsk_epilogue bsk_make_epilogue(const bsk_matmul_problem *problem, const bsk_matm
   const bool plain_inside = asked->a.type != BSK_I8 && args->beta == 0 && !asked->a_scale &&
                             !asked->b_scale && !asked->bias && !asked->activation &&
                             !asked->second_output;
+  // The kernels take the scale of their rows first.
+  const bsk_matmul_vector scales[] = {vector(problem, args->a_scale, asked->a_scale),
+                                      vector(problem, args->b_scale, asked->b_scale)};
   return (bsk_epilogue){
       .out = args->out,
       .pre_activation = args->second_output,
       .saved_input = args->saved_input,
-      .scales = {vector(problem, args->a_scale, asked->a_scale),
-                 vector(problem, args->b_scale, asked->b_scale)},
+      .scales = {scales[problem->swapped], scales[!problem->swapped]},
       .bias = vector(problem, args->bias, asked->bias),
       .bias_type = bias_type(asked),
       .activation = asked->activation,

@@ -39,7 +39,8 @@ static float step_cost(const grouper *from) {
   const bsk_panel_step *step = &from->draft.step;
   // An instruction reads 2 KB of B from shared memory however narrow it is, which takes 16 clocks.
   const float instruction = fmaxf(shape->block / 2.0f, 16 + shape->block / 4.0f);
-  const float multiplying = step->unit_count * instruction * (shape->depth_bytes / 16.0f);
+  const int32_t instructions = shape->depth_bytes / 32 * (shape->cols / BSK_TMA_BOX); // for a unit
+  const float multiplying = step->unit_count * instruction * (float)instructions;
   const float bytes = (float)step->panel_count * from->sizes.panel_bytes +
                       (float)step->unit_count * from->sizes.unit_bytes / from->tables->cluster;
   return fmaxf(multiplying, bytes / 30);
@@ -76,7 +77,7 @@ static void add_column(grouper *from, const bsk_row_merge *merge) {
   for (int32_t slice = 0; slice * depth < bsk_min(a->block_width, a->cols - first_k); slice++) {
     const int32_t bytes = (step->panel_count + 1) * sizes->panel_bytes +
                           (step->unit_count + units) * sizes->unit_bytes;
-    if (bytes > BSK_PANEL_STAGE_BYTES) finish_step(from);
+    if (bytes > BSK_PANEL_STAGE_BYTES || step->panel_count == sizes->most_panels) finish_step(from);
     for (uint32_t rows = merge->present; rows; rows &= rows - 1) {
       const int row = __builtin_ctz(rows);
       from->masks[row] |= 1u << step->panel_count;

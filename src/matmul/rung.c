@@ -3,13 +3,31 @@
 #include "core/arithmetic.h"
 #include "matmul/cpu.h"
 
+// Clearing the counters of claims takes a few microseconds, which a shorter run would notice.
+static const double LEAST_CLOCKS_TO_CLAIM = 4e5;
+
+static bool is_worth_claiming(const bsk_matmul_rung *rung, int64_t slabs) {
+  return rung->slab_clocks * (double)slabs >= LEAST_CLOCKS_TO_CLAIM;
+}
+
+// Only the automatic mode has a workspace that is optional.
+static void size_claims(bsk_matmul_rung *rung, const bsk_matmul_tables *tables) {
+  const bsk_costed_item *items = tables->work.items;
+  if (tables->workers < 2 || rung->problem.asked.split_k != BSK_SPLIT_K_AUTO) return;
+  for (int64_t i = 0; i < tables->work.count; i++)
+    rung->slab_clocks += (double)items[i].cost / tables->workers;
+  if (is_worth_claiming(rung, bsk_planned_slabs(tables)))
+    rung->claim_bytes = bsk_round_up(tables->workers, BSK_SPLIT_WARPS) * sizeof(int32_t);
+}
+
 static bsk_status size_workspace(bsk_matmul_rung *rung, const bsk_matmul_tables *tables) {
   const int64_t slots = bsk_saturating_mul(tables->slots, bsk_planned_slabs(tables));
   if (slots >= INT32_MAX / BSK_SPLIT_WARPS)
     return BSK_UNSUPPORTED("split-K would make %" PRId64 " parts; it must stay below 2^26", slots);
   rung->arrival_bytes = slots * BSK_SPLIT_WARPS * sizeof(int32_t);
-  rung->workspace_bytes =
-      rung->arrival_bytes + slots * tables->tile.rows * tables->tile.cols * sizeof(float);
+  size_claims(rung, tables);
+  rung->workspace_bytes = rung->arrival_bytes + rung->claim_bytes +
+                          slots * tables->tile.rows * tables->tile.cols * sizeof(float);
   return BSK_OK;
 }
 
@@ -105,16 +123,19 @@ bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *
   product.slabs = product.col_tiles * problem->slab_batch * problem->slab_heads;
   product.split.phase = BSK_SPLIT_OFF;
   if (product.item_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
-  if (!workspace || !rung->workspace_bytes) return family->launch(rung, &product, stream);
+  const size_t counter_bytes = rung->arrival_bytes + rung->claim_bytes;
+  const bool claims = rung->claim_bytes && is_worth_claiming(rung, product.slabs);
+  if (!workspace || !(rung->arrival_bytes || claims)) return family->launch(rung, &product, stream);
 
+  if (claims) product.claims = (int32_t *)((char *)workspace + rung->arrival_bytes);
   product.split.arrivals = workspace;
-  product.split.partials = (char *)workspace + rung->arrival_bytes;
+  product.split.partials = (char *)workspace + counter_bytes;
   if (problem->asked.split_k == BSK_SPLIT_K_TWO_KERNELS) {
     product.split.phase = BSK_SPLIT_STORE;
     BSK_TRY(family->launch(rung, &product, stream));
     product.split.phase = BSK_SPLIT_ADD;
   } else {
-    BSK_TRY(bsk_gpu_fill(rung->context->gpu, workspace, 0, rung->arrival_bytes, stream));
+    BSK_TRY(bsk_gpu_fill(rung->context->gpu, workspace, 0, counter_bytes, stream));
     product.split.phase = BSK_SPLIT_LAST_ADDS;
   }
   return family->launch(rung, &product, stream);

@@ -11,11 +11,12 @@ struct bsk_matmul_rung {
   int32_t tile_cols;
   bsk_product product; // all that a run does not change
   size_t workspace_bytes;
-  size_t arrival_bytes; // at the front of the workspace
+  size_t arrival_bytes, claim_bytes; // at the front of the workspace, in this order
 
   // Of a persistent kernel.
   bsk_work_lists lists;
   int32_t workers;
+  double slab_clocks; // what one slab adds to a run's time, roughly
   const bsk_sddmm_tile *sddmm_tiles;
   const bsk_panel_group *panel_groups;
   const bsk_panel_step *panel_steps;

@@ -71,22 +71,37 @@ static bsk_store_path store_path_for(const bsk_operand *operand, const bsk_produ
   const int size = bsk_type_size(out->type);
   // TMA is trusted to clip a store only at whole 16 bytes.
   const int64_t line_bytes = (product->out_is_row_major ? out->cols : out->rows) * size;
-  if (!bsk_is_aligned(operand, 16) || (!out->is_sparse && line_bytes % 16))
+  if (!boxes->out.rows || size == 1 || !bsk_is_aligned(operand, 16) ||
+      (!out->is_sparse && line_bytes % 16))
     return BSK_STORE_FROM_REGISTERS;
-  if (size == 2 && boxes->out_16_bit.rows) return BSK_STORE_16_BIT_BOXES;
-  const bool plain = out->type == BSK_I32 ? product->epilogue.beta == 0 : product->epilogue.plain;
-  return size == 4 && boxes->out_32_bit.rows && plain ? BSK_STORE_32_BIT_BOXES
-                                                      : BSK_STORE_FROM_REGISTERS;
+  // The staging brings in one operand, of floats, and applies it before anything is stored.
+  const bsk_epilogue *epilogue = &product->epilogue;
+  if (epilogue->saved_input ? epilogue->beta != 0 || epilogue->pre_activation
+                            : epilogue->beta != 0 && out->type == BSK_I32)
+    return BSK_STORE_FROM_REGISTERS;
+  return size == 2 ? BSK_STORE_16_BIT_BOXES : BSK_STORE_32_BIT_BOXES;
 }
 
 static bsk_status map_output(const bsk_matmul_rung *rung, const bsk_matmul_boxes *boxes,
                              bsk_sm90_product *arguments) {
   const bsk_product *product = &arguments->product;
-  const bsk_box by_path[] = {[BSK_STORE_16_BIT_BOXES] = boxes->out_16_bit,
-                             [BSK_STORE_32_BIT_BOXES] = boxes->out_32_bit};
+  const bsk_epilogue *epilogue = &product->epilogue;
   arguments->store_path = store_path_for(&rung->problem.out, product, boxes);
-  return bsk_map_operand(rung->context->gpu, &rung->problem.out, &product->out,
-                         product->epilogue.out, by_path[arguments->store_path], &arguments->out);
+  if (arguments->store_path == BSK_STORE_FROM_REGISTERS) return BSK_OK;
+  const void *operand = epilogue->beta != 0 ? epilogue->out : epilogue->saved_input;
+  const void *const arrays[] = {epilogue->out, epilogue->pre_activation, operand};
+  bsk_tensor_map *const maps[] = {&arguments->out, &arguments->pre_activation, &arguments->operand};
+  arguments->has_vectors =
+      epilogue->scales[0].data || epilogue->scales[1].data || epilogue->bias.data;
+  arguments->sends_subtiles = arguments->store_path == BSK_STORE_32_BIT_BOXES ||
+                              epilogue->pre_activation ||
+                              (epilogue->activation && !epilogue->saved_input);
+  arguments->has_operand = operand != NULL;
+  for (size_t i = 0; i < BSK_COUNT_OF(arrays); i++)
+    if (arrays[i])
+      BSK_TRY(bsk_map_operand(rung->context->gpu, &rung->problem.out, &product->out, arrays[i],
+                              bsk_result_box(boxes->out, arguments->store_path), maps[i]));
+  return BSK_OK;
 }
 
 bsk_divisor bsk_divisor_for(uint32_t value) {

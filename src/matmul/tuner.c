@@ -16,10 +16,11 @@ static const double MARGIN = 0.98; // a candidate must beat an earlier one by mo
 static const struct {
   bsk_split_k mode;
   int factor;
-} splits[] = {{BSK_SPLIT_K_NONE, 0},        {BSK_SPLIT_K_AUTO, 0},
-              {BSK_SPLIT_K_STREAM, 1},      {BSK_SPLIT_K_STREAM, 2},
-              {BSK_SPLIT_K_ONE_KERNEL, 2},  {BSK_SPLIT_K_ONE_KERNEL, 4},
-              {BSK_SPLIT_K_TWO_KERNELS, 2}, {BSK_SPLIT_K_TWO_KERNELS, 4}};
+} splits[] = {{BSK_SPLIT_K_AUTO, 0}, // first, so that it wins ties: it alone copes with a busy GPU
+              {BSK_SPLIT_K_NONE, 0},       {BSK_SPLIT_K_STREAM, 1},
+              {BSK_SPLIT_K_STREAM, 2},     {BSK_SPLIT_K_ONE_KERNEL, 2},
+              {BSK_SPLIT_K_ONE_KERNEL, 4}, {BSK_SPLIT_K_TWO_KERNELS, 2},
+              {BSK_SPLIT_K_TWO_KERNELS, 4}};
 
 typedef struct tuner {
   bsk_context *context;
@@ -92,8 +93,9 @@ static bsk_status try_candidate(tuner *with, const bsk_matmul_params *params, bo
   double seconds = INFINITY;
   bsk_status status = bsk_matmul_plan(with->context, params, &plan);
   if (status == BSK_OK) {
-    // A mode that ends up splitting nothing is the first candidate over again.
-    if (is_first || plan->workspace_bytes) status = time_plan(with, plan, &seconds);
+    // A mode that ends up splitting nothing is BSK_SPLIT_K_NONE over again.
+    if (is_first || plan->workspace_bytes || params->split_k == BSK_SPLIT_K_NONE)
+      status = time_plan(with, plan, &seconds);
     bsk_plan_destroy(plan);
   }
   if (status == BSK_OK && seconds < MARGIN * with->best_seconds) {

@@ -1,4 +1,6 @@
 // Every product, type, transposition, epilogue and split-K mode against the oracle.
+#include <string.h>
+
 #include "matmul/trial.h"
 #include "matmul/variant_lists.h"
 
@@ -105,6 +107,27 @@ static void each_epilogue_alone(void **state) {
     }
 }
 
+// Several subtiles each way, ragged edges, both orientations, and outputs of 16 and 32 bits.
+static void each_operand_of_the_epilogue_in_each_box(void **state) {
+  const trial epilogues[] = {
+      {.params = {.a_scale = BSK_PER_ROW, .b_scale = BSK_PER_COL, .bias = BSK_PER_ROW},
+       .args.beta = -1},
+      {.params.activation = BSK_ACTIVATION_GELU_GRADIENT},
+      {.params = {.bias = BSK_PER_COL,
+                  .activation = BSK_ACTIVATION_SILU,
+                  .second_output = BSK_SECOND_OUTPUT_PRE_ACTIVATION}}};
+  for (int b = 0; b < 4; b++)
+    for (int form = 0; form < 8; form++)
+      for (size_t e = 0; e < COUNT_OF(epilogues); e++) {
+        if (!is_fast(*state) && (b + form + e) % 6) continue;
+        const int sparse = form & 1 ? OUT : A, transposed = form & 2 ? OUT : 0;
+        trial attempt = epilogues[e];
+        attempt.seed = 8 * b + form;
+        run_shape(*state, plain(200, 280, 40, block_sizes[b], sparse, transposed, form / 4 * 2),
+                  attempt);
+      }
+}
+
 static void every_split_mode(void **state) {
   const int products[] = {A, OUT, A | B};
   for (int mode = BSK_SPLIT_K_NONE; mode <= BSK_SPLIT_K_STREAM; mode++)
@@ -154,6 +177,20 @@ static void workers_take_many_tiles(void **state) {
   }
 }
 
+// A run long enough for its workers to claim tiles. Beta shows a tile that is computed twice.
+static void late_workers_lose_no_tile(void **state) {
+  const target *on = *state;
+  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+  for (int b = 0; b < 4; b++) {
+    drawn draw = {.attempt = {.args.beta = 1, .has_workspace = true}};
+    shape tiny = plain(2, 8, 8, block_sizes[b], A, 0, 0);
+    tiny.percent = 100;
+    draw_operands(&draw, tiny);
+    draw.attempt.params.out = bsk_batched(bsk_dense(2, 8, BSK_BF16), 5, b == 3 ? 2600 : 11000);
+    run_drawn(*state, &draw);
+  }
+}
+
 static bool run_seed(target *on, uint64_t seed) {
   drawn draw = {.attempt.seed = seed, .random = {seed * 0x9e3779b97f4a7c15}};
   rng *random = &draw.random;
@@ -190,10 +227,12 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_product_in_every_transposition),
       cmocka_unit_test(every_type),
       cmocka_unit_test(each_epilogue_alone),
+      cmocka_unit_test(each_operand_of_the_epilogue_in_each_box),
       cmocka_unit_test(every_split_mode),
       cmocka_unit_test(sampled_with_a_short_k),
       cmocka_unit_test(automatic_split_needs_no_workspace),
       cmocka_unit_test(workers_take_many_tiles),
+      cmocka_unit_test(late_workers_lose_no_tile),
       cmocka_unit_test(random_problems),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);

@@ -14,6 +14,7 @@ typedef struct trial {
   bsk_matmul_args args;     // the host values only
   trial_data data;
   uint64_t seed;                        // an odd one withholds a workspace that is optional
+  bool has_workspace;                   // the plan must ask for one
   void (*adjust)(tensor *a, tensor *b); // may change and upload the inputs' values
   void (*inspect)(const tensor *out);   // may assert more
 } trial;

@@ -1,6 +1,7 @@
 // The models of the matmul kernels: which tiles a launch computes, and what each step loads.
 #include "core/arithmetic.h"
 #include "host_device/matmul_sm80.h"
+#include "host_device/work_claims.h"
 #include "matmul/cpu.h"
 #include "model/matmul_tile.h"
 
@@ -26,6 +27,33 @@ static void run_grid(const bsk_launch *launch, const bsk_matmul_shape *shape, mo
   }
 }
 
+// Whether a worker follows its own list. Of those that claim, every fifth starts late.
+static bool starts_on_time(const bsk_product *product, int worker) {
+  if (!product->claims) return true;
+  model_require(product->claims[worker] == 0, "a counter of claims does not start at 0");
+  product->claims[worker] = worker % 5 == 4 ? BSK_LIST_OPEN : BSK_LIST_CLOSED;
+  return product->claims[worker] == BSK_LIST_CLOSED;
+}
+
+// A few workers draw the tickets of the lists that are left, in turn.
+static void claim_the_rest(const bsk_matmul_shape *shape, model_tile tile, int workers,
+                           tile_body *body) {
+  const bsk_work_lists *lists = &tile.maps->lists;
+  int32_t *counters = tile.product->claims;
+  bsk_claim claims[] = {{.list = -1}, {.list = -1}, {.list = -1}};
+  for (int list = 0, turn = 0; list < workers; turn++) {
+    bsk_claim drawn = claims[turn % BSK_COUNT_OF(claims)];
+    counters[list] += BSK_TICKET;
+    if (!bsk_redeem(tile.product, lists, list, counters[list] - BSK_TICKET, &drawn)) {
+      list++;
+      continue;
+    }
+    claims[turn % BSK_COUNT_OF(claims)] = drawn;
+    tile.at = bsk_cursor_tile(lists, drawn.at);
+    body(shape, &tile);
+  }
+}
+
 static void run_workers(const bsk_launch *launch, const bsk_matmul_shape *shape, int cluster_cols,
                         tile_body *body) {
   const bsk_sm90_product *maps = launch->arguments;
@@ -36,12 +64,17 @@ static void run_workers(const bsk_launch *launch, const bsk_matmul_shape *shape,
   model_check_memory("the work lists", lists->nodes, workers * sizeof *lists->nodes);
   model_tile tile = {&maps->product, maps, .rows = shape->rows * bsk_cluster_rows(*shape),
                      .cols = shape->cols * cluster_cols};
-  for (int worker = 0; worker < workers; worker++)
+  int32_t *claims = tile.product->claims;
+  if (claims) model_check_memory("the claims", claims, workers * sizeof *claims);
+  for (int worker = 0; worker < workers; worker++) {
+    if (!starts_on_time(tile.product, worker)) continue;
     for (bsk_work_cursor at = {worker, 0}; bsk_cursor_find(tile.product, lists, worker, &at);
          bsk_cursor_advance(lists, &at)) {
       tile.at = bsk_cursor_tile(lists, at);
       body(shape, &tile);
     }
+  }
+  if (claims) claim_the_rest(shape, tile, workers, body);
 }
 
 // ---- Tiles of adjacent rows and columns ----
@@ -295,6 +328,8 @@ SM90(direct, run_direct);
 SM90(panel64, run_panel);
 SM90(panel32, run_panel);
 SM90(panel16, run_panel);
+SM90(panel64_narrow, run_panel);
+SM90(panel32_narrow, run_panel);
 SM90(s24_512x192, run_compressed);
 SM90(s24_256x256, run_compressed);
 SM90(s24_128x256, run_compressed);

@@ -131,21 +131,35 @@ bool model_join_parts(const model_tile *tile) {
   return true;
 }
 
-// Where TMA would put an element of the rectangle, or NULL.
-static const void *address_by_map(const model_tile *tile, model_store store, int y, int x) {
+// Where TMA would find an element of the rectangle, or NULL.
+static const void *address_by_map(const model_tile *tile, const bsk_tensor_map *map,
+                                  model_store store, int y, int x) {
   const bsk_view *out = &tile->product->out;
   const bool row_major = tile->product->out_is_row_major;
-  const bsk_box box = tile->maps->store_path == BSK_STORE_32_BIT_BOXES
-                          ? (bsk_box){BSK_PATCH, BSK_WORD_BOX_COLS}
-                          : (bsk_box){store.rows, store.cols};
+  const bsk_box box = bsk_result_box((bsk_box){store.rows, store.cols}, tile->maps->store_path);
   const int in_y = y % box.rows, in_x = x % box.cols;
   const bsk_corner corner = bsk_corner_in(out, row_major, tile->at.batch, tile->at.head,
                                           store.block, bsk_row_in_block(out, store.row + y - in_y),
                                           bsk_col_in_block(out, store.col + x - in_x));
-  model_check_box(&tile->maps->out, bsk_type_size(out->type), row_major ? box.rows : box.cols,
+  model_check_box(map, bsk_type_size(out->type), row_major ? box.rows : box.cols,
                   row_major ? box.cols : box.rows);
-  return model_box_element(&tile->maps->out, corner, row_major ? in_y : in_x,
-                           row_major ? in_x : in_y);
+  return model_box_element(map, corner, row_major ? in_y : in_x, row_major ? in_x : in_y);
+}
+
+// Of the arrays that are laid out like the output. `at` is -1 for an element beyond them.
+static void check_maps(const model_tile *tile, model_store store, int y, int x, int64_t at) {
+  const bsk_epilogue *epilogue = &tile->product->epilogue;
+  const char *operand = epilogue->beta != 0 ? epilogue->out : epilogue->saved_input;
+  const char *const arrays[] = {epilogue->out, epilogue->pre_activation, operand};
+  const bsk_tensor_map *const maps[] = {&tile->maps->out, &tile->maps->pre_activation,
+                                        &tile->maps->operand};
+  model_require(!epilogue->saved_input || (epilogue->beta == 0 && !epilogue->pre_activation),
+                "the staging cannot take this gradient");
+  for (size_t i = 0; i < BSK_COUNT_OF(arrays); i++)
+    model_require(!arrays[i] ||
+                      address_by_map(tile, maps[i], store, y, x) ==
+                          (at < 0 ? NULL : arrays[i] + at * bsk_type_size(tile->product->out.type)),
+                  "a map of the epilogue misplaces (%d, %d)", store.row + y, store.col + x);
 }
 
 void model_store_results(const model_tile *tile, model_store store) {
@@ -163,10 +177,7 @@ void model_store_results(const model_tile *tile, model_store store) {
       const bool exists = out->is_sparse || (row < out->rows && col < out->cols);
       const int64_t at = matrix + bsk_view_offset(out, store.block, row, col);
       const double sum = acc[store.y + y][store.x + x];
-      model_require(!by_map ||
-                        address_by_map(tile, store, y, x) ==
-                            (exists ? (char *)epilogue->out + at * bsk_type_size(out->type) : NULL),
-                    "the output's map misplaces (%d, %d)", row, col);
+      if (by_map) check_maps(tile, store, y, x, exists ? at : -1);
       if (exists && epilogue->plain)
         bsk_store_element(out->type, epilogue->out, at, epilogue->alpha * (float)sum);
       else if (exists)
