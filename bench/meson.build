@@ -29,7 +29,7 @@ foreach name, header : with_cuda ? {'cublas': 'cublas_v2.h', 'cusparse': 'cuspar
     with_vendor and vendor_libraries[-1].found() and cc.has_header(header, dependencies: cuda_runtime)
   )
 endforeach
-bench_sources += files(with_vendor ? 'vendor.c' : 'no_vendor.c')
+bench_sources += with_vendor ? files('occupant.c', 'vendor.c') : files('no_occupant.c', 'no_vendor.c')
 
 bsk_bench = executable(
   'bsk-bench',

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "occupant.h"
 #include "vendor.h"
 
 enum { SAMPLES = 512, PLAN_SAMPLES = 3 };
@@ -11,6 +12,7 @@ typedef struct product {
   bsk_plan *plan;
   bsk_matmul_args args;
   bench_matrix a, b, out;
+  bench_matrix a_scale, b_scale, bias, saved_input, second_output; // without data if unused
   int64_t m, n, k;
 } product;
 
@@ -31,9 +33,42 @@ static bool call_matmul(const void *closure) {
   return true;
 }
 
+// A vector is a column or a row of the output's shape, or one element.
+static bool random_vector(bench *on, const product *call, bsk_spread spread, bsk_type type,
+                          bench_matrix *vector) {
+  const bsk_operand shape =
+      bsk_dense(spread == BSK_PER_ROW ? call->m : 1, spread == BSK_PER_COL ? call->n : 1, type);
+  return !spread || random_matrix(on, shape, vector);
+}
+
+static bool prepare_epilogue(bench *on, const bsk_matmul_params *params, product *call) {
+  const bool gradient = params->activation >= BSK_ACTIVATION_RELU_GRADIENT;
+  if (!random_vector(on, call, params->a_scale, BSK_F32, &call->a_scale) ||
+      !random_vector(on, call, params->b_scale, BSK_F32, &call->b_scale) ||
+      !random_vector(on, call, params->bias, params->bias_type ? params->bias_type : BSK_F32,
+                     &call->bias) ||
+      (gradient && !random_matrix(on, params->out, &call->saved_input)) ||
+      (params->second_output && !poisoned_matrix(on, params->out, &call->second_output)))
+    return false;
+  call->args.a_scale = call->a_scale.data;
+  call->args.b_scale = call->b_scale.data;
+  call->args.bias = call->bias.data;
+  call->args.saved_input = call->saved_input.data;
+  call->args.second_output = call->second_output.data;
+  return true;
+}
+
+static bool fresh_output(bench *on, const bsk_matmul_params *params, product *call) {
+  if (!(call->args.beta != 0 ? random_matrix : poisoned_matrix)(on, params->out, &call->out))
+    return false;
+  call->args.out = call->out.data;
+  return true;
+}
+
 // The first plan of a kernel also loads it, so the time is the least of a few.
 static bool prepare(bench *on, const bsk_matmul_params *planned, const bsk_matmul_params *params,
-                    product *call, double *plan_ms) {
+                    float beta, product *call, double *plan_ms) {
+  *call = (product){0};
   *plan_ms = INFINITY;
   for (int i = 0; i < PLAN_SAMPLES; i++) {
     const double start = now_ms();
@@ -41,15 +76,15 @@ static bool prepare(bench *on, const bsk_matmul_params *planned, const bsk_matmu
     *plan_ms = fmin(*plan_ms, now_ms() - start);
     bench_own_plan(on, call->plan);
   }
-  if (!random_matrix(on, params->a, &call->a) || !random_matrix(on, params->b, &call->b) ||
-      !poisoned_matrix(on, params->out, &call->out))
+  if (!random_matrix(on, params->a, &call->a) || !random_matrix(on, params->b, &call->b))
     return false;
   call->m = seen_rows(&params->out), call->n = seen_cols(&params->out),
   call->k = seen_cols(&params->a);
   call->args = *BSK_MATMUL_ARGS(.m = &call->m, .n = &call->n, .k = &call->k, .a = call->a.data,
-                                .b = call->b.data, .out = call->out.data,
+                                .b = call->b.data, .beta = beta,
                                 .workspace_bytes = bsk_plan_workspace_bytes(call->plan));
-  return bench_alloc(on, call->args.workspace_bytes, &call->args.workspace);
+  return fresh_output(on, params, call) && prepare_epilogue(on, params, call) &&
+         bench_alloc(on, call->args.workspace_bytes, &call->args.workspace);
 }
 
 // The error that a sum may have, relative to the root of the sum of its terms' squares.
@@ -60,9 +95,45 @@ static double sum_tolerance(const bsk_matmul_params *params) {
                                                                                        : 0x1p-12;
 }
 
+static double vector_element(const bench_matrix *vector, int64_t row, int64_t col, double absent) {
+  if (!vector->data) return absent;
+  return random_element(vector, 0, row % vector->operand.rows, col % vector->operand.cols);
+}
+
+// No slope here is steeper than 1.13.
+static double activate(bsk_activation activation, double x, double saved) {
+  switch (activation) {
+  case BSK_ACTIVATION_RELU: return fmax(x, 0);
+  case BSK_ACTIVATION_GELU: return x * erfc(-x / sqrt(2)) / 2;
+  case BSK_ACTIVATION_SILU: return x / (1 + exp(-x));
+  case BSK_ACTIVATION_RELU_GRADIENT: return saved > 0 ? x : 0;
+  case BSK_ACTIVATION_GELU_GRADIENT:
+    return x * (erfc(-saved / sqrt(2)) / 2 + saved * exp(-saved * saved / 2) / sqrt(2 * acos(-1)));
+  case BSK_ACTIVATION_SILU_GRADIENT: return x * (1 + saved / (1 + exp(saved))) / (1 + exp(-saved));
+  default: return x;
+  }
+}
+
+typedef struct expectation {
+  int64_t which, row, col;
+  double value, error; // before the output's rounding
+} expectation;
+
+static bool compare(bench *on, const bench_matrix *out, expectation it, bool *correct) {
+  double actual;
+  if (!read_element(on, out, element_offset(&out->operand, it.which, it.row, it.col), &actual))
+    return false;
+  const double rounding = fabs(it.value) * fmax(unit_roundoff(out->operand.type), 0x1p-24);
+  if (fabs(actual - it.value) <= it.error + rounding) return true;
+  *correct = false;
+  bench_fail("matrix %" PRId64 " has %g at (%" PRId64 ", %" PRId64 "); expected %g", it.which,
+             actual, it.row, it.col, it.value);
+  return true;
+}
+
 static bool check_element(bench *on, const bsk_matmul_params *params, const product *call,
                           int64_t which, int64_t row, int64_t col, bool *correct) {
-  double sum = 0, squares = 0, actual;
+  double sum = 0, squares = 0;
   const int64_t k = seen_cols(&params->a);
   for (int64_t first = 0; first < k; first += 16) {
     if (element_offset(&params->a, which, row, first) < 0 ||
@@ -75,15 +146,20 @@ static bool check_element(bench *on, const bsk_matmul_params *params, const prod
       squares += term * term;
     }
   }
-  if (!read_element(on, &call->out, element_offset(&params->out, which, row, col), &actual))
-    return false;
-  const double tolerance = sqrt(squares) * sum_tolerance(params) +
-                           fabs(sum) * fmax(unit_roundoff(params->out.type), 0x1p-24);
-  *correct = fabs(actual - sum) <= tolerance;
-  if (!*correct)
-    bench_fail("matrix %" PRId64 " has %g at (%" PRId64 ", %" PRId64 "); expected %g", which,
-               actual, row, col, sum);
-  return true;
+  const double factor =
+      vector_element(&call->a_scale, row, col, 1) * vector_element(&call->b_scale, row, col, 1);
+  expectation it = {which, row, col, factor * sum + vector_element(&call->bias, row, col, 0),
+                    fabs(factor) * sqrt(squares) * sum_tolerance(params)};
+  if (call->args.beta != 0)
+    it.value += call->args.beta * random_element(&call->out, which, row, col);
+  if (params->a_scale || params->b_scale || params->bias || params->activation)
+    it.error += 0x1p-20 * (fabs(factor * sum) + fabs(it.value));
+  if (params->second_output && !compare(on, &call->second_output, it, correct)) return false;
+  const double saved =
+      call->saved_input.data ? random_element(&call->saved_input, which, row, col) : 0;
+  it.value = activate(params->activation, it.value, saved);
+  if (params->activation) it.error *= 1.13;
+  return compare(on, &call->out, it, correct);
 }
 
 static bool check_samples(bench *on, const bsk_matmul_params *params, const product *call,
@@ -119,7 +195,7 @@ static bool time_dense(bench *on, bsk_matmul_params params, double *ms) {
   product call;
   timing median;
   double plan_ms;
-  if (!prepare(on, &params, &params, &call, &plan_ms) ||
+  if (!prepare(on, &params, &params, 0, &call, &plan_ms) ||
       !bench_time(on, call_matmul, &call, &median))
     return false;
   *ms = median.ms * (double)all_rows / (double)rows;
@@ -132,6 +208,29 @@ bool measure_product(bench *on, bsk_matmul_params params, bench_result *result) 
 
 bool measure_shortened(bench *on, bsk_matmul_params planned, bsk_matmul_params params,
                        bench_result *result) {
+  return measure_under(on, planned, params, (run_conditions){0}, result);
+}
+
+typedef struct measurement {
+  bench *on;
+  const bsk_matmul_params *params;
+  const product *call;
+  bench_result *result;
+} measurement;
+
+static bool check_and_time(void *closure) {
+  const measurement *it = closure;
+  return call_matmul(it->call) &&
+         check_samples(it->on, it->params, it->call, &it->result->correct) &&
+         (!it->result->correct || bench_time(it->on, call_matmul, it->call, &it->result->run));
+}
+
+static size_t bytes_of(const bench_matrix *matrix) {
+  return matrix->data ? bsk_operand_bytes(matrix->operand) : 0;
+}
+
+bool measure_under(bench *on, bsk_matmul_params planned, bsk_matmul_params params,
+                   run_conditions conditions, bench_result *result) {
   char tuning[BSK_TUNING_BYTES];
   planned.variant = params.variant = on->variant;
   if (on->tune) {
@@ -139,12 +238,17 @@ bool measure_shortened(bench *on, bsk_matmul_params planned, bsk_matmul_params p
     planned.tuning = tuning;
   }
   product call;
-  if (!prepare(on, &planned, &params, &call, &result->plan_ms) || !call_matmul(&call) ||
-      !check_samples(on, &params, &call, &result->correct))
+  measurement measuring = {on, &params, &call, result};
+  if (!prepare(on, &planned, &params, conditions.beta, &call, &result->plan_ms) ||
+      !check_and_time(&measuring))
     return false;
   result->variant = bsk_plan_variant(call.plan);
-  result->bytes = (double)(bsk_operand_bytes(params.a) + bsk_operand_bytes(params.b) +
-                           bsk_operand_bytes(params.out));
-  return !result->correct || (bench_time(on, call_matmul, &call, &result->run) &&
-                              time_dense(on, params, &result->dense_ms));
+  result->bytes = (double)(bytes_of(&call.a) + bytes_of(&call.b) +
+                           bytes_of(&call.out) * (conditions.beta != 0 ? 2 : 1) +
+                           bytes_of(&call.saved_input) + bytes_of(&call.second_output));
+  // The first measurement has loaded and allocated all that this one needs.
+  if (conditions.busy && on->on_gpu && result->correct &&
+      !(fresh_output(on, &params, &call) && with_occupant(check_and_time, &measuring)))
+    return false;
+  return !result->correct || time_dense(on, params, &result->dense_ms);
 }
