@@ -34,7 +34,8 @@ typedef enum bsk_lengths {
   BSK_LENGTHS_BOTH = 3
 } bsk_lengths;
 
-/* The forward pass, d_k, d_v and d_bias have the same bits on every run in either mode. */
+/* The forward pass, d_k, d_v and d_bias have the same bits on every run in either mode, given the
+ * workspace that the plan asks for. */
 typedef enum bsk_determinism {
   BSK_ANY_ORDER = 0,    /* d_q may be summed in an order that varies, which is faster */
   BSK_DETERMINISTIC = 1 /* d_q has the same bits on every run too */

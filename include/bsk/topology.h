@@ -55,6 +55,8 @@ BSK_API size_t bsk_topology_bytes(const bsk_layout *layout);
 /* What `in` holds. It is dense, with any strides, and its batch and heads are each 1 or the grid's.
  * Indices are i32 or i64, in any order, and may repeat. -1 stands for none. */
 typedef enum bsk_source {
+  BSK_NO_SOURCE = 0, /* so that a forgotten field is refused */
+
   /* Block columns, in a row of any length for each block row. `counts` is optional, 1 x block rows,
    * and says how many of each row to read. */
   BSK_FROM_COLUMNS = 1,

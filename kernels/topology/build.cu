@@ -110,7 +110,7 @@ struct RowMarker {
   }
 };
 
-__global__ void __launch_bounds__(ROW_THREADS)
+__global__ void __launch_bounds__(ROW_THREADS, 6)
     count_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t words[BSK_TOPOLOGY_WARPS][WARP];
   join_chain();
@@ -173,7 +173,7 @@ template <class T> BSK_DEVICE T sum_rows(const int32_t *values, unsigned rows) {
 }
 
 // A CTA takes adjacent rows, one for each warp at a time.
-__global__ void __launch_bounds__(EMITTING_THREADS)
+__global__ void __launch_bounds__(EMITTING_THREADS, 1)
     emit_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t words[BSK_EMITTING_WARPS][WARP];
   join_chain();

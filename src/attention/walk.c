@@ -11,7 +11,7 @@ static int64_t matrices_per_round(const bsk_attention_call *call, bsk_walk_shape
   const int64_t head_bytes = 2 * (call->k.view.cols + call->v.view.cols) * cols;
   const int64_t heads = shape.l2_bytes / 4 / bsk_max(head_bytes, 1);
   const int64_t group = bsk_max(call->group, 1);
-  return shape.side == BSK_BY_KEYS ? bsk_max(heads / group, 1) : bsk_max(heads, 1) * group;
+  return shape.side == BSK_BY_QUERIES ? bsk_max(heads, 1) * group : bsk_max(heads / group, 1);
 }
 
 static void add_patterns(bsk_walk_recipe *recipe, const bsk_layout *layout) {
@@ -31,7 +31,8 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .dense_extras = asked->mask.format == BSK_FORMAT_DENSE ||
                                             asked->bias.format == BSK_FORMAT_DENSE,
                             .may_split = shape.may_split,
-                            .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
+                            .item_heads =
+                                shape.side == BSK_BY_QUERIES ? call->heads : call->key_heads,
                             .workers = shape.workers};
   if (asked->lengths && call->bottom_right) { // each run moves the diagonal
     recipe.band.lowest = -BSK_ENDLESS_REACH;
@@ -155,9 +156,8 @@ static bsk_status add_items(const bsk_attention_call *call, bsk_walk_tables *tab
   return tables->items.status;
 }
 
-static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_block_index indices[3],
-                              bsk_walk_tables *tables) {
-  const bsk_side side = tables->recipe.side;
+static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_side side,
+                              bsk_block_index indices[3], bsk_walk_tables *tables) {
   const bsk_operand scores = bsk_scores_from(problem, side);
   bsk_attention_call call = problem->call;
   call.walks[side] = tables->walk;
@@ -208,7 +208,7 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
   }
 
   bsk_block_index indices[3] = {0};
-  const bsk_status status = fill_tables(problem, indices, tables);
+  const bsk_status status = fill_tables(problem, shape.side, indices, tables);
   for (size_t i = 0; i < BSK_COUNT_OF(indices); i++) bsk_block_index_destroy(&indices[i]);
   return status;
 }

@@ -40,7 +40,7 @@ static void *offset_by(const void *topology, size_t bytes) { return (char *)topo
 bsk_topology_arrays bsk_topology_at(const bsk_layout *layout, const void *topology) {
   const sections at = sections_of(layout);
   bsk_topology_arrays arrays = {
-      .by_rows = {offset_by(topology, at.starts), offset_by(topology, at.columns)},
+      .by_rows = {offset_by(topology, at.starts), offset_by(topology, at.columns), NULL},
       .places = offset_by(topology, at.places)};
   arrays.count = arrays.by_rows.starts + bsk_stacked_rows(layout);
   if (!layout->rows_only)

@@ -71,8 +71,9 @@ static job job_with_long_columns(target *on, int32_t block) {
 
 static void long_columns_are_split_as_in_a_static_plan(void **state) {
   target *on = *state;
-  if (!on->variant || strncmp(on->variant, "sm90", 4) != 0) skip();
-  const int32_t block = strcmp(on->variant, "sm90-128") == 0 ? 128 : 64;
+  const char *variant = on->variant ? on->variant : "";
+  if (strncmp(variant, "sm90", 4) != 0) skip();
+  const int32_t block = strcmp(variant, "sm90-128") == 0 ? 128 : 64;
   job fixed = job_with_long_columns(on, block), dynamic = job_with_long_columns(on, block);
   twin pattern = twin_new(on->context, fixed.params.layout, 0);
   job_plan_dynamic(&dynamic, pattern.layout, pattern.topology.data);
