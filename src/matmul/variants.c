@@ -120,8 +120,8 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
   const bsk_type type = problem->a.type;
   if (!problem->a.layout || problem->block != bsk_matmul_row(variant)->shape->block)
     return "it is for another block size of input";
-  if (bsk_type_size(type) == 1 && (type != BSK_I8 || problem->block < 64))
-    return "it takes no fp8, and i8 only in blocks of 64";
+  if (!bsk_panels_take(*bsk_matmul_row(variant)->shape, type))
+    return "it is for other types of input";
   return one_layout_refusal(problem);
 }
 
@@ -256,6 +256,8 @@ static const bsk_variant *const variants[] = {
     SM90(panel64, "panel64", panel64, panel_refusal),
     SM90(panel32, "panel32", panel32, panel_refusal),
     SM90(panel16, "panel16", panel16, panel_refusal),
+    SM90(panel64_narrow, "panel64-narrow", panel64, panel_refusal),
+    SM90(panel32_narrow, "panel32-narrow", panel32, panel_refusal),
     SM90(128x128, "128x128", tma_tiles, sm90_tile_refusal),
     SM90(64x64, "64x64", tma_tiles, sm90_tile_refusal),
     SM80(32x16_deep, "32x16-deep", mma, tile_refusal),
