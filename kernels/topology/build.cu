@@ -15,7 +15,7 @@ static_assert(BSK_WINDOW == WARP * WARP && BSK_STRIPE == WARP && BSK_EMITTING_WA
 
 BSK_DEVICE unsigned own_row() { return blockIdx.x * BSK_TOPOLOGY_WARPS + warp_index(); }
 
-__global__ void __launch_bounds__(ROW_THREADS)
+__global__ void __launch_bounds__(ROW_THREADS, 4)
     rank_rows(const __grid_constant__ bsk_topology_call call) {
   __shared__ uint32_t bins[BSK_TOPOLOGY_WARPS][BINS];
   join_chain();

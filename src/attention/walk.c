@@ -80,6 +80,7 @@ static bsk_status view_on_host(const bsk_operand *operand, bsk_block_index *inde
 }
 
 static bsk_status add_spans(const bsk_attention_call *call, bsk_walk_tables *tables) {
+  BSK_TRY(bsk_list_reserve(&tables->tiles, bsk_table_tiles(&tables->recipe)));
   for (int32_t i = 0; i < bsk_table_tiles(&tables->recipe); i++)
     add_tile(call, tables, bsk_table_tile(call, &tables->recipe, i));
   BSK_TRY(tables->spans.status);
