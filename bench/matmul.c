@@ -86,11 +86,14 @@ static bsk_operand sparse(const bench_case *problem, const bsk_layout *layout, b
   return bsk_batched(bsk_sparse(layout, type), problem->batch, 1);
 }
 
-static bool measure(bench *on, bsk_operand a, bsk_operand b, bsk_operand out,
-                    bench_result *result) {
+static bool is_dynamic(const bench_case *problem) { return strncmp(problem->name, "dyn-", 4) == 0; }
+
+static bool measure(bench *on, const bench_case *problem, bsk_operand a, bsk_operand b,
+                    bsk_operand out, bench_result *result) {
   const bsk_precision precision = a.type == BSK_F32 ? BSK_PRECISION_TF32 : BSK_PRECISION_FULL;
-  return measure_product(on, *BSK_MATMUL(.a = a, .b = b, .out = out, .precision = precision),
-                         result);
+  const bsk_matmul_params params = *BSK_MATMUL(.a = a, .b = b, .out = out, .precision = precision);
+  return measure_under(on, params, params, (run_conditions){.dynamic = is_dynamic(problem)},
+                       result);
 }
 
 static bool sparse_times_dense(bench *on, const bench_case *problem, bench_result *result) {
@@ -102,9 +105,11 @@ static bool sparse_times_dense(bench *on, const bench_case *problem, bench_resul
   const bsk_operand b = is_16_bit
                             ? dense_operand(problem, a.cols, problem->n, type)
                             : bsk_transposed(dense_operand(problem, problem->n, a.cols, type));
-  if (!measure(on, a, b, dense_operand(problem, a.rows, problem->n, output_type(type)), result))
+  if (!measure(on, problem, a, b, dense_operand(problem, a.rows, problem->n, output_type(type)),
+               result))
     return false;
-  if (!on->on_gpu || !is_16_bit || problem->batch > 1 || !result->blocks) return true;
+  if (!on->on_gpu || !is_16_bit || problem->batch > 1 || !result->blocks || is_dynamic(problem))
+    return true;
   result->peer.name = "cusparse-bell";
   return time_blocked_ell(on, &a, problem->n, &result->peer.ms);
 }
@@ -112,7 +117,7 @@ static bool sparse_times_dense(bench *on, const bench_case *problem, bench_resul
 static bool dense_times_sparse(bench *on, const bench_case *problem, bench_result *result) {
   bsk_layout *layout = NULL;
   return make_layout(on, problem, result, &layout) &&
-         measure(on, dense_operand(problem, problem->n, problem->k, problem->type),
+         measure(on, problem, dense_operand(problem, problem->n, problem->k, problem->type),
                  bsk_transposed(sparse(problem, layout, problem->type)),
                  dense_operand(problem, problem->n, problem->m, output_type(problem->type)),
                  result);
@@ -121,7 +126,7 @@ static bool dense_times_sparse(bench *on, const bench_case *problem, bench_resul
 static bool sampled(bench *on, const bench_case *problem, bench_result *result) {
   bsk_layout *layout = NULL;
   return make_layout(on, problem, result, &layout) &&
-         measure(on, dense_operand(problem, problem->m, problem->n, problem->type),
+         measure(on, problem, dense_operand(problem, problem->m, problem->n, problem->type),
                  bsk_transposed(dense_operand(problem, problem->k, problem->n, problem->type)),
                  sparse(problem, layout, output_type(problem->type)), result);
 }
@@ -143,7 +148,7 @@ static bool sparse_times_sparse(bench *on, const bench_case *problem, bench_resu
   char name[128];
   snprintf(name, sizeof name, "%s-b", problem->name);
   return bench_save_pattern(on, name, b) &&
-         measure(on, sparse(problem, a, problem->type), sparse(problem, b, problem->type),
+         measure(on, problem, sparse(problem, a, problem->type), sparse(problem, b, problem->type),
                  sparse(problem, out, output_type(problem->type)), result);
 }
 
@@ -207,6 +212,14 @@ static const bench_case cases[] = {
     CASE("moe-down", sparse_times_dense, EXPERTS, 16384, 32768, 2048, 1, 128, 0, BSK_BF16),
     CASE("tf32-b64-d25", sparse_times_dense, RANDOM, 8192, 8192, 8192, 1, 64, 0.25, BSK_F32),
     CASE("skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0, BSK_BF16),
+    CUBE("dyn-dsd", sparse_times_dense, 128, 25),
+    CUBE("dyn-dsd", sparse_times_dense, 64, 25),
+    CUBE("dyn-dsd", sparse_times_dense, 32, 25),
+    CUBE("dyn-dsd", sparse_times_dense, 16, 25),
+    CUBE("dyn-sdd", sampled, 128, 25),
+    CUBE("dyn-sdd", sampled, 64, 25),
+    CASE("dyn-skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0,
+         BSK_BF16),
 };
 
 bench_case matrix_file_case(const char *path) { return (bench_case)MATRIX("matrix", path, 32); }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "occupant.h"
+#include "topology.h"
 #include "vendor.h"
 
 enum { SAMPLES = 512, PLAN_SAMPLES = 3 };
@@ -14,6 +15,7 @@ typedef struct product {
   bench_matrix a, b, out;
   bench_matrix a_scale, b_scale, bias, saved_input, second_output; // without data if unused
   int64_t m, n, k;
+  const bench_topology *topology; // to build first; or NULL
 } product;
 
 bsk_type output_type(bsk_type input) {
@@ -27,11 +29,14 @@ bsk_operand dense_operand(const bench_case *problem, int64_t rows, int64_t cols,
   return bsk_batched(operand, problem->batch, 1);
 }
 
-static bool call_matmul(const void *closure) {
+static bool queue(const void *closure, bsk_stream stream) {
   const product *call = closure;
-  BENCH_TRY(bsk_matmul(call->plan, &call->args, NULL));
+  if (call->topology && !bench_build_topology(call->topology, stream)) return false;
+  BENCH_TRY(bsk_matmul(call->plan, &call->args, stream));
   return true;
 }
+
+static bool call_matmul(const void *closure) { return queue(closure, NULL); }
 
 // A vector is a column or a row of the output's shape, or one element.
 static bool random_vector(bench *on, const product *call, bsk_spread spread, bsk_type type,
@@ -220,9 +225,24 @@ typedef struct measurement {
 
 static bool check_and_time(void *closure) {
   const measurement *it = closure;
-  return call_matmul(it->call) &&
-         check_samples(it->on, it->params, it->call, &it->result->correct) &&
-         (!it->result->correct || bench_time(it->on, call_matmul, it->call, &it->result->run));
+  if (!call_matmul(it->call) || !check_samples(it->on, it->params, it->call, &it->result->correct))
+    return false;
+  if (!it->result->correct) return true;
+  return it->call->topology ? bench_time_step(it->on, queue, it->call, &it->result->run)
+                            : bench_time(it->on, call_matmul, it->call, &it->result->run);
+}
+
+// The capacity is the layout's blocks, so the same values serve.
+static bool make_dynamic(bench *on, bsk_matmul_params *planned, bench_topology *topology) {
+  bsk_operand *sparse = planned->a.layout   ? &planned->a
+                        : planned->b.layout ? &planned->b
+                                            : &planned->out;
+  const bool by_columns = (sparse->orientation == BSK_TRANSPOSED) != (sparse == &planned->b);
+  if (!bench_list_topology(on, sparse->layout, by_columns ? BSK_ROWS_AND_COLUMNS : BSK_ROWS_ONLY,
+                           topology))
+    return false;
+  sparse->layout = topology->layout;
+  return true;
 }
 
 static size_t bytes_of(const bench_matrix *matrix) {
@@ -238,10 +258,18 @@ bool measure_under(bench *on, bsk_matmul_params planned, bsk_matmul_params param
     planned.tuning = tuning;
   }
   product call;
-  measurement measuring = {on, &params, &call, result};
-  if (!prepare(on, &planned, &params, conditions.beta, &call, &result->plan_ms) ||
-      !check_and_time(&measuring))
+  bench_topology topology = {0};
+  if ((conditions.dynamic && !make_dynamic(on, &planned, &topology)) ||
+      !prepare(on, &planned, &params, conditions.beta, &call, &result->plan_ms))
     return false;
+  if (conditions.dynamic) {
+    call.topology = &topology;
+    call.args.a_topology = params.a.layout ? topology.data : NULL;
+    call.args.b_topology = params.b.layout ? topology.data : NULL;
+    call.args.out_topology = params.out.layout ? topology.data : NULL;
+  }
+  measurement measuring = {on, &params, &call, result};
+  if (!check_and_time(&measuring)) return false;
   result->variant = bsk_plan_variant(call.plan);
   result->bytes = (double)(bytes_of(&call.a) + bytes_of(&call.b) +
                            bytes_of(&call.out) * (conditions.beta != 0 ? 2 : 1) +

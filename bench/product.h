@@ -13,7 +13,8 @@ bool measure_shortened(bench *on, bsk_matmul_params planned, bsk_matmul_params p
 
 typedef struct run_conditions {
   float beta;
-  bool busy; // another stream's kernel holds a multiprocessor
+  bool busy;    // another stream's kernel holds a multiprocessor
+  bool dynamic; // each step builds the one sparse operand's topology from shuffled lists
 } run_conditions;
 
 // The same under these conditions.

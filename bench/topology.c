@@ -32,7 +32,11 @@ bool bench_list_topology(bench *on, const bsk_layout *layout, bsk_traversal trav
   int32_t *starts = bench_host_array(on, rows + 1, sizeof *starts);
   int32_t *columns = bench_host_array(on, bsk_layout_blocks(layout), sizeof *columns);
   BENCH_TRY(bsk_layout_to_bsr(layout, BSK_I32, 0, starts, columns));
-  int64_t longest = 1;
+  const int64_t block_rows = bsk_layout_block_rows(layout);
+  int64_t longest = 1, fullest = 1;
+  for (int64_t row = 0; row < rows; row += block_rows)
+    if (starts[row + block_rows] - starts[row] > fullest)
+      fullest = starts[row + block_rows] - starts[row];
   for (int64_t row = 0; row < rows; row++)
     if (starts[row + 1] - starts[row] > longest) longest = starts[row + 1] - starts[row];
   int32_t *lists = bench_host_array(on, rows * longest, sizeof *lists);
@@ -40,11 +44,13 @@ bool bench_list_topology(bench *on, const bsk_layout *layout, bsk_traversal trav
     shuffle_into(lists + row * longest, longest, columns + starts[row],
                  starts[row + 1] - starts[row]);
 
-  const bsk_operand in = bsk_batched(bsk_dense(bsk_layout_block_rows(layout), longest, BSK_I32),
-                                     grid.batch, grid.heads);
+  const bsk_operand in =
+      bsk_batched(bsk_dense(block_rows, longest, BSK_I32), grid.batch, grid.heads);
   void *on_device;
-  if (!bench_plan_topology(on, grid, BSK_CAPACITY(.row_blocks = longest, .traversal = traversal),
-                           *BSK_TOPOLOGY(.source = BSK_FROM_COLUMNS, .in = in), topology) ||
+  if (!bench_plan_topology(
+          on, grid,
+          BSK_CAPACITY(.row_blocks = longest, .pattern_blocks = fullest, .traversal = traversal),
+          *BSK_TOPOLOGY(.source = BSK_FROM_COLUMNS, .in = in), topology) ||
       !bench_alloc(on, bsk_operand_bytes(in), &on_device))
     return false;
   BENCH_TRY(bsk_copy(on->context, on_device, lists, bsk_operand_bytes(in), NULL));

@@ -5,7 +5,7 @@
 #include "bench.h"
 
 typedef struct bench_topology {
-  bsk_layout *layout; // dynamic, with room for the longest row in each row
+  bsk_layout *layout; // dynamic, with room for the longest row and the fullest pattern
   bsk_plan *plan;
   bsk_topology_args args;
   void *data;

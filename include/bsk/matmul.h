@@ -2,8 +2,8 @@
  *
  * A is m x k, B is k x n and out is m x n, after transposition. Each may be dense or sparse. An
  * absent block of an input is never multiplied, and an absent block of the output is not written.
- * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run, as
- * long as its runs all pass the workspace or all leave it out.
+ * The padding of an input's edge blocks must be zero. A plan gives the same bits on every run of
+ * the same extents, as long as those all pass the workspace or all leave it out.
  *
  * One input may be compressed 2:4, with its groups along k: A as stored, or B transposed. The
  * elements that it dropped are never multiplied, and it fixes its two extents as a layout does.
@@ -56,8 +56,9 @@ typedef enum bsk_second_output {
 } bsk_second_output;
 
 /* Sharing one tile's sum among several thread blocks, which helps when tiles are few or uneven. The
- * parts go through the workspace and are added in a fixed order. The CPU path, and the generic
- * and the sampled kernel, accept every mode and never split. */
+ * parts go through the workspace and are added in a fixed order. The CPU path, the generic and the
+ * sampled kernel, and tables made from a topology accept every mode and never split. Kernels that
+ * need no workspace for it may split k in the automatic mode alone. */
 typedef enum bsk_split_k {
   BSK_SPLIT_K_AUTO = 0, /* stream-K where it pays, in runs that pass the workspace */
   BSK_SPLIT_K_NONE = 1,
@@ -107,6 +108,10 @@ typedef struct bsk_matmul_args {
   /* For an activation's gradient: what the activation was applied to, such as the forward pass's
    * second output. Device memory, laid out and typed like `out`. */
   const void *saved_input;
+
+  /* Each is given exactly when that operand's layout is dynamic; see topology.h. The run then
+   * needs the plan's workspace, in which it writes its tables. */
+  const void *a_topology, *b_topology, *out_topology;
 } bsk_matmul_args;
 
 #define BSK_MATMUL_ARGS(...) BSK_PARAMS(bsk_matmul_args, __VA_ARGS__)
@@ -131,7 +136,7 @@ BSK_API const char *bsk_matmul_variant(int index);
 
 /* Times every variant and split-K mode that `params` leaves open, on scratch operands of its own,
  * and writes the fastest as one line of text. Store it, and pass it as `tuning` to later plans. A
- * text that no longer applies is ignored with a warning in the log. */
+ * text that no longer applies is ignored with a warning in the log. It refuses dynamic layouts. */
 BSK_API bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params,
                                    char text[BSK_TUNING_BYTES]);
 

@@ -9,12 +9,6 @@
 
 #include "host_device/bricks.h"
 
-#ifdef __CUDA_ARCH__
-#define BSK_UNROLL _Pragma("unroll")
-#else
-#define BSK_UNROLL
-#endif
-
 typedef uint64_t bsk_group;
 
 BSK_INLINE int bsk_quarter_bits(bsk_type type) { return bsk_brick_of(type).size == 1 ? 8 : 16; }

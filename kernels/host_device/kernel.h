@@ -15,6 +15,12 @@
 #define BSK_CONSTANT static const
 #endif
 
+#ifdef __CUDA_ARCH__
+#define BSK_UNROLL _Pragma("unroll")
+#else
+#define BSK_UNROLL
+#endif
+
 // The most that a thread moves at once.
 enum { BSK_CHUNK_BYTES = 16 };
 
@@ -24,6 +30,14 @@ BSK_INLINE int bsk_log2(int32_t power) {
   return 31 - __clz(power);
 #else
   return __builtin_ctz(power);
+#endif
+}
+
+BSK_INLINE int bsk_count_bits(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return __popc(bits);
+#else
+  return __builtin_popcount(bits);
 #endif
 }
 

@@ -50,6 +50,9 @@ typedef struct bsk_work_item {
   int32_t slot;               // split-K: where the tile's part 0 lies in a slab's workspace
 } bsk_work_item;
 
+// Tables made from a topology have room for its capacity, and fill what is left with such items.
+BSK_INLINE bool bsk_is_idle(const bsk_work_item *item) { return item->parts == 0; }
+
 typedef enum bsk_split_phase {
   BSK_SPLIT_LAST_ADDS, // each part is stored and counted, and the last to arrive adds them
   BSK_SPLIT_STORE,     // each part is stored

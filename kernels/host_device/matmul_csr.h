@@ -63,8 +63,8 @@ typedef struct bsk_mapped_csr_product {
 typedef struct bsk_csr_tile {
   int32_t batch, head;
   int32_t row, col; // in elements; a dense output's may lie beyond it
-  int32_t part;
-  int32_t block; // of a sparse output, if one holds the whole tile; else -1
+  int32_t part;     // -1 for an idle work item
+  int32_t block;    // of a sparse output, if one holds the whole tile; else -1
 } bsk_csr_tile;
 
 // Takes the lowest digit off `number`.
@@ -88,10 +88,16 @@ BSK_INLINE bsk_csr_tile bsk_csr_tile_at(const bsk_csr_product *csr, uint32_t cta
     const bsk_work_item *item = csr->product.items + tile.row;
     tile.batch += item->batch, tile.head += item->head;
     tile.row = item->tile_row, tile.col = item->tile_col, tile.block = item->block;
+    if (bsk_is_idle(item)) tile.part = -1;
   }
   tile.row *= grid->tile_rows;
   tile.col *= grid->tile_cols;
   return tile;
+}
+
+// The same for all CTAs of a cluster.
+BSK_INLINE bool bsk_csr_has_work(const bsk_csr_product *csr, const bsk_csr_tile *tile) {
+  return csr->product.out.is_sparse ? tile->part >= 0 : tile->col < csr->product.out.cols;
 }
 
 // A part's share of `total` things.

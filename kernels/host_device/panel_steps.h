@@ -10,6 +10,9 @@
 //
 //     stage   [panel 0][panel 1][panel 2][b][a][c][e][d]
 //                                        ^ units_at ^ of consumers 0 and 1
+//
+// A consumer takes a mask's highest bit first. So panels are numbered against k, and a row's sum
+// goes along k however its units fall into steps.
 #pragma once
 
 #include <stddef.h>
@@ -67,6 +70,17 @@ BSK_CONSTANT_FUNCTION bsk_panel_sizes bsk_panel_sizes_of(bsk_matmul_shape shape)
                                  .step_bytes =
                                      ((int32_t)sizeof(bsk_panel_step) - unused + 15) & -16};
   return sizes;
+}
+
+BSK_INLINE bool bsk_stage_holds(const bsk_panel_sizes *sizes, int32_t panels, int32_t units) {
+  return panels <= sizes->most_panels &&
+         panels * sizes->panel_bytes + units * sizes->unit_bytes <= BSK_PANEL_STAGE_BYTES;
+}
+
+// Which of a group's block rows lies in a row of the kernel's. Neighbours go to different
+// consumers: in a banded matrix they are busy at the same time.
+BSK_INLINE int32_t bsk_member_in_row(const bsk_panel_sizes *sizes, int32_t row) {
+  return row % sizes->consumer_rows * BSK_PANEL_CONSUMERS + row / sizes->consumer_rows;
 }
 
 BSK_INLINE const bsk_panel_step *bsk_panel_step_at(const bsk_panel_step *steps, int32_t step_bytes,

@@ -11,6 +11,9 @@
 
 enum { BSK_SDDMM_ROWS = 128, BSK_SDDMM_COLS = 256, BSK_LARGEST_SDDMM_UNIT = 64 };
 
+// So many rows of tiles go through the columns together, to share them in L2.
+enum { BSK_RASTER_ROWS = 16 };
+
 // Larger units leave the arrays' ends unused. -1 means none.
 typedef struct bsk_sddmm_tile {
   int32_t rows[BSK_SDDMM_ROWS / BSK_PATCH]; // the first row of each row of units

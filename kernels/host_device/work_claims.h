@@ -8,6 +8,7 @@
 //
 // Worker 0 opens the lists that nobody has closed after a short while. A worker that is late, or at
 // the end of its own list, draws from those. So an idle GPU keeps the order that the host chose.
+// Lists that nobody could balance, as those of a topology with uneven rows, start open.
 #pragma once
 
 #include "host_device/tile_scheduler.h"

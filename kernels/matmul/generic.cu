@@ -61,6 +61,7 @@ __global__ void __launch_bounds__(BSK_PATCH *BSK_PATCH)
   __shared__ float b[BSK_PATCH][BSK_PATCH + 1];
   const int y = threadIdx.x / BSK_PATCH, x = threadIdx.x % BSK_PATCH;
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
+  if (bsk_is_idle(tile.item)) return;
   const int64_t row = tile.row * BSK_PATCH, col = tile.col * BSK_PATCH;
 
   float sum = 0;

@@ -5,6 +5,7 @@ portable_sources += files(
   'sm80_f32.cu',
   'sm80_sampled.cu',
   'sm80_thin.cu',
+  'table_build.cu',
 )
 sm90_sources += files(
   'sm90_compressed.cu',

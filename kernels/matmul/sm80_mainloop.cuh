@@ -153,7 +153,8 @@ __global__ void __launch_bounds__(Kernel::THREADS, Kernel::RESIDENTS)
             col = static_cast<int>(tile.col) * Kernel::COLS;
   const int rows_left = static_cast<int>(product.out.rows) - row;
   const int cols_left = static_cast<int>(product.out.cols) - col;
-  if (!bsk_has_work(&product.split, tile.item) || (rows_left <= 0 && !product.out.is_sparse))
+  if (bsk_is_idle(tile.item) || !bsk_has_work(&product.split, tile.item) ||
+      (rows_left <= 0 && !product.out.is_sparse))
     return;
 
   KIterator k_iterator(product, tile, row, col, Kernel::depth(product.a.type));

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(S::THREADS, S::RESIDENTS)
   prefetch_input_maps(arguments);
   const bsk_tile tile = bsk_tile_at<uint32_t>(&product, blockIdx.x);
   const int row = static_cast<int>(tile.row) * S::ROWS, col = static_cast<int>(tile.col) * S::COLS;
-  if (!bsk_has_work(&product.split, tile.item) ||
+  if (bsk_is_idle(tile.item) || !bsk_has_work(&product.split, tile.item) ||
       (row >= product.out.rows && !product.out.is_sparse))
     return;
 

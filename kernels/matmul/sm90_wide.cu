@@ -192,7 +192,7 @@ __global__ void __launch_bounds__(W::THREADS, W::RESIDENTS)
   const bsk_product &product = csr.product;
   CsrRing::prepare(arguments, 2, W::ARRIVALS);
   const bsk_csr_tile tile = bsk_csr_tile_at(&csr, blockIdx.x);
-  if (tile.col >= product.out.cols && !product.out.is_sparse) return;
+  if (!bsk_csr_has_work(&csr, &tile)) return;
   W wide{arguments, tile, bsk_csr_steps(&csr, &tile, W::depth_shift(product)), CsrRing(arguments)};
   __syncthreads();
   const int warp = uniform(threadIdx.x / WARP);

@@ -65,8 +65,7 @@ int64_t bsk_layout_blocks(const bsk_layout *layout) {
 
 double bsk_layout_density(const bsk_layout *layout) {
   if (bsk_is_dynamic(layout)) return -1;
-  if (!layout || layout->blocks == 0) return 0;
-  return layout->blocks / ((double)bsk_stacked_rows(layout) * layout->block_cols);
+  return layout ? bsk_stored_share(layout) : 0;
 }
 
 int64_t bsk_layout_find(const bsk_layout *layout, int64_t pattern, int64_t block_row,

@@ -36,6 +36,12 @@ static inline int32_t bsk_stacked_rows(const bsk_layout *layout) {
   return layout->patterns * layout->block_rows;
 }
 
+// The share of the grid that is stored, or that a dynamic layout has room for.
+static inline double bsk_stored_share(const bsk_layout *layout) {
+  return layout->blocks ? layout->blocks / ((double)bsk_stacked_rows(layout) * layout->block_cols)
+                        : 0;
+}
+
 // The blocks of `patterns` patterns, over which the layout's own repeat evenly.
 static inline int64_t bsk_blocks_over(const bsk_layout *layout, int64_t patterns) {
   return layout->blocks ? bsk_saturating_mul(layout->blocks, patterns / layout->patterns) : 0;

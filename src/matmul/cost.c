@@ -31,6 +31,16 @@ static void measure_layout(const bsk_operand *operand, int32_t height, int32_t *
   if (transposed) *longest = bsk_ceil_div(*longest, bsk_max(layout->patterns, 1)); // as if alike
 }
 
+// As if the capacity were filled at random.
+static bsk_layout_profile expect_profile(const bsk_operand *operand, int32_t height) {
+  const bsk_layout *layout = operand->layout;
+  const double side = layout->grid.block, share = bsk_stored_share(layout);
+  const double columns = ceil((double)bsk_cols(operand) / side), mean = share * columns;
+  const double most = operand->orientation == BSK_TRANSPOSED ? columns : layout->row_capacity;
+  return (bsk_layout_profile){mean * side, fmin(mean + 2.5 * sqrt(mean), most) * side,
+                              columns * (1 - pow(1 - share, height)) * side};
+}
+
 bsk_status bsk_profile_problem(bsk_matmul_problem *problem) {
   const bsk_operand *operand = problem->a.layout ? &problem->a : &problem->out;
   const bsk_layout *layout = operand->layout;
@@ -38,6 +48,10 @@ bsk_status bsk_profile_problem(bsk_matmul_problem *problem) {
   const int32_t side = layout->grid.block,
                 together = problem->a.layout ? BSK_PANEL_ROWS : BSK_SDDMM_ROWS;
   const int32_t height = bsk_max(together / side, 1);
+  if (layout->is_dynamic) {
+    problem->profile = expect_profile(operand, height);
+    return BSK_OK;
+  }
   const int64_t rows = bsk_ceil_div(problem->m, side);
   int64_t longest = 0, pairs = 0;
   int32_t *marks = BSK_NEW(int32_t, layout->block_cols);
@@ -54,7 +68,7 @@ bsk_status bsk_profile_problem(bsk_matmul_problem *problem) {
 
 // The bytes of an operand, of which a run uses rows x cols.
 static double bytes_of(const bsk_operand *operand, double rows, double cols) {
-  const double stored = operand->layout ? bsk_layout_density(operand->layout) : 1;
+  const double stored = operand->layout ? bsk_stored_share(operand->layout) : 1;
   return rows * cols * stored * (double)(operand->batch * operand->heads) *
          (double)bsk_type_size(operand->type) * (bsk_is_compressed(operand) ? 0.5625 : 1);
 }
@@ -70,7 +84,7 @@ bsk_matmul_work bsk_matmul_work_at(const bsk_matmul_problem *problem, const bsk_
                           .size = (double)bsk_type_size(problem->a.type),
                           .has_workspace = true};
   work.row_length = fmax(problem->a.layout ? problem->profile.row_length : work.k, 1);
-  if (problem->b.layout) work.row_length *= bsk_layout_density(problem->b.layout);
+  if (problem->b.layout) work.row_length *= bsk_stored_share(problem->b.layout);
   work.a_bytes = bytes_of(&problem->a, work.m, work.k);
   work.b_bytes = bytes_of(&problem->b, work.n, work.k);
   work.out_bytes = bytes_of(&problem->out, work.m, work.n);
@@ -83,7 +97,7 @@ double bsk_tiles_in(const bsk_matmul_work *work, int32_t rows, int32_t cols) {
   if (!problem->out.layout) return all;
   const double blocks =
       fmax((double)rows / problem->block, 1) * fmax((double)cols / problem->block, 1);
-  return fmax(ceil(all * (1 - pow(1 - bsk_layout_density(problem->out.layout), blocks))), 1);
+  return fmax(ceil(all * (1 - pow(1 - bsk_stored_share(problem->out.layout), blocks))), 1);
 }
 
 // An input is read again for each part of the other that fills L2's share. Sparse outputs have no

@@ -11,9 +11,9 @@ enum {
 };
 
 // Tall tiles reuse their part of B most, but all SMs should finish together.
-static int32_t best_height(const bsk_matmul_tables *tables) {
+void bsk_settle_sampled_tile(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
-  const double density = bsk_layout_density(problem->out.layout);
+  const double density = bsk_stored_share(problem->out.layout);
   const int32_t width = tables->shape->cols;
   int32_t best = tables->shape->rows;
   double least_time = INFINITY;
@@ -23,7 +23,7 @@ static int32_t best_height(const bsk_matmul_tables *tables) {
     const double time = ceil(tiles / tables->facts->sm_count) * (STARTING_COST + elements);
     if (time < least_time) best = height, least_time = time;
   }
-  return best;
+  tables->tile.rows = best;
 }
 
 // `listed` holds for each column of tiles one more than the number of its latest item.
@@ -59,9 +59,4 @@ bsk_status bsk_list_covering_tiles(bsk_matmul_tables *tables) {
   }
   free(listed);
   return tables->work.status;
-}
-
-bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables) {
-  tables->tile.rows = best_height(tables);
-  return bsk_list_covering_tiles(tables);
 }

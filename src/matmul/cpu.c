@@ -121,6 +121,6 @@ static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
 void bsk_matmul_on_cpu(const bsk_product *product) {
   for (int64_t index = 0; index < product->item_count * product->slabs; index++) {
     const bsk_tile tile = bsk_tile_at(product, index);
-    multiply_tile(product, &tile);
+    if (!bsk_is_idle(tile.item)) multiply_tile(product, &tile);
   }
 }

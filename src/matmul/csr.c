@@ -2,15 +2,14 @@
 
 #include <math.h>
 
-#include "layout/layout.h"
+#include "matmul/device_tables.h"
 
 // Column by column within groups of rows, so that the tiles of a wave share both their inputs.
 static int in_raster_order(const void *left, const void *right) {
-  enum { GROUP_ROWS = 16 };
   const bsk_work_item *a = &((const bsk_costed_item *)left)->item,
                       *b = &((const bsk_costed_item *)right)->item;
   const int32_t differences[] = {a->batch - b->batch, a->head - b->head,
-                                 a->tile_row / GROUP_ROWS - b->tile_row / GROUP_ROWS,
+                                 a->tile_row / BSK_RASTER_ROWS - b->tile_row / BSK_RASTER_ROWS,
                                  a->tile_col - b->tile_col, a->tile_row - b->tile_row};
   for (size_t i = 0; i < BSK_COUNT_OF(differences); i++)
     if (differences[i]) return differences[i];
@@ -18,8 +17,7 @@ static int in_raster_order(const void *left, const void *right) {
 }
 
 bsk_status bsk_list_output_tiles(bsk_matmul_tables *tables) {
-  const int32_t block = tables->problem->block;
-  const bool fits = tables->tile.rows <= block && block % tables->tile.cols == 0;
+  const bool fits = bsk_form_of(tables->shape, false, tables->problem) == BSK_FORM_TILES;
   BSK_TRY(fits ? bsk_list_tiles(tables) : bsk_list_covering_tiles(tables));
   if (tables->work.count)
     qsort(tables->work.items, tables->work.count, sizeof(bsk_costed_item), in_raster_order);

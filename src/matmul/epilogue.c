@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/params.h"
+#include "topology/topology.h"
 
 bsk_status bsk_check_epilogue(const bsk_matmul_params *params) {
   BSK_TRY(bsk_check_choice("a_scale", params->a_scale, BSK_PER_COL));
@@ -43,12 +44,18 @@ static bsk_status check_memory(const bsk_matmul_params *asked, const bsk_matmul_
   const bsk_operand b_scale = vector_operand(asked->b_scale, &asked->out, BSK_F32);
   const bsk_operand bias = vector_operand(asked->bias, &asked->out, bias_type(asked));
   const bsk_operand scratch = bsk_array_operand(true, workspace_bytes, BSK_U8), unused = {0};
+  const bsk_operand topologies[] = {bsk_topology_operand(asked->a.layout),
+                                    bsk_topology_operand(asked->b.layout),
+                                    bsk_topology_operand(asked->out.layout)};
   return BSK_CHECK_REGIONS(
       {"a", &asked->a, args->a, BSK_IS_READ}, {"b", &asked->b, args->b, BSK_IS_READ},
       {"a_scale", &a_scale, args->a_scale, BSK_IS_READ},
       {"b_scale", &b_scale, args->b_scale, BSK_IS_READ}, {"bias", &bias, args->bias, BSK_IS_READ},
       {"saved_input", bsk_is_gradient(asked->activation) ? &asked->out : &unused, args->saved_input,
        BSK_IS_READ},
+      {"a_topology", &topologies[0], args->a_topology, BSK_IS_READ},
+      {"b_topology", &topologies[1], args->b_topology, BSK_IS_READ},
+      {"out_topology", &topologies[2], args->out_topology, BSK_IS_READ},
       {"out", &asked->out, args->out, BSK_IS_WRITTEN},
       {"second_output", asked->second_output ? &asked->out : &unused, args->second_output,
        BSK_IS_WRITTEN},

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "matmul/csr.h"
+#include "topology/topology.h"
 
 // A rung costs planning time and tables, so it must gain this much over those that there are.
 static const double WORTH_A_RUNG = 0.96;
@@ -10,10 +11,6 @@ static const double WORTH_A_RUNG = 0.96;
 // A panel kernel's tiles are so large that a last wave may leave half of the SMs idle. Of two
 // heights of groups, one is likely to suit a run. More would take too long to plan.
 enum { PANEL_HEIGHTS = 2 };
-
-static bool needs_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem) {
-  return !row->family->reads_csr || problem->out.layout;
-}
 
 typedef struct choice {
   const bsk_matmul_variant_row *row;
@@ -24,11 +21,10 @@ typedef struct choice {
 
 static void consider(choice *best, const bsk_matmul_variant_row *row, const bsk_matmul_rung *rung,
                      const bsk_matmul_work *work) {
-  choice other = {row, rung, .time = INFINITY};
+  choice other = {.row = row, .rung = rung};
   bsk_matmul_work own = *work;
   if (rung) own.problem = &rung->problem;
-  if (row->family->costs)
-    other.time = bsk_best_config(row->family->costs, row->shape, &own, &other.config);
+  other.time = bsk_time_on(row, &own, &other.config);
   if (!best->row || other.time < best->time) *best = other;
 }
 
@@ -37,7 +33,7 @@ static double volume(const bsk_matmul_problem *problem) {
 }
 
 static choice choose(const bsk_matmul_ladder *ladder, const bsk_matmul_work *work) {
-  const bool top_has_tables = needs_tables(ladder->top, &ladder->problem);
+  const bool top_has_tables = bsk_needs_tables(ladder->top, &ladder->problem);
   choice best = {0};
   consider(&best, ladder->top, top_has_tables ? ladder->rungs : NULL, work);
   if (ladder->chooser == BSK_CHOSEN_BY_TUNING &&
@@ -149,7 +145,7 @@ static bsk_status add_lower_rungs(bsk_plan *plan, const bsk_matmul_variant_row *
 }
 
 static bsk_status add_top(bsk_plan *plan, bsk_matmul_ladder *ladder) {
-  if (!needs_tables(ladder->top, &ladder->problem))
+  if (!bsk_needs_tables(ladder->top, &ladder->problem))
     return add_csr_kernel(plan, ladder->top, ladder);
   const bsk_matmul_work work = work_at_most(plan, &ladder->problem);
   choice top = {0};
@@ -171,7 +167,7 @@ bsk_status bsk_build_ladder(bsk_plan *plan, const bsk_matmul_problem *problem,
     if (!bsk_is_candidate(row, problem, &plan->context->facts)) continue;
     if (is_panel(row))
       panel = is_panel(top) ? top : row;
-    else if (needs_tables(row, problem))
+    else if (bsk_needs_tables(row, problem))
       with_tables[count++] = row;
     else if (row != top)
       BSK_TRY(add_csr_kernel(plan, row, ladder));
@@ -209,10 +205,13 @@ bsk_status bsk_run_ladder(const bsk_context *context, const bsk_matmul_ladder *l
   product.a_data = run->a;
   product.b_data = run->b;
   product.epilogue = run->epilogue;
+  bsk_view_topology(&product.a, &ladder->problem.a, run->a_topology);
+  bsk_view_topology(&product.b, &ladder->problem.b, run->b_topology);
+  bsk_view_topology(&product.out, &ladder->problem.out, run->out_topology);
   bsk_log(&context->logger, BSK_LOG_DEBUG,
           "matmul runs %" PRId64 " x %" PRId64 " x %" PRId64 " on %s", run->m, run->n, run->k,
           best.row->variant.name);
-  if (best.row->family->reads_csr)
-    return bsk_launch_on_csr(best.row, &work, &best.config, context->gpu, &product, stream);
-  return bsk_run_rung(best.rung, product, run->workspace, stream);
+  if (!best.row->family->reads_csr) return bsk_run_rung(best.rung, product, run->workspace, stream);
+  if (best.rung) BSK_TRY(bsk_list_on_device(best.rung, &product, run->workspace, stream));
+  return bsk_launch_on_csr(best.row, &work, &best.config, context->gpu, &product, stream);
 }

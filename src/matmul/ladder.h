@@ -38,6 +38,7 @@ bsk_status bsk_build_ladder(bsk_plan *plan, const bsk_matmul_problem *problem,
 typedef struct bsk_matmul_run {
   int64_t m, n, k;
   const void *a, *b;
+  const void *a_topology, *b_topology, *out_topology;
   bsk_epilogue epilogue;
   void *workspace; // or NULL
 } bsk_matmul_run;

@@ -4,6 +4,7 @@ sources += files(
   'cpu.c',
   'csr.c',
   'csr_costs.c',
+  'device_tables.c',
   'epilogue.c',
   'ladder.c',
   'matching.c',

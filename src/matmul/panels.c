@@ -28,8 +28,10 @@ typedef struct grouper {
   bsk_matcher matcher;
   bsk_costed_item costed;
 
-  // The step that is being filled. Rows are in the kernel's order, consumer by consumer.
+  // The step that is being filled. Rows are in the kernel's order, consumer by consumer, and
+  // panels still in that of k.
   padded_step draft;
+  int32_t panel_k[BSK_MOST_PANELS];
   uint32_t masks[MOST_ROWS];
   bsk_panel_unit unit_at[MOST_ROWS][BSK_MOST_PANELS];
 } grouper;
@@ -50,13 +52,18 @@ static void finish_step(grouper *from) {
   const bsk_panel_sizes *sizes = &from->sizes;
   bsk_panel_step *step = &from->draft.step;
   if (step->panel_count == 0) return;
+  const int32_t last = step->panel_count - 1;
+  for (int32_t panel = 0; panel <= last; panel++)
+    step->panel_k[last - panel] = from->panel_k[panel];
   int32_t units = 0, row = 0;
   for (int consumer = 0; consumer < BSK_PANEL_CONSUMERS; consumer++) {
     step->units_at[consumer] = step->panel_count * sizes->panel_bytes + units * sizes->unit_bytes;
     for (int i = 0; i < sizes->consumer_rows; i++, row++) {
-      step->masks[consumer][i] = from->masks[row];
-      for (int panel = step->panel_count - 1; panel >= 0; panel--)
-        if (from->masks[row] >> panel & 1) step->units[units++] = from->unit_at[row][panel];
+      step->masks[consumer][i] = 0;
+      for (uint32_t panels = from->masks[row]; panels; panels &= panels - 1) {
+        step->masks[consumer][i] |= 1u << (last - __builtin_ctz(panels));
+        step->units[units++] = from->unit_at[row][__builtin_ctz(panels)];
+      }
       from->masks[row] = 0;
     }
   }
@@ -75,21 +82,18 @@ static void add_column(grouper *from, const bsk_row_merge *merge) {
   const int32_t first_k = merge->column * a->block_width,
                 units = __builtin_popcount(merge->present);
   for (int32_t slice = 0; slice * depth < bsk_min(a->block_width, a->cols - first_k); slice++) {
-    const int32_t bytes = (step->panel_count + 1) * sizes->panel_bytes +
-                          (step->unit_count + units) * sizes->unit_bytes;
-    if (bytes > BSK_PANEL_STAGE_BYTES || step->panel_count == sizes->most_panels) finish_step(from);
+    if (!bsk_stage_holds(sizes, step->panel_count + 1, step->unit_count + units)) finish_step(from);
     for (uint32_t rows = merge->present; rows; rows &= rows - 1) {
       const int row = __builtin_ctz(rows);
       from->masks[row] |= 1u << step->panel_count;
       from->unit_at[row][step->panel_count] = (bsk_panel_unit){
           slice, bsk_packed_block(&from->tables->a_index, bsk_merged_entry(merge, row))};
     }
-    step->panel_k[step->panel_count++] = first_k + slice * depth;
+    from->panel_k[step->panel_count++] = first_k + slice * depth;
     step->unit_count += units;
   }
 }
 
-// Neighbouring rows go to different consumers: in a banded matrix they are busy at the same time.
 static void add_group(grouper *from, const int32_t *block_rows, int count) {
   bsk_matmul_tables *tables = from->tables;
   const int each = from->sizes.consumer_rows;
@@ -97,7 +101,7 @@ static void add_group(grouper *from, const int32_t *block_rows, int count) {
   bsk_panel_group group;
   memset(&group, -1, sizeof group);
   for (int row = 0; row < BSK_PANEL_CONSUMERS * each; row++) {
-    const int i = row % each * BSK_PANEL_CONSUMERS + row / each;
+    const int i = bsk_member_in_row(&from->sizes, row);
     bsk_entry_range entries = {0, 0};
     if (i < count) {
       group.first_rows[row] = block_rows[i] * tables->a.block_height;
@@ -124,7 +128,7 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
     if (length >= shortest && length <= longest) from->order[count++] = row;
   }
   // In a fuller layout every group needs nearly all columns, whichever rows it has.
-  if (bsk_layout_density(layout) * from->height < 4)
+  if (bsk_stored_share(layout) * from->height < 4)
     bsk_match_rows(&from->matcher, from->starts, from->order, count, from->height);
   // The last two groups share their rows evenly, which leaves the workers a shorter last work item.
   for (int32_t first = 0, size; first < count; first += size) {
@@ -134,13 +138,16 @@ static void add_groups(grouper *from, int64_t shortest, int64_t longest) {
   }
 }
 
+void bsk_settle_panel_tile(bsk_matmul_tables *tables) {
+  if (tables->problem->n <= tables->shape->cols)
+    tables->cluster = 1, tables->tile.cols = tables->shape->cols;
+}
+
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->a_index.layout;
   const bsk_panel_sizes sizes = bsk_panel_sizes_of(*tables->shape);
   tables->panel_steps.item_bytes = sizes.step_bytes;
-  if (problem->n <= tables->shape->cols)
-    tables->cluster = 1, tables->tile.cols = tables->shape->cols;
 
   grouper from = {.tables = tables,
                   .sizes = sizes,

@@ -25,11 +25,17 @@ static bsk_status check_compression(const bsk_operand *a, const bsk_operand *b) 
   return BSK_OK;
 }
 
+static bsk_status check_input(const char *name, const bsk_operand *input) {
+  return bsk_check_operand(name, input,
+                           bsk_is_compressed(input) ? BSK_TAKES_COMPRESSED : BSK_TAKES_DYNAMIC);
+}
+
 static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const bsk_operand *out) {
-  BSK_TRY(bsk_check_any_format("a", a));
-  BSK_TRY(bsk_check_any_format("b", b));
+  BSK_TRY(check_input("a", a));
+  BSK_TRY(check_input("b", b));
   BSK_TRY(check_compression(a, b));
-  BSK_TRY(bsk_check_output("out", out));
+  BSK_TRY(bsk_check_operand("out", out, BSK_TAKES_DYNAMIC));
+  BSK_TRY(bsk_check_no_overlap("out", out));
   if (bsk_cols(a) != bsk_rows(b) || bsk_rows(a) != bsk_rows(out) || bsk_cols(b) != bsk_cols(out))
     return BSK_INVALID(
         "after transposition a is %" PRId64 " x %" PRId64 ", b is %" PRId64 " x %" PRId64
@@ -72,6 +78,12 @@ static void note_layout(bsk_matmul_problem *problem, const bsk_layout *layout) {
   if (grid->heads != 1) problem->pattern_heads = grid->heads, problem->slab_heads = 1;
 }
 
+static bsk_status check_traversal(const bsk_operand *operand) {
+  return operand->layout && operand->orientation == BSK_TRANSPOSED
+             ? bsk_require_columns(operand->layout)
+             : BSK_OK;
+}
+
 bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem) {
   bsk_matmul_params asked;
   BSK_TRY(BSK_IMPORT(params, &asked));
@@ -97,11 +109,13 @@ bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_p
   note_layout(problem, asked.a.layout);
   note_layout(problem, asked.b.layout);
   note_layout(problem, asked.out.layout);
-  return BSK_OK;
+  BSK_TRY(check_traversal(&problem->a));
+  BSK_TRY(check_traversal(&problem->b));
+  return check_traversal(&problem->out);
 }
 
 double bsk_tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {
-  const double stored = problem->out.layout ? bsk_layout_density(problem->out.layout) : 1;
+  const double stored = problem->out.layout ? bsk_stored_share(problem->out.layout) : 1;
   return stored * (double)(problem->out.batch * problem->out.heads) *
          (double)bsk_ceil_div(problem->m, rows) * (double)bsk_ceil_div(problem->n, cols);
 }

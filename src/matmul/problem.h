@@ -4,6 +4,7 @@
 
 #include <bsk/matmul.h>
 
+#include "layout/layout.h"
 #include "plan/operand.h"
 
 enum { BSK_MAX_PARTS = 256 }; // that split-K cuts a tile into
@@ -38,6 +39,11 @@ double bsk_tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t c
 // Whether the caller asked for split-K through the workspace.
 static inline bool bsk_needs_workspace(const bsk_matmul_params *params) {
   return params->split_k != BSK_SPLIT_K_AUTO && params->split_k != BSK_SPLIT_K_NONE;
+}
+
+// Whether the work items depend on a topology. Those of a dynamic B do not: its kernels search it.
+static inline bool bsk_lists_on_device(const bsk_matmul_problem *problem) {
+  return bsk_is_dynamic(problem->a.layout) || bsk_is_dynamic(problem->out.layout);
 }
 
 // Whether fp8 sums must move to f32 as they go.

@@ -42,7 +42,7 @@ bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bs
   BSK_TRY(bsk_apply_extents(&given, &params));
   // An earlier release may have asked for less, so an optional workspace that is short goes unused.
   const bool has_workspace = plan->workspace_bytes &&
-                             (bsk_needs_workspace(&params) ||
+                             (bsk_needs_workspace(&params) || bsk_lists_on_device(problem) ||
                               (given.workspace && given.workspace_bytes >= plan->workspace_bytes));
   if (has_workspace) BSK_TRY(bsk_check_workspace(plan, given.workspace, given.workspace_bytes));
   if (!has_workspace) given.workspace = NULL;
@@ -54,6 +54,9 @@ bsk_status bsk_run_product(const bsk_plan *plan, const bsk_matmul_args *args, bs
                         .k = bsk_cols(&params.a),
                         .a = swapped ? given.b : given.a,
                         .b = swapped ? given.a : given.b,
+                        .a_topology = swapped ? given.b_topology : given.a_topology,
+                        .b_topology = swapped ? given.a_topology : given.b_topology,
+                        .out_topology = given.out_topology,
                         .epilogue = bsk_make_epilogue(problem, &given),
                         .workspace = given.workspace};
   const bool folds = planned->folded_matrices && run.n == problem->n;

@@ -43,8 +43,6 @@ static bsk_status upload_items(bsk_plan *plan, bsk_matmul_rung *rung,
 
 static bsk_status upload_work_lists(bsk_plan *plan, bsk_matmul_rung *rung,
                                     const bsk_matmul_tables *tables) {
-  rung->workers = tables->workers;
-  rung->lists = (bsk_work_lists){.period = tables->period, .cluster = tables->cluster};
   BSK_TRY(bsk_plan_upload_list(plan, &tables->nodes, &rung->lists.nodes));
   BSK_TRY(bsk_plan_upload_list(plan, &tables->sddmm_tiles, &rung->sddmm_tiles));
   BSK_TRY(bsk_plan_upload_list(plan, &tables->panel_groups, &rung->panel_groups));
@@ -59,9 +57,9 @@ static bsk_status make_view(bsk_plan *plan, const bsk_operand *operand, bool in_
   return bsk_plan_keep(plan, operand->layout);
 }
 
-static bsk_status upload(bsk_plan *plan, bsk_matmul_rung *rung, const bsk_matmul_tables *tables) {
+static bsk_status describe_product(bsk_plan *plan, bsk_matmul_rung *rung,
+                                   const bsk_matmul_tables *tables, int32_t item_count) {
   const bsk_matmul_problem *problem = &rung->problem;
-  const bool persistent = rung->row->family->persistent;
   bsk_product *product = &rung->product;
   *product = (bsk_product){.a_is_read_once = !problem->out.layout && bsk_planned_slabs(tables) == 1,
                            .a_is_k_major = bsk_is_k_major(&problem->a),
@@ -69,17 +67,42 @@ static bsk_status upload(bsk_plan *plan, bsk_matmul_rung *rung, const bsk_matmul
                            .out_is_row_major = problem->out.orientation == BSK_AS_STORED,
                            .precision = problem->asked.precision,
                            .split.slots = tables->slots,
-                           .item_count = tables->work.count,
+                           .item_count = item_count,
                            .tile_rows = tables->tile.rows,
                            .raster_group = tables->raster_group,
                            .slab_heads = problem->slab_heads};
   rung->tile_cols = tables->tile.cols;
-  BSK_TRY(size_workspace(rung, tables));
+  rung->workers = tables->workers;
+  rung->lists = (bsk_work_lists){.period = tables->period, .cluster = tables->cluster};
+  bsk_log(&plan->context->logger, BSK_LOG_DEBUG,
+          "%s has %d work items, %d of them parts of split tiles, in raster groups of %d",
+          rung->row->variant.name, item_count, tables->slots, tables->raster_group);
   BSK_TRY(make_view(plan, &problem->a, tables->panel_groups.count > 0, &product->a));
   BSK_TRY(make_view(plan, &problem->b, false, &product->b));
-  BSK_TRY(make_view(plan, &problem->out, persistent, &product->out));
-  BSK_TRY(bsk_plan_prepare(plan, rung->row->kernel));
-  return persistent ? upload_work_lists(plan, rung, tables) : upload_items(plan, rung, tables);
+  BSK_TRY(make_view(plan, &problem->out, rung->row->family->persistent, &product->out));
+  return bsk_plan_prepare(plan, rung->row->kernel);
+}
+
+static bsk_status upload(bsk_plan *plan, bsk_matmul_rung *rung, const bsk_matmul_tables *tables) {
+  BSK_TRY(size_workspace(rung, tables));
+  BSK_TRY(describe_product(plan, rung, tables, tables->work.count));
+  return rung->row->family->persistent ? upload_work_lists(plan, rung, tables)
+                                       : upload_items(plan, rung, tables);
+}
+
+static bsk_status plan_device_tables(bsk_plan *plan, bsk_matmul_rung *rung,
+                                     bsk_matmul_tables *tables) {
+  const bsk_matmul_problem *problem = &rung->problem;
+  const bsk_table_call *call = &rung->device_tables.call;
+  BSK_TRY(bsk_size_device_tables(tables, rung->row->family->persistent, &rung->device_tables));
+  const int32_t items = call->patterns * call->pattern_items;
+  const double k = problem->a.layout ? problem->profile.row_length : (double)problem->k;
+  rung->workspace_bytes = rung->device_tables.bytes;
+  if (tables->workers > 1)
+    rung->slab_clocks =
+        (double)bsk_tile_cost(tables, k) / tables->cluster * items / tables->workers;
+  BSK_TRY(describe_product(plan, rung, tables, items));
+  return bsk_plan_prepare(plan, BSK_PORTABLE_KERNEL(bsk_matmul_table_kernel));
 }
 
 bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
@@ -87,12 +110,9 @@ bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
   *rung = (bsk_matmul_rung){.context = plan->context, .problem = *problem, .row = row};
   bsk_matmul_tables tables;
   bsk_status status = bsk_build_tables(row, problem, &plan->context->facts, &tables);
-  if (status == BSK_OK) status = upload(plan, rung, &tables);
   if (status == BSK_OK)
-    bsk_log(&plan->context->logger, BSK_LOG_DEBUG,
-            "%s has %" PRId64
-            " work items, %d of them parts of split tiles, in raster groups of %d",
-            row->variant.name, tables.work.count, tables.slots, tables.raster_group);
+    status = bsk_lists_on_device(problem) ? plan_device_tables(plan, rung, &tables)
+                                          : upload(plan, rung, &tables);
   bsk_tables_destroy(&tables);
   return status;
 }
@@ -114,6 +134,30 @@ bsk_status bsk_launch_tiles(const bsk_matmul_rung *rung, const bsk_product *prod
                                                           .stream = stream});
 }
 
+bsk_status bsk_list_on_device(const bsk_matmul_rung *rung, bsk_product *product, void *workspace,
+                              bsk_stream stream) {
+  if (!bsk_lists_on_device(&rung->problem)) return BSK_OK;
+  bsk_table_call call;
+  BSK_TRY(bsk_write_device_tables(rung->context, &rung->device_tables, product, workspace, stream,
+                                  &call));
+  product->items = call.items;
+  return BSK_OK;
+}
+
+static bsk_status run_on_device_tables(bsk_matmul_rung rung, bsk_product *product, void *workspace,
+                                       bsk_stream stream) {
+  bsk_table_call call;
+  BSK_TRY(bsk_write_device_tables(rung.context, &rung.device_tables, product, workspace, stream,
+                                  &call));
+  product->items = call.items;
+  if (is_worth_claiming(&rung, product->slabs)) product->claims = call.claims;
+  rung.lists.nodes = call.nodes;
+  rung.sddmm_tiles = call.records;
+  rung.panel_groups = call.groups;
+  rung.panel_steps = call.records;
+  return rung.row->family->launch(&rung, product, stream);
+}
+
 bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *workspace,
                         bsk_stream stream) {
   const bsk_matmul_problem *problem = &rung->problem;
@@ -123,6 +167,7 @@ bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *
   product.slabs = product.col_tiles * problem->slab_batch * problem->slab_heads;
   product.split.phase = BSK_SPLIT_OFF;
   if (product.item_count == 0 || product.slabs == 0 || product.out.rows == 0) return BSK_OK;
+  if (bsk_lists_on_device(problem)) return run_on_device_tables(*rung, &product, workspace, stream);
   const size_t counter_bytes = rung->arrival_bytes + rung->claim_bytes;
   const bool claims = rung->claim_bytes && is_worth_claiming(rung, product.slabs);
   if (!workspace || !(rung->arrival_bytes || claims)) return family->launch(rung, &product, stream);

@@ -1,6 +1,7 @@
 // One kernel with its tables on the device, ready to run a planned matmul.
 #pragma once
 
+#include "matmul/device_tables.h"
 #include "matmul/variants.h"
 #include "plan/plan.h"
 
@@ -12,6 +13,7 @@ struct bsk_matmul_rung {
   bsk_product product; // all that a run does not change
   size_t workspace_bytes;
   size_t arrival_bytes, claim_bytes; // at the front of the workspace, in this order
+  bsk_device_tables device_tables;   // or else these fill it
 
   // Of a persistent kernel.
   bsk_work_lists lists;
@@ -29,6 +31,10 @@ bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
 // `product` is the rung's, with a run's extents, inputs and epilogue. `workspace` may be NULL.
 bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *workspace,
                         bsk_stream stream);
+
+// Writes the work items of a kernel that is not persistent, if they depend on a topology.
+bsk_status bsk_list_on_device(const bsk_matmul_rung *rung, bsk_product *product, void *workspace,
+                              bsk_stream stream);
 
 // ---- The ways to launch a run's product ----
 

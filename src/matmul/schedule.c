@@ -97,7 +97,7 @@ static bsk_status k_in_use(const bsk_matmul_tables *tables, double *k) {
 
 // Each half of L2 keeps its own copy of what its SMs read, and A and the output pass
 // through as well. A raster group is narrower still when that lets all of A stay.
-static bsk_status choose_raster_group(bsk_matmul_tables *tables) {
+bsk_status bsk_choose_raster_group(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   double k;
   BSK_TRY(k_in_use(tables, &k));
@@ -119,15 +119,14 @@ static float long_cost(const bsk_matmul_tables *tables) {
 bsk_status bsk_order_items(bsk_matmul_tables *tables) {
   const bsk_costed_item *items = tables->work.items;
   const float threshold = long_cost(tables);
-  if (!items || costliest(tables)->cost <= threshold) return choose_raster_group(tables);
+  if (!items || costliest(tables)->cost <= threshold) return BSK_OK;
   bsk_list ordered = BSK_LIST(bsk_costed_item);
   for (int long_ones = 1; long_ones >= 0; long_ones--)
     for (int64_t i = 0; i < tables->work.count; i++)
       if ((items[i].cost > threshold) == long_ones) bsk_list_append(&ordered, &items[i], 1);
   free(tables->work.items);
   tables->work = ordered;
-  BSK_TRY(ordered.status);
-  return choose_raster_group(tables);
+  return ordered.status;
 }
 
 typedef struct worker {
@@ -177,15 +176,20 @@ static bool belong_together(const bsk_costed_item *a, const bsk_costed_item *b, 
          (a->cost > long_from) == (b->cost > long_from);
 }
 
+void bsk_choose_period(bsk_matmul_tables *tables, int64_t items) {
+  if (items == 0) return;
+  const int64_t enough = bsk_ceil_div(ITEMS_PER_WORKER * bsk_concurrent_tiles(tables), items);
+  tables->period = bsk_min(bsk_planned_slabs(tables), bsk_round_up(enough, tables->raster_group));
+  tables->workers = bsk_min(bsk_concurrent_tiles(tables), items * tables->period);
+}
+
 // Each work item goes to the worker that is free first, in the order that suits L2. Every beginning
 // of that order is balanced too, which serves the runs that use fewer columns than were planned.
 bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
   const bsk_costed_item *items = tables->work.items;
-  const int64_t count = tables->work.count, slabs = bsk_planned_slabs(tables);
-  if (count == 0 || slabs == 0) return BSK_OK;
-  const int64_t enough = bsk_ceil_div(ITEMS_PER_WORKER * bsk_concurrent_tiles(tables), count);
-  tables->period = bsk_min(slabs, bsk_round_up(enough, tables->raster_group));
-  tables->workers = bsk_min(bsk_concurrent_tiles(tables), count * tables->period);
+  const int64_t count = tables->work.count;
+  bsk_choose_period(tables, count);
+  if (tables->workers == 0) return BSK_OK;
   BSK_TRY(bsk_list_reserve(&tables->nodes, count * tables->period));
   worker *heap = BSK_NEW(worker, tables->workers);
   if (!heap) return BSK_ERROR_OUT_OF_MEMORY;

@@ -10,8 +10,6 @@
 #include "matmul/matching.h"
 #include "matmul/tables.h"
 
-enum { RASTER_ROWS = 16 }; // groups that go through the columns together, to share them in L2
-
 typedef struct group {
   int32_t rows[BSK_SDDMM_ROWS / BSK_PATCH]; // in units; -1 for none
   int32_t first_tile, tiles;
@@ -83,9 +81,9 @@ static void list_pattern(gatherer *from, bsk_work_item item) {
 
   const int32_t per_block = from->per_block, unit_rows = count * per_block;
   for (int32_t done = 0; done < unit_rows && tables->sddmm_tiles.status == BSK_OK;) {
-    group together[RASTER_ROWS] = {0};
+    group together[BSK_RASTER_ROWS] = {0};
     int groups = 0;
-    for (; groups < RASTER_ROWS && done < unit_rows; groups++) {
+    for (; groups < BSK_RASTER_ROWS && done < unit_rows; groups++) {
       for (int32_t y = 0; y < from->down; y++, done++)
         together[groups].rows[y] =
             done < unit_rows ? from->order[done / per_block] * per_block + done % per_block : -1;

@@ -38,7 +38,8 @@ static void offer_with_split(const bsk_matmul_shape *shape, const bsk_matmul_wor
                         (double)planned->k / work->k;
   const int32_t parts = bsk_worthwhile_parts(
       shape, clocks, clocks * fmax(ctas, 1) / (work->facts->sm_count * shape->saturating));
-  if (work->has_workspace && planned->asked.split_k != BSK_SPLIT_K_NONE && shape->saturating) {
+  if (work->has_workspace && planned->asked.split_k != BSK_SPLIT_K_NONE && shape->saturating &&
+      !bsk_lists_on_device(planned)) {
     config.parts = parts;
     config.ctas *= parts;
     config.macs /= parts, config.l2_bytes /= parts, config.steps /= parts;
@@ -129,7 +130,7 @@ static void offer_sampled(const bsk_matmul_shape *shape, const bsk_matmul_work *
   const double rows =
       fmin(ceil(work->m / fmax(floor(waves * sm_count / columns), 1) / 256) * 256, shape->rows);
   const double stored =
-      rows * fmin(shape->cols, work->n) * bsk_layout_density(work->problem->out.layout);
+      rows * fmin(shape->cols, work->n) * bsk_stored_share(work->problem->out.layout);
   const double depth = work->k > 64 ? 128 : 64;
   sink->take(
       sink, &(bsk_matmul_config){.tile_rows = (int32_t)rows,

@@ -26,7 +26,7 @@ typedef struct bsk_costed_item {
 typedef struct bsk_matmul_tables {
   const bsk_matmul_problem *problem;
   const bsk_device_facts *facts;
-  bsk_block_index a_index, out_index; // of those that are sparse
+  bsk_block_index a_index, out_index; // of those that are sparse, unless one is dynamic
   bsk_view a, out;                    // over those indices
   const bsk_matmul_shape *shape;
   bsk_tile_size tile; // of a worker
@@ -66,6 +66,14 @@ static inline bsk_work_item bsk_item_in_pattern(const bsk_matmul_problem *proble
                          .parts = 1};
 }
 
+// ---- Tiles that a plan may make smaller than the kernel's ----
+
+// The sampled kernel's height.
+void bsk_settle_sampled_tile(bsk_matmul_tables *tables);
+
+// The panel kernel does without its cluster if there are few columns.
+void bsk_settle_panel_tile(bsk_matmul_tables *tables);
+
 // ---- The ways to list the work items ----
 
 // A work item for each row of tiles of a dense output, or each tile of a sparse one.
@@ -77,10 +85,7 @@ bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables);
 // Each tile that meets a stored block of a sparse output. Their `block` is -1.
 bsk_status bsk_list_covering_tiles(bsk_matmul_tables *tables);
 
-// The same for the sampled kernel. It also settles the height of a tile.
-bsk_status bsk_list_sampled_tiles(bsk_matmul_tables *tables);
-
-// For the panel kernel. It does without the cluster if there are few columns.
+// For the panel kernel.
 bsk_status bsk_list_panel_steps(bsk_matmul_tables *tables);
 
 // ---- Sharing them out, in this order ----
@@ -91,8 +96,13 @@ int32_t bsk_worthwhile_parts(const bsk_matmul_shape *shape, double cost, double 
 // Cuts work items along k as the problem's split_k asks.
 bsk_status bsk_split_items(bsk_matmul_tables *tables);
 
-// Moves the work items that would finish last to the front, and sets the raster group.
+// Moves the work items that would finish last to the front.
 bsk_status bsk_order_items(bsk_matmul_tables *tables);
+
+bsk_status bsk_choose_raster_group(bsk_matmul_tables *tables);
+
+// Sets the period, and the number of workers, for so many work items. bsk_deal_work calls it.
+void bsk_choose_period(bsk_matmul_tables *tables, int64_t items);
 
 // Deals the work items of every slab out to persistent workers.
 bsk_status bsk_deal_work(bsk_matmul_tables *tables);

@@ -138,6 +138,9 @@ bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params
   bsk_matmul_problem problem;
   const char *untuned;
   BSK_TRY(bsk_matmul_problem_init(params, &problem));
+  BSK_TRY(bsk_require_static("a", problem.asked.a.layout));
+  BSK_TRY(bsk_require_static("b", problem.asked.b.layout));
+  BSK_TRY(bsk_require_static("out", problem.asked.out.layout));
   problem.asked.size = sizeof problem.asked;
   problem.asked.tuning = NULL;
   BSK_TRY(bsk_matmul_check(context, &problem.asked, &untuned));

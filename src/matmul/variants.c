@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "matmul/csr.h"
+#include "matmul/device_tables.h"
 
 // Tensor-core kernels count rows, columns, tiles and the output's strides in 32 bits.
 enum { MAX_EXTENT = INT32_MAX - 1024, MAX_OUT_STRIDE = 1 << 26 };
@@ -44,6 +45,19 @@ static const char *fit_refusal(const bsk_variant *variant, const bsk_matmul_prob
   return NULL;
 }
 
+// Some forms of table follow a topology's grid, and not its capacity.
+static const char *sparsity_refusal(const bsk_variant *variant, const bsk_matmul_problem *problem) {
+  const bsk_matmul_variant_row *row = bsk_matmul_row(variant);
+  const bsk_layout *layout = problem->out.layout ? problem->out.layout : problem->a.layout;
+  if (!bsk_is_dynamic(layout) ||
+      bsk_form_of(row->shape, row->family->persistent, problem) == BSK_FORM_TILES)
+    return NULL;
+  return (int64_t)bsk_stacked_rows(layout) * layout->block_cols >
+                 128 * (int64_t)layout->blocks + 65536
+             ? "the capacity is below 1/128 of a large grid"
+             : NULL;
+}
+
 static const char *tile_refusal(const bsk_variant *variant, const void *problem,
                                 const bsk_device_facts *facts) {
   (void)facts;
@@ -72,7 +86,8 @@ static const char *sampled_refusal(const bsk_variant *variant, const void *descr
   if (BSK_SAMPLED_SHARED_BYTES >= facts->shared_bytes)
     return "it needs over 128 KiB of shared memory";
   if (!bsk_is_aligned(&problem->out, 16)) return "the output is not aligned to 16 bytes";
-  return tensor_core_refusal(problem);
+  const char *refusal = tensor_core_refusal(problem);
+  return refusal ? refusal : sparsity_refusal(variant, problem);
 }
 
 static bool suits_tma(const bsk_operand *input) {
@@ -96,11 +111,13 @@ static const char *sm90_tile_refusal(const bsk_variant *variant, const void *des
   return refusal ? refusal : tma_refusal(problem);
 }
 
-static const char *one_layout_refusal(const bsk_matmul_problem *problem) {
+static const char *one_layout_refusal(const bsk_variant *variant,
+                                      const bsk_matmul_problem *problem) {
   if (bsk_is_compressed(&problem->a)) return "an input is compressed";
   if (problem->b.layout) return "both inputs are sparse";
   if (problem->a.layout && problem->out.layout) return "both an input and the output are sparse";
   const char *refusal = tensor_core_refusal(problem);
+  if (!refusal) refusal = sparsity_refusal(variant, problem);
   return refusal ? refusal : tma_refusal(problem);
 }
 
@@ -110,7 +127,7 @@ static const char *direct_refusal(const bsk_variant *variant, const void *descri
   const bsk_matmul_problem *problem = described;
   if (problem->a.layout && problem->block < bsk_matmul_row(variant)->shape->rows)
     return "the input's blocks are below 128";
-  return one_layout_refusal(problem);
+  return one_layout_refusal(variant, problem);
 }
 
 static const char *panel_refusal(const bsk_variant *variant, const void *described,
@@ -122,7 +139,7 @@ static const char *panel_refusal(const bsk_variant *variant, const void *describ
     return "it is for another block size of input";
   if (!bsk_panels_take(*bsk_matmul_row(variant)->shape, type))
     return "it is for other types of input";
-  return one_layout_refusal(problem);
+  return one_layout_refusal(variant, problem);
 }
 
 static const char *s24_refusal(const bsk_variant *variant, const void *described,
@@ -170,7 +187,7 @@ static const char *wide_refusal(const bsk_variant *variant, const void *describe
     return "its tile is taller or deeper than a block";
   if (bsk_promotes(problem) && !bsk_wide_can_promote(*shape))
     return "it has no registers to move fp8 sums to f32";
-  return one_layout_refusal(problem);
+  return one_layout_refusal(variant, problem);
 }
 
 static const char *stream_refusal(const bsk_variant *variant, const void *described,
@@ -180,7 +197,7 @@ static const char *stream_refusal(const bsk_variant *variant, const void *descri
   if (!problem->a.layout || problem->block != bsk_matmul_row(variant)->shape->block)
     return "it is for another block size of input";
   if (bsk_type_size(problem->a.type) != 2) return "it takes only f16 and bf16";
-  return one_layout_refusal(problem);
+  return one_layout_refusal(variant, problem);
 }
 
 // ---- The table ----
@@ -190,13 +207,14 @@ static bsk_status list_direct_tiles(bsk_matmul_tables *tables) {
 }
 
 #define TILED(model) {.list_work = bsk_list_tiles, .launch = bsk_launch_tiles, .costs = (model)}
-#define PERSISTENT(list, box_sizes, model)                                                         \
+#define PERSISTENT(list, box_sizes, model, settle)                                                 \
   {.list_work = (list),                                                                            \
    .launch = bsk_launch_with_maps,                                                                 \
    .boxes = (box_sizes),                                                                           \
    .persistent = true,                                                                             \
-   .costs = (model)}
-#define PANEL(model) PERSISTENT(bsk_list_panel_steps, bsk_panel_boxes, model)
+   .costs = (model),                                                                               \
+   .settle_tile = (settle)}
+#define PANEL(model) PERSISTENT(bsk_list_panel_steps, bsk_panel_boxes, model, bsk_settle_panel_tile)
 #define ON_CSR(model) {.list_work = bsk_list_output_tiles, .reads_csr = true, .costs = (model)}
 
 static const bsk_matmul_family on_cpu = {.list_work = bsk_list_tiles,
@@ -205,19 +223,21 @@ static const bsk_matmul_family generic = TILED(NULL);
 static const bsk_matmul_family mma = TILED(&bsk_sm80_costs);
 static const bsk_matmul_family mma_compressed = TILED(&bsk_sm80_compressed_costs);
 static const bsk_matmul_family exact = TILED(&bsk_f32_costs);
-static const bsk_matmul_family sampled = {
-    .list_work = bsk_list_sampled_tiles, .launch = bsk_launch_tiles, .costs = &bsk_sampled_costs};
+static const bsk_matmul_family sampled = {.settle_tile = bsk_settle_sampled_tile,
+                                          .list_work = bsk_list_covering_tiles,
+                                          .launch = bsk_launch_tiles,
+                                          .costs = &bsk_sampled_costs};
 static const bsk_matmul_family tma_tiles = {.list_work = bsk_list_tiles,
                                             .launch = bsk_launch_with_maps,
                                             .boxes = bsk_tile_boxes,
                                             .costs = &bsk_tile_costs};
 static const bsk_matmul_family direct =
-    PERSISTENT(list_direct_tiles, bsk_direct_boxes, &bsk_direct_costs);
+    PERSISTENT(list_direct_tiles, bsk_direct_boxes, &bsk_direct_costs, NULL);
 static const bsk_matmul_family panel64 = PANEL(&bsk_panel64_costs);
 static const bsk_matmul_family panel32 = PANEL(&bsk_panel32_costs);
 static const bsk_matmul_family panel16 = PANEL(&bsk_panel16_costs);
 static const bsk_matmul_family compressed =
-    PERSISTENT(bsk_list_tiles, bsk_compressed_boxes, &bsk_compressed_costs);
+    PERSISTENT(bsk_list_tiles, bsk_compressed_boxes, &bsk_compressed_costs, NULL);
 static const bsk_matmul_family thin = ON_CSR(&bsk_thin_costs);
 static const bsk_matmul_family wide = ON_CSR(&bsk_wide_costs);
 static const bsk_matmul_family stream16 = ON_CSR(&bsk_stream16_costs);
@@ -297,6 +317,16 @@ static const bsk_variant *const variants[] = {
     ROW({.name = "cpu", .path = BSK_PATH_CPU}, &on_cpu, &bsk_matmul_generic_shape, NULL),
 };
 
+double bsk_time_on(const bsk_matmul_variant_row *row, const bsk_matmul_work *work,
+                   bsk_matmul_config *config) {
+  const bsk_matmul_family *family = row->family;
+  if (!family->costs) return INFINITY;
+  const double time = bsk_best_config(family->costs, row->shape, work, config);
+  if (!bsk_lists_on_device(work->problem) || !bsk_needs_tables(row, work->problem)) return time;
+  return time + bsk_time_to_build(bsk_form_of(row->shape, family->persistent, work->problem),
+                                  family->persistent);
+}
+
 static double estimate(const bsk_variant *variant, const void *described,
                        const bsk_device_facts *facts) {
   const bsk_matmul_problem *problem = described;
@@ -304,10 +334,9 @@ static double estimate(const bsk_variant *variant, const void *described,
   const bsk_matmul_work work =
       bsk_matmul_work_at(problem, facts, problem->m, problem->n, problem->k);
   bsk_matmul_config config;
-  if (!row->family->costs) return INFINITY;
   if (row->family->reads_csr && !problem->out.layout && !bsk_may_suit(row->shape, &work))
     return INFINITY;
-  return bsk_best_config(row->family->costs, row->shape, &work, &config);
+  return bsk_time_on(row, &work, &config);
 }
 
 const bsk_variant_table bsk_matmul_variants = {.operation = "matmul",
@@ -326,8 +355,11 @@ const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                             const bsk_device_facts *facts, bsk_matmul_tables *tables) {
   BSK_TRY(bsk_tables_init(tables, problem, facts, row->shape));
+  if (row->family->settle_tile) row->family->settle_tile(tables);
+  if (bsk_lists_on_device(problem)) return BSK_OK;
   BSK_TRY(row->family->list_work(tables));
   BSK_TRY(bsk_split_items(tables));
   BSK_TRY(bsk_order_items(tables));
+  BSK_TRY(bsk_choose_raster_group(tables));
   return row->family->persistent ? bsk_deal_work(tables) : BSK_OK;
 }

@@ -10,6 +10,7 @@ typedef struct bsk_matmul_rung bsk_matmul_rung;
 
 // What the kernels of one source file have in common.
 typedef struct bsk_matmul_family {
+  void (*settle_tile)(bsk_matmul_tables *tables); // NULL if the tile is always the kernel's
   bsk_status (*list_work)(bsk_matmul_tables *tables);
   bsk_status (*launch)(const bsk_matmul_rung *rung, const bsk_product *product, bsk_stream stream);
   bsk_matmul_boxes (*boxes)(const bsk_matmul_shape *shape, const bsk_product *product); // for TMA
@@ -35,6 +36,17 @@ static inline const bsk_matmul_variant_row *bsk_matmul_row(const bsk_variant *va
 bool bsk_is_candidate(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                       const bsk_device_facts *facts);
 
-// All of a variant's tables. Destroy them whether or not this succeeds.
+// Whether a variant needs more than A's CSR.
+static inline bool bsk_needs_tables(const bsk_matmul_variant_row *row,
+                                    const bsk_matmul_problem *problem) {
+  return !row->family->reads_csr || problem->out.layout;
+}
+
+// The microseconds of a run in the variant's best configuration; infinite without a cost model.
+double bsk_time_on(const bsk_matmul_variant_row *row, const bsk_matmul_work *work,
+                   bsk_matmul_config *config);
+
+// All of a variant's tables, or only its tile if they are made on the device. Destroy them whether
+// or not this succeeds.
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                             const bsk_device_facts *facts, bsk_matmul_tables *tables);

@@ -4,7 +4,6 @@
 
 static bsk_status index_operand(const bsk_operand *operand, bsk_block_index *index,
                                 bsk_view *view) {
-  *view = bsk_operand_view(operand);
   if (!operand->layout) return BSK_OK;
   BSK_TRY(bsk_block_index_create(operand->layout, operand->orientation, index));
   view->starts = index->layout->starts;
@@ -17,6 +16,8 @@ bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *
                            const bsk_device_facts *facts, const bsk_matmul_shape *shape) {
   *tables = (bsk_matmul_tables){.problem = problem,
                                 .facts = facts,
+                                .a = bsk_operand_view(&problem->a),
+                                .out = bsk_operand_view(&problem->out),
                                 .shape = shape,
                                 .tile = bsk_worker_tile(shape),
                                 .cluster = bsk_cluster_rows(*shape) * bsk_cluster_cols(*shape),
@@ -24,6 +25,7 @@ bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *
                                 .sddmm_tiles = BSK_LIST(bsk_sddmm_tile),
                                 .panel_groups = BSK_LIST(bsk_panel_group),
                                 .nodes = BSK_LIST(bsk_work_node)};
+  if (bsk_lists_on_device(problem)) return BSK_OK;
   BSK_TRY(index_operand(&problem->a, &tables->a_index, &tables->a));
   return index_operand(&problem->out, &tables->out_index, &tables->out);
 }
@@ -72,7 +74,7 @@ static void add_row_of_tiles(bsk_matmul_tables *tables, bsk_work_item item) {
     item.count = start[1] - start[0];
     k = (double)item.count * a->block_width;
   }
-  if (tables->problem->b.layout) k *= bsk_layout_density(tables->problem->b.layout);
+  if (tables->problem->b.layout) k *= bsk_stored_share(tables->problem->b.layout);
   bsk_costed_item costed = {item, bsk_tile_cost(tables, k)};
   if (!out->is_sparse) {
     bsk_list_append(&tables->work, &costed, 1);

@@ -1,6 +1,7 @@
 #include "repack/choice.h"
 
 #include <bsk/layout_algebra.h>
+#include <bsk/topology.h>
 #include <string.h>
 
 #include "layout/layout.h"
@@ -59,12 +60,21 @@ static void turn_vector(bsk_matmul_params *params, bsk_role role) {
   if (input_reason(params, role, input) && !input_reason(params, role, &turned)) *input = turned;
 }
 
+static bsk_status mirror(const bsk_layout *layout, bsk_layout **mirrored) {
+  if (!layout->is_dynamic) return bsk_layout_transpose(layout, mirrored);
+  bsk_block_grid grid = layout->grid;
+  grid.rows = layout->grid.cols, grid.cols = layout->grid.rows;
+  return bsk_layout_dynamic(
+      grid, BSK_CAPACITY(.pattern_blocks = layout->pattern_capacity, .traversal = BSK_ROWS_ONLY),
+      mirrored);
+}
+
 static bsk_status describe_copy(bsk_repacking *repacking, bsk_role role) {
   bsk_operand *operand = bsk_operand_in(&repacking->repacked, role), copy;
   const bool turns = role != BSK_ROLE_OUT && lacks_contiguous_k(&repacking->direct, role, operand);
   const bsk_operand source = bsk_without_repeats(*operand);
   if (source.layout) {
-    if (turns) BSK_TRY(bsk_layout_transpose(source.layout, &repacking->mirrors[role]));
+    if (turns) BSK_TRY(mirror(source.layout, &repacking->mirrors[role]));
     copy = bsk_sparse(turns ? repacking->mirrors[role] : source.layout, source.type);
   } else {
     copy = turns ? bsk_dense(source.cols, source.rows, source.type)
@@ -119,8 +129,6 @@ static bsk_status choose(const bsk_context *context, bsk_repacking *repacking) {
   }
   repacking->reasons[BSK_ROLE_OUT] = output_reason(direct);
   repacking->repacked = *direct;
-  for (bsk_role role = 0; role < BSK_ROLES; role++) // the copy would need a topology of its own
-    if (bsk_is_dynamic(bsk_operand_in(direct, role)->layout)) repacking->reasons[role] = NULL;
   for (bsk_role role = 0; role < BSK_ROLES; role++)
     if (repacking->reasons[role]) BSK_TRY(describe_copy(repacking, role));
   if (bsk_repacks(repacking) && !helps(context, repacking)) {

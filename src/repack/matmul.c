@@ -3,8 +3,10 @@
 //
 //     | the product's own workspace | A | B | out |
 //
+// The transposed copy of a dynamic operand has its own topology behind it.
 // Its plan also holds one for the operands as they lie, for runs that lack that much.
 #include <bsk/move.h>
+#include <bsk/topology.h>
 
 #include "core/params.h"
 #include "matmul/epilogue.h"
@@ -15,7 +17,8 @@ enum { COPY_ALIGNMENT = 256 };
 
 typedef struct copy {
   bsk_plan *load, *store; // to the workspace and back; NULL where there is no need
-  size_t offset;
+  bsk_plan *turn;         // transposes its topology; or NULL
+  size_t offset, topology_offset;
 } copy;
 
 typedef struct repacking_plan {
@@ -50,6 +53,12 @@ static bsk_status plan_copy(repacking_plan *plan, bsk_repacking *repacking, bsk_
           names[role], repacking->reasons[role]);
   it->offset = bsk_round_up(base->workspace_bytes, COPY_ALIGNMENT);
   base->workspace_bytes = it->offset + bsk_operand_bytes(ours);
+  if (bsk_is_dynamic(repacking->mirrors[role])) {
+    it->topology_offset = bsk_round_up(base->workspace_bytes, COPY_ALIGNMENT);
+    base->workspace_bytes = it->topology_offset + bsk_topology_bytes(ours.layout);
+    BSK_TRY(bsk_transpose_topology_plan(base->context, theirs.layout, ours.layout, &it->turn));
+    BSK_TRY(bsk_plan_adopt(base, it->turn));
+  }
   BSK_TRY(plan_move(base, theirs, ours, &it->load));
   return role == BSK_ROLE_OUT ? plan_move(base, ours, theirs, &it->store) : BSK_OK;
 }
@@ -95,19 +104,26 @@ bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params 
 
 // ---- Running ----
 
-static bsk_status move(const bsk_plan *plan, const bsk_operand *extents, const void *in, void *out,
+static bsk_status move(const bsk_plan *plan, const bsk_operand *extents, bsk_move_args args,
                        bsk_stream stream) {
   const int64_t rows = bsk_rows(extents), cols = bsk_cols(extents);
-  return bsk_move(plan, BSK_MOVE_ARGS(.in = in, .out = out, .rows = &rows, .cols = &cols), stream);
+  args.rows = &rows, args.cols = &cols;
+  return bsk_move(plan, &args, stream);
 }
 
-// Points `input` at its copy, if it has one.
+// Points `input` and `topology` at the copy, if there is one.
 static bsk_status load(const copy *it, const bsk_operand *extents, char *workspace,
-                       const void **input, bsk_stream stream) {
+                       const void **input, const void **topology, bsk_stream stream) {
   if (!it->load) return BSK_OK;
-  const void *theirs = *input;
-  *input = workspace + it->offset;
-  return move(it->load, extents, theirs, workspace + it->offset, stream);
+  bsk_move_args args =
+      *BSK_MOVE_ARGS(.in = *input, .out = workspace + it->offset, .in_topology = *topology);
+  if (it->turn) {
+    BSK_TRY(bsk_transpose_topology(it->turn, *topology, workspace + it->topology_offset, stream));
+    *topology = workspace + it->topology_offset;
+  }
+  *input = args.out;
+  args.out_topology = *topology;
+  return move(it->load, extents, args, stream);
 }
 
 static bsk_status run_repacked(const repacking_plan *plan, const bsk_matmul_args *given,
@@ -119,15 +135,19 @@ static bsk_status run_repacked(const repacking_plan *plan, const bsk_matmul_args
   char *workspace = given->workspace;
   bsk_matmul_args args = *given;
   args.size = sizeof args;
-  BSK_TRY(load(&plan->copies[BSK_ROLE_A], &run.a, workspace, &args.a, stream));
-  BSK_TRY(load(&plan->copies[BSK_ROLE_B], &run.b, workspace, &args.b, stream));
+  BSK_TRY(load(&plan->copies[BSK_ROLE_A], &run.a, workspace, &args.a, &args.a_topology, stream));
+  BSK_TRY(load(&plan->copies[BSK_ROLE_B], &run.b, workspace, &args.b, &args.b_topology, stream));
   const copy *out = &plan->copies[BSK_ROLE_OUT];
   if (!out->store) return bsk_run_product(plan->repacked, &args, stream);
 
   args.out = workspace + out->offset;
-  if (args.beta != 0) BSK_TRY(move(out->load, &run.out, given->out, args.out, stream));
+  bsk_move_args moved =
+      *BSK_MOVE_ARGS(.in = given->out, .out = args.out, .in_topology = args.out_topology,
+                     .out_topology = args.out_topology);
+  if (args.beta != 0) BSK_TRY(move(out->load, &run.out, moved, stream));
   BSK_TRY(bsk_run_product(plan->repacked, &args, stream));
-  return move(out->store, &run.out, args.out, given->out, stream);
+  moved.in = args.out, moved.out = given->out;
+  return move(out->store, &run.out, moved, stream);
 }
 
 bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {

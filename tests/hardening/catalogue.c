@@ -176,6 +176,16 @@ static void all_sparse(call *it, int32_t block) {
   product(it, sparse(it, block, BSK_F16), bsk_transposed(b), sparse(it, block, BSK_F16));
 }
 
+static void product_on_topology(call *it, int32_t block) {
+  product(it, dynamic(it, block, BSK_BF16), deep(it, BSK_BF16), tall(it, BSK_BF16));
+  READS_TOPOLOGY(matmul, a_topology);
+}
+
+static void sampled_on_topology(call *it, int32_t block) {
+  product(it, tall(it, BSK_F16), bsk_transposed(deep(it, BSK_F16)), dynamic(it, block, BSK_F16));
+  READS_TOPOLOGY(matmul, out_topology);
+}
+
 static void two_four_floats(call *it, int32_t block) {
   product(it, compressed(sparse(it, block, BSK_F16)), deep(it, BSK_F16), tall(it, BSK_F16));
 }
@@ -498,6 +508,9 @@ static const struct {
     ENTRY(sampled, 16),
     ENTRY(sampled, 128),
     ENTRY(all_sparse, 64),
+    ENTRY(product_on_topology, 32),
+    ENTRY(product_on_topology, 128),
+    ENTRY(sampled_on_topology, 64),
     ENTRY(two_four_floats, 128),
     ENTRY(two_four_integers, 0),
     ENTRY(attention, 32),

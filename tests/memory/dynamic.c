@@ -5,14 +5,6 @@
 #include "memory/variety.h"
 #include "topology/twin.h"
 
-// One operand twice: on its static layout, and on a dynamic one with POISON past the count.
-typedef struct pair {
-  tensor fixed;
-  bsk_operand operand;
-  buffer memory;
-  const void *topology;
-} pair;
-
 typedef struct stage {
   bsk_context *context;
   trial test;
@@ -35,46 +27,15 @@ static const twin *twin_of(stage *set, const bsk_layout *layout) {
   for (int i = 0; i < set->twin_count; i++)
     if (set->originals[i] == layout) return &set->twins[i];
   twin *made = add_twin(set, layout);
-  if (pick(&set->test, 2)) {
-    *made = twin_new(set->context, layout, pick(&set->test, 3));
-    return made;
-  }
-  bsk_layout *full;
-  assert_ok(bsk_layout_full(bsk_layout_grid(layout), &full));
-  *made = twin_new(set->context, full, 0);
-  twin_set(made, layout);
-  bsk_layout_destroy(full);
+  *made = pick(&set->test, 2) ? twin_new(set->context, layout, pick(&set->test, 3))
+                              : twin_after_full(set->context, layout);
   return made;
 }
 
-// What the dynamic memory should hold, given the static.
-static uint8_t *spread_out(const pair *it) {
-  const bsk_operand *fixed = &it->fixed.operand;
-  size_t used = it->memory.bytes, room = used;
-  if (fixed->layout) {
-    used = bsk_operand_bytes(bsk_sparse(fixed->layout, fixed->type));
-    room = bsk_operand_bytes(bsk_sparse(it->operand.layout, fixed->type));
-  }
-  uint8_t *bytes = memset(zeroed(it->memory.bytes, 1), POISON, it->memory.bytes);
-  for (size_t slab = 0; used && slab < it->fixed.memory.bytes / used; slab++)
-    assert_ok(bsk_copy(it->memory.context, bytes + slab * room,
-                       (char *)it->fixed.data + slab * used, used, NULL));
-  return bytes;
-}
-
 static pair *add_pair(stage *set, tensor fixed) {
-  pair *it = &set->pairs[set->pair_count++];
-  *it = (pair){.fixed = fixed, .operand = fixed.operand};
-  if (fixed.operand.layout) {
-    const twin *dynamic = twin_of(set, fixed.operand.layout);
-    it->operand = twin_operand(dynamic, fixed.operand);
-    it->topology = dynamic->topology.data;
-  }
-  it->memory = buffer_new(set->context, bsk_operand_bytes(it->operand), it->operand.alignment);
-  uint8_t *bytes = spread_out(it);
-  assert_ok(bsk_copy(set->context, it->memory.data, bytes, it->memory.bytes, NULL));
-  free(bytes);
-  return it;
+  const bsk_layout *layout = fixed.operand.layout;
+  set->pairs[set->pair_count] = pair_new(fixed, layout ? twin_of(set, layout) : NULL);
+  return &set->pairs[set->pair_count++];
 }
 
 static pair *add_input(stage *set, bsk_operand operand) {
@@ -89,27 +50,9 @@ static pair *add_integers(stage *set, bsk_operand operand, int lowest, int highe
   return add_pair(set, fixed);
 }
 
-// Side 0 is the static one.
-static bsk_operand operand_of(const pair *it, int side) {
-  return side ? it->operand : it->fixed.operand;
-}
-static void *data_of(const pair *it, int side) { return side ? it->memory.data : it->fixed.data; }
-static const void *topology_of(const pair *it, int side) { return side ? it->topology : NULL; }
-
 static buffer workspace_of(stage *set, int side) {
   return set->workspaces[side] =
              buffer_new(set->context, bsk_plan_workspace_bytes(set->plans[side]), 16);
-}
-
-static void expect_equal_sides(const stage *set, const pair *it) {
-  uint8_t *expected = spread_out(it), *actual = zeroed(it->memory.bytes, 1);
-  assert_ok(bsk_copy(set->context, actual, it->memory.data, it->memory.bytes, NULL));
-  for (size_t i = 0; i < it->memory.bytes; i++)
-    if (actual[i] != expected[i])
-      fail_test("seed %d, on %s: byte %zu of pair %td is %#x, not %#x", set->test.seed,
-                bsk_plan_variant(set->plans[1]), i, it - set->pairs, actual[i], expected[i]);
-  free(expected);
-  free(actual);
 }
 
 static void run_cases(void **state, void (*run_both_sides)(stage *set)) {
@@ -118,11 +61,8 @@ static void run_cases(void **state, void (*run_both_sides)(stage *set)) {
     run_both_sides(&set);
     assert_string_equal(bsk_plan_variant(set.plans[0]), bsk_plan_variant(set.plans[1]));
     note_variant(set.plans[1]);
-    for (int i = 0; i < set.pair_count; i++) {
-      expect_equal_sides(&set, &set.pairs[i]);
-      tensor_free(&set.pairs[i].fixed);
-      buffer_free(&set.pairs[i].memory);
-    }
+    for (int i = 0; i < set.pair_count; i++)
+      pair_verify_and_free(&set.pairs[i], seed, set.plans[1]);
     for (int side = 0; side < 2; side++) {
       if (set.workspaces[side].context) buffer_free(&set.workspaces[side]);
       bsk_plan_destroy(set.plans[side]);

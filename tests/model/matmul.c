@@ -1,6 +1,7 @@
 // The models of the matmul kernels: which tiles a launch computes, and what each step loads.
 #include "core/arithmetic.h"
 #include "host_device/matmul_sm80.h"
+#include "host_device/table_build.h"
 #include "host_device/work_claims.h"
 #include "matmul/cpu.h"
 #include "model/matmul_tile.h"
@@ -23,13 +24,15 @@ static void run_grid(const bsk_launch *launch, const bsk_matmul_shape *shape, mo
   tile.rows = shape->rows, tile.cols = shape->cols;
   for (int64_t cta = 0; cta < launch->ctas; cta++) {
     tile.at = bsk_tile_at(product, cta);
-    if (bsk_has_work(&product->split, tile.at.item)) body(shape, &tile);
+    if (!bsk_is_idle(tile.at.item) && bsk_has_work(&product->split, tile.at.item))
+      body(shape, &tile);
   }
 }
 
 // Whether a worker follows its own list. Of those that claim, every fifth starts late.
 static bool starts_on_time(const bsk_product *product, int worker) {
   if (!product->claims) return true;
+  if (product->claims[worker] == BSK_LIST_OPEN) return false;
   model_require(product->claims[worker] == 0, "a counter of claims does not start at 0");
   product->claims[worker] = worker % 5 == 4 ? BSK_LIST_OPEN : BSK_LIST_CLOSED;
   return product->claims[worker] == BSK_LIST_CLOSED;
@@ -274,6 +277,15 @@ static void run_generic(const bsk_launch *launch, const void *shape) {
   bsk_matmul_on_cpu(product);
 }
 
+// Backwards, unlike the CPU path, since no thread may count on an earlier one.
+static void run_table_pass(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_table_call *call = launch->arguments;
+  model_require(launch->ctas == bsk_ceil_div(call->threads, BSK_TABLE_THREADS),
+                "the grid is not the pass's");
+  for (int32_t thread = call->threads - 1; thread >= 0; thread--) bsk_run_table_pass(call, thread);
+}
+
 static void run_sm80(const bsk_launch *launch, const void *shape) {
   run_grid(launch, shape, (model_tile){.product = launch->arguments}, sm80_tile);
 }
@@ -339,3 +351,5 @@ SM90(s24_64x64, run_compressed);
 
 const bsk_kernel bsk_matmul_sm80_sampled = MODEL_KERNEL(
     BSK_PATH_SM80, run_sampled, &bsk_matmul_sm80_sampled_shape, 32, BSK_SAMPLED_SHARED_BYTES);
+const bsk_kernel bsk_matmul_table_kernel =
+    MODEL_KERNEL(BSK_PATH_GENERIC, run_table_pass, NULL, BSK_TABLE_THREADS, 0);

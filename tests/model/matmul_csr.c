@@ -137,7 +137,7 @@ static void run_tiles(const bsk_launch *launch, csr_launch *it, int epilogue_roo
                              .at = {.batch = at.batch, .head = at.head},
                              .rows = grid->tile_rows,
                              .cols = grid->tile_cols};
-    if (at.col >= product->out.cols && !product->out.is_sparse) continue;
+    if (!bsk_csr_has_work(it->csr, &at)) continue;
     if (at.part == 0) model_start_tile(&tile);
     body(it, &tile, &at);
     if (at.part == parts - 1) store_tile(tile, &at);

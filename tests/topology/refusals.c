@@ -114,10 +114,33 @@ static void attention_takes_a_dynamic_layout_alone(void **state) {
   bsk_layout_destroy(layout);
 }
 
+static void a_matmul_says_what_it_lacks(void **state) {
+  bsk_context *context = ((target *)*state)->context;
+  bsk_layout *layout = dynamic_layout(BSK_ROWS_ONLY), *large_blocks;
+  assert_ok(bsk_layout_dynamic(bsk_grid(64, 64, 64), BSK_CAPACITY(.row_blocks = 1), &large_blocks));
+  const bsk_operand w = bsk_sparse(layout, BSK_F16), square = bsk_dense(64, 64, BSK_F16);
+  const bsk_operand x = bsk_batched(bsk_dense(96, 8, BSK_F16), 1, 2);
+  const bsk_operand y = bsk_batched(bsk_dense(64, 8, BSK_F16), 1, 2);
+  char text[BSK_TUNING_BYTES];
+  assert_unsupported(
+      bsk_matmul_check(context, BSK_MATMUL(.a = bsk_transposed(w), .b = y, .out = x), NULL),
+      "BSK_ROWS_ONLY");
+  assert_unsupported(bsk_matmul_tune(context, BSK_MATMUL(.a = w, .b = x, .out = y), text),
+                     "a is dynamic");
+  assert_unsupported(bsk_matmul_check(context,
+                                      BSK_MATMUL(.a = compressed(bsk_sparse(large_blocks, BSK_F16)),
+                                                 .b = square, .out = square),
+                                      NULL),
+                     "a is dynamic");
+  bsk_layout_destroy(layout);
+  bsk_layout_destroy(large_blocks);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(sizes_follow_the_capacity),
                                      cmocka_unit_test(the_host_cannot_read_a_dynamic_layout),
                                      cmocka_unit_test(sources_must_fit_the_layout),
-                                     cmocka_unit_test(attention_takes_a_dynamic_layout_alone)};
+                                     cmocka_unit_test(attention_takes_a_dynamic_layout_alone),
+                                     cmocka_unit_test(a_matmul_says_what_it_lacks)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
 }

@@ -1,6 +1,7 @@
 #include "topology/twin.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static uint8_t *mask_of(const bsk_layout *layout) {
   const bsk_block_grid grid = bsk_layout_grid(layout);
@@ -71,4 +72,55 @@ void twin_free(twin *dynamic) {
 bsk_operand twin_operand(const twin *dynamic, bsk_operand operand) {
   operand.layout = dynamic->layout;
   return bsk_batched(operand, operand.batch, operand.heads);
+}
+
+twin twin_after_full(bsk_context *context, const bsk_layout *layout) {
+  bsk_layout *full;
+  assert_ok(bsk_layout_full(bsk_layout_grid(layout), &full));
+  twin made = twin_new(context, full, 0);
+  twin_set(&made, layout);
+  bsk_layout_destroy(full);
+  return made;
+}
+
+// What the dynamic memory should hold, given the static.
+static uint8_t *spread_out(const pair *it) {
+  const bsk_operand *fixed = &it->fixed.operand;
+  size_t used = it->memory.bytes, room = used;
+  if (fixed->layout) {
+    used = bsk_operand_bytes(bsk_sparse(fixed->layout, fixed->type));
+    room = bsk_operand_bytes(bsk_sparse(it->operand.layout, fixed->type));
+  }
+  uint8_t *bytes = memset(zeroed(it->memory.bytes, 1), POISON, it->memory.bytes);
+  for (size_t slab = 0; used && slab < it->fixed.memory.bytes / used; slab++)
+    assert_ok(bsk_copy(it->memory.context, bytes + slab * room,
+                       (char *)it->fixed.data + slab * used, used, NULL));
+  return bytes;
+}
+
+pair pair_new(tensor fixed, const twin *dynamic) {
+  bsk_context *context = fixed.memory.context;
+  pair it = {.fixed = fixed, .operand = fixed.operand};
+  if (dynamic) {
+    it.operand = twin_operand(dynamic, fixed.operand);
+    it.topology = dynamic->topology.data;
+  }
+  it.memory = buffer_new(context, bsk_operand_bytes(it.operand), it.operand.alignment);
+  uint8_t *bytes = spread_out(&it);
+  assert_ok(bsk_copy(context, it.memory.data, bytes, it.memory.bytes, NULL));
+  free(bytes);
+  return it;
+}
+
+void pair_verify_and_free(pair *it, int seed, const bsk_plan *plan) {
+  uint8_t *expected = spread_out(it), *actual = zeroed(it->memory.bytes, 1);
+  assert_ok(bsk_copy(it->memory.context, actual, it->memory.data, it->memory.bytes, NULL));
+  for (size_t i = 0; i < it->memory.bytes; i++)
+    if (actual[i] != expected[i])
+      fail_test("seed %d, on %s: byte %zu is %#x, not %#x", seed, bsk_plan_variant(plan), i,
+                actual[i], expected[i]);
+  free(expected);
+  free(actual);
+  tensor_free(&it->fixed);
+  buffer_free(&it->memory);
 }

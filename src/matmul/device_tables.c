@@ -1,0 +1,185 @@
+#include "matmul/device_tables.h"
+
+#include "device/gpu.h"
+#include "host_device/work_claims.h"
+#include "layout/layout.h"
+
+bsk_table_form bsk_form_of(const bsk_matmul_shape *shape, bool persistent,
+                           const bsk_matmul_problem *problem) {
+  const bsk_layout *out = problem->out.layout;
+  if (!out) return persistent && shape->block ? BSK_FORM_PANELS : BSK_FORM_TILES;
+  if (persistent) return BSK_FORM_SDDMM;
+  return shape->rows <= out->block_height && out->block_width % shape->cols == 0
+             ? BSK_FORM_TILES
+             : BSK_FORM_COVERING;
+}
+
+double bsk_time_to_build(bsk_table_form form, bool persistent) {
+  return persistent && form != BSK_FORM_TILES ? 16 : 4;
+}
+
+// ---- Room for the capacity ----
+
+static int64_t fullest_pattern(const bsk_layout *layout) {
+  if (layout->is_dynamic) return layout->pattern_capacity;
+  int64_t most = 0;
+  for (int32_t row = 0; row < bsk_stacked_rows(layout); row += layout->block_rows)
+    most = bsk_max(most, layout->starts[row + layout->block_rows] - layout->starts[row]);
+  return most;
+}
+
+// Of a dynamic operand, as the product sees it.
+static int64_t longest_row(const bsk_operand *operand) {
+  const bsk_layout *layout = operand->layout;
+  return operand->orientation == BSK_TRANSPOSED
+             ? bsk_min(layout->block_rows, layout->pattern_capacity)
+             : layout->row_capacity;
+}
+
+// The work items that a pattern may have. `rows` are its rows of tiles.
+static int64_t count_tiles(const bsk_matmul_tables *tables, bsk_table_form form, int64_t *rows) {
+  const bsk_matmul_problem *problem = tables->problem;
+  const int32_t side = bsk_max(tables->out.block_height, 1);
+  *rows = bsk_ceil_div(bsk_round_up(problem->m, side), tables->tile.rows);
+  if (!problem->out.layout) return *rows;
+  if (form == BSK_FORM_COVERING)
+    return *rows * bsk_ceil_div(bsk_round_up(problem->n, side), tables->tile.cols);
+  return fullest_pattern(problem->out.layout) * (side / tables->tile.rows) *
+         (side / tables->tile.cols);
+}
+
+// Gives the groups of a pattern, and returns its work items.
+static int64_t size_groups(const bsk_matmul_tables *tables, bsk_table_call *call, int64_t *groups) {
+  const bsk_matmul_problem *problem = tables->problem;
+  const bool panels = call->form == BSK_FORM_PANELS;
+  const bsk_operand *operand = panels ? &problem->a : &problem->out;
+  const int32_t side = problem->block,
+                rows = problem->group_rows ? problem->group_rows : tables->shape->rows;
+  const int32_t height = bsk_max(rows / side, 1);
+  const int64_t columns = bsk_ceil_div(bsk_cols(operand), side);
+  *groups = bsk_ceil_div(bsk_round_up(problem->m, side), rows);
+  call->sizes = panels ? bsk_panel_sizes_of(*tables->shape)
+                       : (bsk_panel_sizes){.most_panels = BSK_SDDMM_COLS / side};
+  call->depth = panels ? tables->shape->depth_bytes / bsk_input_bytes(problem->a.type) : side;
+  call->all_panels = bsk_ceil_div(bsk_cols(operand), call->depth);
+  call->pitch = bsk_round_up(bsk_max(columns, 1), BSK_MARKS_AT_ONCE);
+  call->lanes = panels ? bsk_group_height(call) : BSK_SDDMM_COLS / bsk_sddmm_unit(&tables->out);
+
+  int32_t fewest = call->sizes.most_panels; // in a record that is not its group's last
+  while (!bsk_stage_holds(&call->sizes, fewest, fewest * height)) fewest--;
+  const int64_t used = bsk_min(columns, height * longest_row(operand)) * (side / call->depth);
+  call->group_records = bsk_max(bsk_ceil_div(used, fewest), 1);
+  return panels ? *groups : *groups * call->group_records;
+}
+
+// Only rows of one length are sure to leave the workers equal loads.
+static bool may_be_uneven(const bsk_operand *a) {
+  return a->layout && longest_row(a) * bsk_ceil_div(bsk_rows(a), a->layout->grid.block) >
+                          a->layout->pattern_capacity;
+}
+
+// ---- The workspace ----
+
+typedef struct cursor {
+  char *workspace; // NULL to count only
+  size_t bytes;
+} cursor;
+
+static void *take(cursor *at, int64_t count, size_t item_bytes) {
+  const size_t start = at->bytes;
+  at->bytes += bsk_round_up(count * (int64_t)item_bytes, BSK_CHUNK_BYTES);
+  return at->workspace ? at->workspace + start : NULL;
+}
+
+static size_t lay_out(bsk_table_call *call, void *workspace) {
+  cursor at = {workspace, 0};
+  const int64_t items = (int64_t)call->patterns * call->pattern_items;
+  const int64_t groups = call->pitch ? call->patterns * call->row_tiles : 0;
+  const int64_t records = groups * call->group_records;
+  const bool panels = call->form == BSK_FORM_PANELS;
+  call->items = take(&at, call->workers ? 0 : items, sizeof *call->items);
+  call->nodes = take(&at, items * call->period, sizeof *call->nodes);
+  call->claims = take(&at, call->workers, sizeof *call->claims);
+  call->marks = take(&at, groups * call->pitch, sizeof *call->marks);
+  call->cuts = take(&at, records, sizeof *call->cuts);
+  call->record_counts = take(&at, groups, sizeof *call->record_counts);
+  call->order = take(&at, panels ? 0 : records, sizeof *call->order);
+  call->ordered = take(&at, groups > 0, sizeof *call->ordered);
+  call->groups = take(&at, panels ? groups : 0, sizeof *call->groups);
+  call->records =
+      take(&at, records, panels ? (size_t)call->sizes.step_bytes : sizeof(bsk_sddmm_tile));
+  return at.bytes;
+}
+
+static bsk_status count_threads(bool persistent, int64_t items, bsk_device_tables *sized) {
+  const bsk_table_call *call = &sized->call;
+  const int64_t groups = call->pitch ? (int64_t)call->patterns * call->row_tiles : 0;
+  const int64_t threads[BSK_TABLE_PASSES] = {
+      [BSK_PASS_LIST] = persistent ? 0 : items,
+      [BSK_PASS_MARK] = groups * call->pitch,
+      [BSK_PASS_CUT] = groups,
+      [BSK_PASS_ORDER] = call->form == BSK_FORM_SDDMM ? bsk_ceil_div(groups, BSK_RASTER_ROWS) : 0,
+      [BSK_PASS_FINISH] = groups * call->group_records * call->lanes + items * call->period};
+  for (int pass = 0; pass < BSK_TABLE_PASSES; pass++) {
+    BSK_TRY(bsk_check_table_length(threads[pass]));
+    sized->threads[pass] = threads[pass];
+  }
+  return BSK_OK;
+}
+
+bsk_status bsk_size_device_tables(bsk_matmul_tables *tables, bool persistent,
+                                  bsk_device_tables *sized) {
+  const bsk_matmul_problem *problem = tables->problem;
+  const int64_t patterns = problem->pattern_batch * problem->pattern_heads;
+  bsk_table_call *call = &sized->call;
+  *sized = (bsk_device_tables){.call = {.a = tables->a,
+                                        .out = tables->out,
+                                        .form = bsk_form_of(tables->shape, persistent, problem),
+                                        .tile_rows = tables->tile.rows,
+                                        .tile_cols = tables->tile.cols}};
+  int64_t rows;
+  const int64_t each = call->form == BSK_FORM_PANELS || call->form == BSK_FORM_SDDMM
+                           ? size_groups(tables, call, &rows)
+                           : count_tiles(tables, call->form, &rows);
+  const int64_t items = bsk_saturating_mul(each, patterns);
+  BSK_TRY(bsk_check_table_length(bsk_max(bsk_max(items, each), bsk_max(rows, patterns))));
+  BSK_TRY(bsk_choose_raster_group(tables));
+  if (persistent) bsk_choose_period(tables, items);
+  call->patterns = patterns, call->pattern_heads = problem->pattern_heads;
+  call->row_tiles = rows, call->pattern_items = each;
+  call->workers = tables->workers, call->period = tables->period;
+  call->raster_group = tables->raster_group;
+  call->first_claim = may_be_uneven(&problem->a) ? BSK_LIST_OPEN : 0;
+  BSK_TRY(count_threads(persistent, items, sized));
+  sized->bytes = lay_out(call, NULL);
+  return BSK_OK;
+}
+
+// ---- Running ----
+
+static bsk_status run_pass(const bsk_context *context, const bsk_table_call *call,
+                           bsk_stream stream) {
+  if (context->gpu)
+    return bsk_gpu_launch(context->gpu,
+                          &(bsk_launch){.name = "bsk_matmul",
+                                        .kernel = BSK_PORTABLE_KERNEL(bsk_matmul_table_kernel),
+                                        .ctas = bsk_ceil_div(call->threads, BSK_TABLE_THREADS),
+                                        .arguments = call,
+                                        .stream = stream,
+                                        .overlaps = bsk_can_overlap(&context->facts)});
+  for (int32_t thread = 0; thread < call->threads; thread++) bsk_run_table_pass(call, thread);
+  return BSK_OK;
+}
+
+bsk_status bsk_write_device_tables(const bsk_context *context, const bsk_device_tables *sized,
+                                   const bsk_product *product, void *workspace, bsk_stream stream,
+                                   bsk_table_call *call) {
+  *call = sized->call;
+  call->a = product->a, call->out = product->out;
+  lay_out(call, workspace);
+  for (call->pass = 0; call->pass < BSK_TABLE_PASSES; call->pass++) {
+    call->threads = sized->threads[call->pass];
+    BSK_TRY(run_pass(context, call, stream));
+  }
+  return BSK_OK;
+}
