@@ -7,6 +7,8 @@ executable(
     'product.c',
     'resources.c',
     'timing.c',
+    'topology.c',
+    with_vendor ? 'occupant.c' : 'no_occupant.c',
     with_vendor ? 'vendor.c' : 'no_vendor.c',
   ),
   include_directories: [include_directories('..'), private_includes],

@@ -8,6 +8,7 @@
 
 typedef struct cost {
   double seconds, host_bytes, table_bytes;
+  const char *variant;
 } cost;
 
 static double now(void) {
@@ -16,33 +17,43 @@ static double now(void) {
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static cost planning_cost(bsk_context *context, const call *it) {
+static cost planning_cost(bsk_context *context, int index, scale size, const char *variant) {
+  call it = call_new(index, size);
+  if (it.variant) FIELD(const char *, &it, it.variant) = variant;
   cost least = {.seconds = INFINITY};
   for (int round = 0; round < 5; round++) {
     bsk_plan *plan = NULL;
     ledger_open(NONE_FAILS);
     const double start = now();
-    const bsk_status status = it->plan(context, &it->params, &plan);
+    const bsk_status status = it.plan(context, &it.params, &plan);
     const double seconds = now() - start;
     const ledger counted = ledger_close();
     assert_ok(status);
     least = (cost){fmin(least.seconds, seconds), (double)counted.peak_host_bytes,
-                   (double)counted.device_bytes};
+                   (double)counted.device_bytes, bsk_plan_variant(plan)};
     bsk_plan_destroy(plan);
   }
+  call_free(&it);
   return least;
 }
 
 // A list that grows by doubling may hold twice what it needs. Sorting and caches cost more for
 // each block as well, but work that grew with the square would take 100 times as long.
-static void compare(const char *name, const char *how, cost small, cost large) {
+//
+// Sizes may get kernels with and without tables, so growth is that of the larger one's kernel. A
+// plan that chooses for itself may hold four such rungs, of which the others need less.
+static void compare(bsk_context *context, int index, const char *how, scale from, scale to) {
+  const cost whole = planning_cost(context, index, to, NULL);
+  const cost small = planning_cost(context, index, from, whole.variant);
+  const cost large = planning_cost(context, index, to, whole.variant);
   const double tables = (large.table_bytes + 1) / (small.table_bytes + 1);
   print_message("%-24s %-6s %8.3f ms x%-5.1f host %9.0f bytes x%-5.1f tables %9.0f bytes x%.1f\n",
-                name, how, 1e3 * large.seconds, large.seconds / small.seconds, large.host_bytes,
-                large.host_bytes / small.host_bytes, large.table_bytes, tables);
+                call_name(index), how, 1e3 * whole.seconds, large.seconds / small.seconds,
+                whole.host_bytes, large.host_bytes / small.host_bytes, whole.table_bytes, tables);
   assert_true(tables <= 11);
   assert_true(large.host_bytes <= 20 * small.host_bytes);
   assert_true(large.seconds <= 40 * small.seconds + 5e-3);
+  assert_true(whole.table_bytes <= 4 * large.table_bytes);
 }
 
 static void planning_grows_with_the_blocks(void **state) {
@@ -52,15 +63,8 @@ static void planning_grows_with_the_blocks(void **state) {
   const scale sizes[] = {
       {1, 16384, 25600, 256, 0.025}, {1, 163840, 25600, 256, 0.025}, {1, 16384, 25600, 256, 0.25}};
   for (int index = 0; index < call_count(); index++) {
-    cost costs[COUNT_OF(sizes)];
-    call it;
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-      it = call_new(index, sizes[i]);
-      costs[i] = planning_cost(context, &it);
-      call_free(&it);
-    }
-    compare(it.name, "taller", costs[0], costs[1]);
-    compare(it.name, "fuller", costs[0], costs[2]);
+    compare(context, index, "taller", sizes[0], sizes[1]);
+    compare(context, index, "fuller", sizes[0], sizes[2]);
   }
   bsk_context_destroy(context);
 }

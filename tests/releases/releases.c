@@ -108,8 +108,11 @@ static void retired_variants_yield_with_a_warning(void **state) {
   char line[LOG_LINE_BYTES] = "";
   bsk_context *context = logging_hopper(line);
   const bsk_variant only = {.name = "sm80", .path = BSK_PATH_SM80}, *chosen = NULL;
-  const bsk_variant_table table = {"product", &(const bsk_variant *){&only}, 1,
-                                   &(const char *){"old"}, 1};
+  const bsk_variant_table table = {.operation = "product",
+                                   .variants = &(const bsk_variant *){&only},
+                                   .count = 1,
+                                   .retired = &(const char *){"old"},
+                                   .retired_count = 1};
   assert_ok(bsk_choose_variant(&table, NULL, &h100, "old", &context->logger, &chosen));
   assert_ptr_equal(chosen, &only);
   assert_non_null(strstr(line, "no longer has the variant old"));
