@@ -1,5 +1,5 @@
-// Writing a matmul's tables from a topology. A pass is one launch, whose threads do not
-// communicate; the CPU path runs them in a loop.
+// Writing a matmul's tables from a topology. A pass is one launch, and the CPU path runs its
+// threads in a loop. They are few, so what counts is the longest chain of loads in any one.
 //
 //     form        passes                      for
 //     tiles       list                        a CTA for each tile
@@ -14,7 +14,7 @@
 //     row 0   x . . x x .
 //     row 1   . . . x . x
 //     marks   1 0 0 3 1 2     a bit for each row
-//     cuts    [-----) [-)     here two columns to a record
+//     cuts    ^       ^   ^   here two columns to a record
 #pragma once
 
 #include "host_device/matmul_sm90.h"
@@ -29,7 +29,7 @@ typedef enum bsk_table_form {
 
 typedef enum bsk_table_pass {
   BSK_PASS_LIST,   // a thread for each work item
-  BSK_PASS_MARK,   // for each group and block column
+  BSK_PASS_MARK,   // for each group, panel and row
   BSK_PASS_CUT,    // for each group
   BSK_PASS_ORDER,  // for each BSK_RASTER_ROWS groups
   BSK_PASS_FINISH, // for each node of the work lists, and for each lane of a record
@@ -38,10 +38,9 @@ typedef enum bsk_table_pass {
 
 enum { BSK_TABLE_THREADS = 128, BSK_MARKS_AT_ONCE = 16 };
 
-// A record's share of its group. Panels count along k; a gathered tile's are block columns.
-typedef struct bsk_cut {
-  int32_t first_panel, panels, units;
-} bsk_cut;
+typedef struct bsk_mark_batch {
+  alignas(16) uint32_t of[BSK_MARKS_AT_ONCE];
+} bsk_mark_batch;
 
 typedef struct bsk_table_call {
   bsk_view a, out;
@@ -55,13 +54,14 @@ typedef struct bsk_table_call {
   int32_t pattern_items; // that a pattern has room for
   bsk_work_item *items;
 
-  // Of groups.
-  bsk_panel_sizes sizes;        // a gathered tile has only `most_panels`
-  int32_t depth, all_panels;    // elements of a row in one panel, and the panels of a row
-  int32_t pitch;                // of `marks`: a multiple of BSK_MARKS_AT_ONCE
+  // Of groups. The panels of a gathered tile are block columns, and it has only `most_panels`.
+  bsk_panel_sizes sizes;
+  int32_t height, height_shift; // its rows, and the power of two that holds them
+  int32_t depth, slice_shift;   // of a panel: its elements, and how many make a block
+  int32_t pitch;                // of `marks`: the panels, rounded up to whole batches
   int32_t group_records, lanes; // that a group has room for, and the threads that fill one
   uint32_t *marks;
-  bsk_cut *cuts;
+  int32_t *cuts; // each record's first panel, and after a group's last record the pitch
   int32_t *record_counts;
   int32_t *order, *ordered; // the gathered tiles in use, and their number
   bsk_panel_group *groups;
@@ -90,11 +90,11 @@ BSK_INLINE bsk_work_item bsk_pattern_item(const bsk_table_call *call, int32_t pa
   return item;
 }
 
-// None beyond the matrix, nor in row -1.
+// None beyond the matrix.
 BSK_INLINE bsk_entry_range bsk_item_entries(const bsk_view *view, const bsk_work_item *item,
                                             int32_t block_row) {
   bsk_entry_range entries = {0, 0};
-  if (block_row < 0 || block_row >= bsk_block_rows_of(view)) return entries;
+  if (block_row >= bsk_block_rows_of(view)) return entries;
   const int32_t *start = bsk_view_starts(view, item->batch, item->head) + block_row;
   entries.first = start[0], entries.end = start[1];
   return entries;
@@ -165,146 +165,143 @@ BSK_INLINE const bsk_view *bsk_grouped_view(const bsk_table_call *call) {
   return call->form == BSK_FORM_PANELS ? &call->a : &call->out;
 }
 
-BSK_INLINE int32_t bsk_group_height(const bsk_table_call *call) {
-  return call->form == BSK_FORM_PANELS ? BSK_PANEL_CONSUMERS * call->sizes.consumer_rows
-                                       : BSK_SDDMM_ROWS / bsk_sddmm_unit(&call->out);
-}
+typedef struct bsk_grouped_row {
+  int32_t top; // in its matrix; -1 if the group lacks this row
+  bsk_entry_range entries;
+} bsk_grouped_row;
 
-// Where a row of a group starts in its matrix, or -1. Panel groups share the rows evenly.
-BSK_INLINE int32_t bsk_grouped_row(const bsk_table_call *call, int32_t group, int32_t row) {
-  const bsk_view *view = bsk_grouped_view(call);
-  const int32_t rows = bsk_block_rows_of(view);
-  group %= call->row_tiles;
-  if (call->form == BSK_FORM_SDDMM) {
-    const int32_t top = group * BSK_SDDMM_ROWS + row * bsk_sddmm_unit(view);
-    return top < rows * view->block_height ? top : -1;
-  }
-  const int32_t each = rows / call->row_tiles, taller = rows % call->row_tiles;
-  const int32_t member = bsk_member_in_row(&call->sizes, row);
-  if (member >= each + (group < taller)) return -1;
-  return (group * each + bsk_lesser(group, taller) + member) * view->block_height;
-}
-
-// The entry that a row of a group has in a block column, or -1.
-BSK_INLINE int32_t bsk_grouped_entry(const bsk_table_call *call, int32_t group, int32_t row,
-                                     int32_t column) {
+// Panel groups share the rows evenly.
+BSK_INLINE bsk_grouped_row bsk_row_of_group(const bsk_table_call *call, int32_t group,
+                                            int32_t row) {
   const bsk_view *view = bsk_grouped_view(call);
   const bsk_work_item item = bsk_pattern_item(call, group / call->row_tiles);
-  const int32_t top = bsk_grouped_row(call, group, row);
-  if (top < 0) return -1;
-  const bsk_entry_range entries =
-      bsk_item_entries(view, &item, top >> bsk_log2(view->block_height));
-  return bsk_find_column(view->columns, entries.first, entries.end, column);
+  const int32_t rows = bsk_block_rows_of(view), nth = group % call->row_tiles;
+  int32_t top = nth * BSK_SDDMM_ROWS + row * bsk_sddmm_unit(view);
+  if (call->form == BSK_FORM_PANELS) {
+    const int32_t each = rows / call->row_tiles, taller = rows % call->row_tiles;
+    const int32_t member = bsk_member_in_row(&call->sizes, row);
+    top = member < each + (nth < taller) ? nth * each + bsk_lesser(nth, taller) + member : rows;
+    top *= view->block_height;
+  }
+  const int32_t block_row = top >> bsk_log2(view->block_height);
+  const bsk_grouped_row found = {block_row < rows ? top : -1,
+                                 bsk_item_entries(view, &item, block_row)};
+  return found;
 }
 
-BSK_INLINE int bsk_slice_shift(const bsk_table_call *call) {
-  return bsk_log2(bsk_grouped_view(call)->block_width) - bsk_log2(call->depth);
+// A panel's rows are neighbouring threads, and on a GPU lanes of one warp.
+BSK_INLINE void bsk_mark_panel(const bsk_table_call *call, int32_t thread) {
+  const bsk_view *view = bsk_grouped_view(call);
+  const int32_t index = thread >> call->height_shift, row = thread - (index << call->height_shift);
+  const int32_t panel = index % call->pitch;
+  bool stores = row < call->height && (int64_t)panel * call->depth < view->cols;
+  if (stores) {
+    const bsk_entry_range entries = bsk_row_of_group(call, index / call->pitch, row).entries;
+    stores =
+        bsk_find_column(view->columns, entries.first, entries.end, panel >> call->slice_shift) >= 0;
+  }
+  const uint32_t all = (1u << call->height) - 1;
+#ifdef __CUDA_ARCH__
+  const uint32_t marks = __ballot_sync(UINT32_MAX, stores) >> thread % 32;
+  if (row == 0) call->marks[index] = marks & all;
+#else
+  call->marks[index] = (call->marks[index] & all & ~(1u << row)) | (uint32_t)stores << row;
+#endif
+  if (thread == 0) *call->ordered = 0;
 }
 
-BSK_INLINE uint32_t bsk_marks_of(const bsk_table_call *call, int32_t group, int32_t panel) {
-  return call->marks[group * call->pitch + (panel >> bsk_slice_shift(call))];
-}
-
-BSK_INLINE void bsk_mark_column(const bsk_table_call *call, int32_t index) {
-  uint32_t marks = 0;
-  for (int32_t row = 0; row < bsk_group_height(call); row++)
-    if (bsk_grouped_entry(call, index / call->pitch, row, index % call->pitch) >= 0)
-      marks |= 1u << row;
-  call->marks[index] = marks;
-  if (index == 0) *call->ordered = 0;
-}
-
-// Each record takes as many panels as it holds. Loading marks in batches hides their latency.
+// Each record takes as many panels as it holds. The next marks load while these are counted.
 BSK_INLINE void bsk_cut_group(const bsk_table_call *call, int32_t group) {
-  const int shift = bsk_slice_shift(call);
-  const uint32_t *marks = call->marks + group * call->pitch;
-  bsk_cut *cuts = call->cuts + group * call->group_records, cut = {0, 0, 0};
-  int32_t count = 0;
+  const bsk_mark_batch *batches = (const bsk_mark_batch *)(call->marks + group * call->pitch);
+  int32_t *cuts = call->cuts + group * (call->group_records + 1);
+  int32_t count = 0, panels = 0, units = 0;
+  bsk_mark_batch next = *batches;
+  cuts[0] = 0;
   for (int32_t first = 0; first < call->pitch; first += BSK_MARKS_AT_ONCE) {
-    int32_t units[BSK_MARKS_AT_ONCE];
+    const bsk_mark_batch marks = next;
+    if (first + BSK_MARKS_AT_ONCE < call->pitch) next = *++batches;
     BSK_UNROLL for (int i = 0; i < BSK_MARKS_AT_ONCE; i++) {
-      units[i] = bsk_count_bits(marks[first + i]);
-    }
-    BSK_UNROLL for (int i = 0; i < BSK_MARKS_AT_ONCE; i++) {
-      const int32_t end = units[i] ? bsk_lesser((first + i + 1) << shift, call->all_panels) : 0;
-      for (int32_t panel = (first + i) << shift; panel < end; panel++) {
-        if (!bsk_stage_holds(&call->sizes, cut.panels + 1, cut.units + units[i])) {
-          cuts[count++] = cut;
-          cut.first_panel = panel, cut.panels = cut.units = 0;
-        }
-        cut.panels++, cut.units += units[i];
-      }
+      const int32_t more = bsk_count_bits(marks.of[i]);
+      panels += more > 0, units += more;
+      if (!bsk_stage_holds(&call->sizes, panels, units))
+        cuts[++count] = first + i, panels = 1, units = more;
     }
   }
-  if (cut.panels) cuts[count++] = cut;
+  if (panels) cuts[++count] = call->pitch;
   call->record_counts[group] = count;
 }
 
-// The first panel from `panel` on that a row of the group uses. There must be one.
-BSK_INLINE int32_t bsk_next_panel(const bsk_table_call *call, int32_t group, int32_t panel) {
-  while (!bsk_marks_of(call, group, panel)) panel++;
-  return panel;
-}
+// The panels of one record. Those that no row marks are no part of it.
+typedef struct bsk_cut {
+  const uint32_t *marks; // of its group
+  int32_t first, end;
+} bsk_cut;
 
 // A lane writes one row's part of a step.
-BSK_INLINE void bsk_fill_step(const bsk_table_call *call, int32_t group, int32_t record,
-                              int32_t row) {
+BSK_INLINE void bsk_fill_step(const bsk_table_call *call, bsk_cut cut, int32_t row,
+                              bsk_entry_range entries, bsk_panel_step *step) {
   const bsk_panel_sizes *sizes = &call->sizes;
-  const bsk_cut cut = call->cuts[record];
-  bsk_panel_step *step =
-      (bsk_panel_step *)((char *)call->records + (int64_t)record * sizes->step_bytes);
-  int32_t unit = 0;
-  for (int32_t i = 0, panel = cut.first_panel; i < cut.panels; i++, panel++) {
-    panel = bsk_next_panel(call, group, panel);
-    unit += bsk_count_bits(bsk_marks_of(call, group, panel) & ((1u << row) - 1));
+  int32_t panels = 0, units = 0, unit = 0;
+  for (int32_t panel = cut.first; panel < cut.end; panel++) {
+    panels += cut.marks[panel] != 0;
+    units += bsk_count_bits(cut.marks[panel]);
+    unit += bsk_count_bits(cut.marks[panel] & ((1u << row) - 1));
   }
   const int32_t consumer = row / sizes->consumer_rows, own_row = row % sizes->consumer_rows;
-  if (row == 0) step->panel_count = cut.panels, step->unit_count = cut.units;
+  if (row == 0) step->panel_count = panels, step->unit_count = units;
   if (own_row == 0)
-    step->units_at[consumer] = cut.panels * sizes->panel_bytes + unit * sizes->unit_bytes;
+    step->units_at[consumer] = panels * sizes->panel_bytes + unit * sizes->unit_bytes;
 
-  const int shift = bsk_slice_shift(call);
+  const uint32_t last_slice = (1u << call->slice_shift) - 1;
+  int32_t entry =
+      bsk_lower_bound(call->a.columns, entries.first, entries.end, cut.first >> call->slice_shift);
   uint32_t mask = 0;
-  for (int32_t place = cut.panels - 1, panel = cut.first_panel; place >= 0; place--, panel++) {
-    panel = bsk_next_panel(call, group, panel);
-    if (row == 0) step->panel_k[place] = panel * call->depth;
-    if (!(bsk_marks_of(call, group, panel) >> row & 1)) continue;
-    const int32_t entry = bsk_grouped_entry(call, group, row, panel >> shift);
-    const bsk_panel_unit found = {(uint32_t)panel & ((1u << shift) - 1),
+  for (int32_t panel = cut.first; panels > 0; panel++) {
+    const uint32_t marks = cut.marks[panel];
+    if (!marks) continue;
+    panels--;
+    if (row == 0) step->panel_k[panels] = panel * call->depth;
+    if (!(marks >> row & 1)) continue;
+    const bsk_panel_unit found = {panel & last_slice,
                                   (uint32_t)bsk_block_of_entry(&call->a, entry)};
     step->units[unit++] = found;
-    mask |= 1u << place;
+    mask |= 1u << panels;
+    entry += found.slice == last_slice;
   }
   step->masks[consumer][own_row] = (uint16_t)mask;
 }
 
-// A lane writes one column of units of a gathered tile.
-BSK_INLINE void bsk_fill_tile(const bsk_table_call *call, int32_t group, int32_t record,
-                              int32_t x) {
-  const bsk_cut cut = call->cuts[record];
-  const int32_t unit = bsk_sddmm_unit(&call->out), per_block = call->out.block_width / unit;
-  bsk_sddmm_tile *tile = (bsk_sddmm_tile *)call->records + record;
-  const bool used = x / per_block < cut.panels;
-  int32_t column = cut.first_panel - 1;
-  for (int32_t i = 0; used && i <= x / per_block; i++)
-    column = bsk_next_panel(call, group, column + 1);
-  tile->cols[x] = used ? (column * per_block + x % per_block) * unit : -1;
-  for (int32_t y = 0; y < bsk_group_height(call); y++) {
-    const int32_t entry = used ? bsk_grouped_entry(call, group, y, column) : -1;
-    tile->blocks[y][x] = entry < 0 ? -1 : bsk_block_of_entry(&call->out, entry);
-    if (x == 0) tile->rows[y] = bsk_grouped_row(call, group, y);
-  }
+// A lane writes one unit of a gathered tile.
+BSK_INLINE void bsk_fill_tile(const bsk_table_call *call, bsk_cut cut, int32_t y, int32_t x,
+                              bsk_grouped_row row, bsk_sddmm_tile *tile) {
+  const bsk_view *out = &call->out;
+  const int32_t offset = x * bsk_sddmm_unit(out);
+  int32_t column = cut.first;
+  for (int32_t before = offset >> bsk_log2(out->block_width); column < cut.end; column++)
+    if (cut.marks[column] && before-- == 0) break;
+  const bool used = column < cut.end;
+  const int32_t entry =
+      used ? bsk_find_column(out->columns, row.entries.first, row.entries.end, column) : -1;
+  tile->blocks[y][x] = entry < 0 ? -1 : bsk_block_of_entry(out, entry);
+  if (y == 0) tile->cols[x] = used ? column * out->block_width + bsk_col_in_block(out, offset) : -1;
+  if (x == 0) tile->rows[y] = row.top;
 }
 
 BSK_INLINE void bsk_fill_record(const bsk_table_call *call, int32_t record, int32_t lane) {
   const int32_t group = record / call->group_records, nth = record % call->group_records;
-  if (call->form == BSK_FORM_PANELS && nth == 0)
-    call->groups[group].first_rows[lane] = bsk_grouped_row(call, group, lane);
-  if (nth >= call->record_counts[group]) return;
+  const int32_t count = call->record_counts[group], y = lane % call->height;
+  if (nth >= count && nth > 0) return;
+  const bsk_grouped_row row = bsk_row_of_group(call, group, y);
+  if (call->form == BSK_FORM_PANELS && nth == 0) call->groups[group].first_rows[y] = row.top;
+  if (count == 0) return;
+  const int32_t *cuts = call->cuts + record + group;
+  const bsk_cut cut = {call->marks + group * call->pitch, cuts[0], cuts[1]};
   if (call->form == BSK_FORM_PANELS)
-    bsk_fill_step(call, group, record, lane);
+    bsk_fill_step(
+        call, cut, y, row.entries,
+        (bsk_panel_step *)((char *)call->records + (int64_t)record * call->sizes.step_bytes));
   else
-    bsk_fill_tile(call, group, record, lane);
+    bsk_fill_tile(call, cut, y, lane / call->height, row, (bsk_sddmm_tile *)call->records + record);
 }
 
 // Returns the old value. No result depends on the order in which threads come.
@@ -357,16 +354,19 @@ BSK_INLINE bsk_work_node bsk_node_at(const bsk_table_call *call, int32_t items, 
   return node;
 }
 
-// The workers take the tiles in turn. One that gets none has a node that every run leaves out.
+// Each round gives every worker a tile. Its place in the round moves on by the golden section, so
+// that it meets all rows, long and short; and by an even number, so that neighbours stay together.
+// A worker without tiles has a node that every run leaves out.
 BSK_INLINE void bsk_deal_node(const bsk_table_call *call, int32_t index) {
   const int32_t items =
       call->form == BSK_FORM_SDDMM ? *call->ordered : call->patterns * call->pattern_items;
-  const int32_t after = items * call->period - index;
-  if (after <= 0 && index >= call->workers) return;
+  const int32_t tiles = items * call->period, workers = call->workers, place = index % workers;
+  if (index >= tiles && index >= workers) return;
   bsk_work_node node = {.least_slab = INT32_MAX, .next = -1};
-  if (after > 0) node = bsk_node_at(call, items, index);
-  if (after > call->workers) {
-    node.next = index + call->workers;
+  if (index < tiles) node = bsk_node_at(call, items, index);
+  const int32_t ahead = workers - place + (place + workers * 49 / 256 * 2) % workers;
+  if (ahead < tiles - index) {
+    node.next = index + ahead;
     const bsk_work_item next = bsk_node_at(call, items, node.next).item;
     node.next_gathered = next.gathered, node.next_first = next.first;
   }
@@ -378,7 +378,7 @@ BSK_INLINE void bsk_run_table_pass(const bsk_table_call *call, int32_t thread) {
   const int32_t records = call->patterns * call->row_tiles * call->group_records;
   switch (call->pass) {
   case BSK_PASS_LIST: call->items[thread] = bsk_listed_item(call, thread); break;
-  case BSK_PASS_MARK: bsk_mark_column(call, thread); break;
+  case BSK_PASS_MARK: bsk_mark_panel(call, thread); break;
   case BSK_PASS_CUT: bsk_cut_group(call, thread); break;
   case BSK_PASS_ORDER: bsk_order_tiles(call, thread * BSK_RASTER_ROWS); break;
   default:

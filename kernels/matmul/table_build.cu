@@ -5,6 +5,8 @@
 namespace bsk {
 namespace {
 
+static_assert(2 * BSK_MARKS_AT_ONCE % WARP == 0, "with two rows or more, whole warps mark panels");
+
 __global__ void __launch_bounds__(BSK_TABLE_THREADS, 1)
     build_tables(const __grid_constant__ bsk_table_call call) {
   const unsigned thread = blockIdx.x * BSK_TABLE_THREADS + threadIdx.x;

@@ -61,13 +61,16 @@ static int64_t size_groups(const bsk_matmul_tables *tables, bsk_table_call *call
   call->sizes = panels ? bsk_panel_sizes_of(*tables->shape)
                        : (bsk_panel_sizes){.most_panels = BSK_SDDMM_COLS / side};
   call->depth = panels ? tables->shape->depth_bytes / bsk_input_bytes(problem->a.type) : side;
-  call->all_panels = bsk_ceil_div(bsk_cols(operand), call->depth);
-  call->pitch = bsk_round_up(bsk_max(columns, 1), BSK_MARKS_AT_ONCE);
-  call->lanes = panels ? bsk_group_height(call) : BSK_SDDMM_COLS / bsk_sddmm_unit(&tables->out);
+  call->slice_shift = bsk_log2(side / call->depth);
+  call->pitch = bsk_round_up(bsk_max(columns << call->slice_shift, 1), BSK_MARKS_AT_ONCE);
+  const int32_t unit = panels ? side : bsk_sddmm_unit(&tables->out);
+  call->height = tables->shape->rows / unit;
+  call->height_shift = bsk_shift_for(call->height);
+  call->lanes = call->height * (panels ? 1 : BSK_SDDMM_COLS / unit);
 
   int32_t fewest = call->sizes.most_panels; // in a record that is not its group's last
   while (!bsk_stage_holds(&call->sizes, fewest, fewest * height)) fewest--;
-  const int64_t used = bsk_min(columns, height * longest_row(operand)) * (side / call->depth);
+  const int64_t used = bsk_min(columns, height * longest_row(operand)) << call->slice_shift;
   call->group_records = bsk_max(bsk_ceil_div(used, fewest), 1);
   return panels ? *groups : *groups * call->group_records;
 }
@@ -101,7 +104,7 @@ static size_t lay_out(bsk_table_call *call, void *workspace) {
   call->nodes = take(&at, items * call->period, sizeof *call->nodes);
   call->claims = take(&at, call->workers, sizeof *call->claims);
   call->marks = take(&at, groups * call->pitch, sizeof *call->marks);
-  call->cuts = take(&at, records, sizeof *call->cuts);
+  call->cuts = take(&at, records + groups, sizeof *call->cuts);
   call->record_counts = take(&at, groups, sizeof *call->record_counts);
   call->order = take(&at, panels ? 0 : records, sizeof *call->order);
   call->ordered = take(&at, groups > 0, sizeof *call->ordered);
@@ -116,7 +119,7 @@ static bsk_status count_threads(bool persistent, int64_t items, bsk_device_table
   const int64_t groups = call->pitch ? (int64_t)call->patterns * call->row_tiles : 0;
   const int64_t threads[BSK_TABLE_PASSES] = {
       [BSK_PASS_LIST] = persistent ? 0 : items,
-      [BSK_PASS_MARK] = groups * call->pitch,
+      [BSK_PASS_MARK] = groups * call->pitch << call->height_shift,
       [BSK_PASS_CUT] = groups,
       [BSK_PASS_ORDER] = call->form == BSK_FORM_SDDMM ? bsk_ceil_div(groups, BSK_RASTER_ROWS) : 0,
       [BSK_PASS_FINISH] = groups * call->group_records * call->lanes + items * call->period};

@@ -64,6 +64,8 @@ static void offer_mma_tiles(const bsk_matmul_shape *shape, const bsk_matmul_work
   if (bsk_is_fp8(work->problem->a.type)) config.macs *= 5;
   // A line of a small block is a fraction of what L2 sends at once.
   if (work->problem->a.layout) config.l2_bytes *= 1 + 24 / (work->problem->block * work->size);
+  // A step takes about a microsecond, which is hidden once DRAM needs far longer than all of them.
+  config.steps /= 1 + pow(work->a_bytes / work->facts->dram_bytes_per_us / (2 * config.steps), 2);
   offer_with_split(shape, work, config, sink);
 }
 
@@ -77,9 +79,13 @@ static void offer_direct(const bsk_matmul_shape *shape, const bsk_matmul_work *w
     return;
   }
   bsk_matmul_config config = tile_config(shape, work);
+  const bsk_layout_profile *profile = &problem->profile;
   const double matched = problem->block < shape->rows ? 0.92 : 1; // rows that agree share a tile
+  const double filled = matched * profile->shared_length / shape->cols;
+  const bool all_alike =
+      problem->block >= shape->rows && profile->longest_row <= profile->row_length;
   config.ctas = ceil(work->matrices * ceil(work->m / shape->rows) *
-                     (matched * problem->profile.shared_length / shape->cols + 0.4));
+                     (all_alike ? fmax(ceil(filled), 1) : filled + 0.4));
   if (problem->block < BSK_TMA_BOX && !(bsk_is_k_major(&problem->a) && bsk_is_k_major(&problem->b)))
     config.macs *= problem->block == 16 ? 2.6 : 1.3;
   offer_with_split(shape, work, config, sink);

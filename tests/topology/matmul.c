@@ -16,6 +16,7 @@ typedef struct product {
   int percent;
   unsigned sparse, dynamic, transposed; // a bit for each role
   bool unaligned;
+  bool shares_inputs; // among all heads, and has a capacity that allows for uneven rows
   type_set types;
   float beta;
   int64_t fewer_columns; // than planned, if B and the output are dense
@@ -25,18 +26,19 @@ static bsk_operand draw_operand(product *it, int role, bsk_layout **layout) {
   const int64_t rows[] = {it->m, it->k, it->m}, cols[] = {it->k, it->n, it->n};
   const bsk_type types[] = {it->types.a, it->types.b, it->types.out};
   const int64_t batch = role != OUT && one_in(&it->random, 3) ? 1 : it->batch;
+  const int64_t heads = role != OUT && it->shares_inputs ? 1 : it->heads;
   bsk_operand operand =
       padded_dense(rows[role], cols[role], types[role], it->transposed >> role & 1);
   if (it->sparse >> role & 1) {
-    const bsk_block_grid grid = bsk_grid_batched(bsk_grid(operand.rows, operand.cols, it->block),
-                                                 one_in(&it->random, 2) ? batch : 1,
-                                                 one_in(&it->random, 2) ? it->heads : 1);
+    const bsk_block_grid grid =
+        bsk_grid_batched(bsk_grid(operand.rows, operand.cols, it->block),
+                         one_in(&it->random, 2) ? batch : 1, one_in(&it->random, 2) ? heads : 1);
     const bsk_orientation orientation = operand.orientation;
     operand = bsk_sparse(*layout = layout_by_chance(grid, &it->random, it->percent), types[role]);
     operand.orientation = orientation;
   }
   if (it->unaligned) operand.alignment = bsk_type_size(types[role]);
-  return bsk_batched(operand, batch, it->heads);
+  return bsk_batched(operand, batch, heads);
 }
 
 // The two sides add in one order if they have one kernel, whose warps do not share out k.
@@ -99,6 +101,12 @@ static void compare_sides(const target *on, product *it, const bsk_operand *fixe
   bsk_plan_destroy(dynamic_plan);
 }
 
+static twin draw_twin(const target *on, product *it, const bsk_layout *layout) {
+  if (it->shares_inputs) return twin_new(on->context, layout, 1);
+  return one_in(&it->random, 2) ? twin_after_full(on->context, layout)
+                                : twin_new(on->context, layout, rng_below(&it->random, 2));
+}
+
 static bool run_product(target *on, product it) {
   bsk_layout *layouts[ROLES] = {0};
   bsk_operand fixed[ROLES];
@@ -112,10 +120,7 @@ static bool run_product(target *on, product it) {
   const bool comparable = stores || (!it.unaligned && bsk_type_size(it.types.a) == 2);
   if (accepted && comparable && !sits_out(on)) {
     for (int role = 0; role < ROLES; role++)
-      if (it.dynamic >> role & 1)
-        twins[role] = one_in(&it.random, 2)
-                          ? twin_after_full(on->context, layouts[role])
-                          : twin_new(on->context, layouts[role], rng_below(&it.random, 2));
+      if (it.dynamic >> role & 1) twins[role] = draw_twin(on, &it, layouts[role]);
     compare_sides(on, &it, fixed, twins, static_plan);
   }
   for (int role = 0; role < ROLES; role++) {
@@ -163,19 +168,32 @@ static void tables_of_many_records(void **state) {
   }
 }
 
+static void skip_unless_persistent(const target *on) {
+  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+}
+
 // More tiles than workers, and more groups than go through the columns together. Beta shows a tile
 // that is computed twice.
 static void workers_share_out_many_tiles(void **state) {
-  const target *on = *state;
-  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
-  for (int i = 0; i < 12; i++) {
+  skip_unless_persistent(*state);
+  for (int i = 0; i < 8; i++) {
     const int32_t block = 16 << i % 4;
-    const product products[] = {plain(i, 2 * block + 8, 8, 3 * block, block, A),
-                                plain(i, 2100, 300, 8, block, OUT), plain(i, 2, 8, 8, block, A)};
-    product it = products[i / 4];
+    product it =
+        i < 4 ? plain(i, block + 8, 8, 2 * block, block, A) : plain(i, 2100, 300, 8, block, OUT);
     it.beta = 1;
-    it.batch = i < 4 ? 150 : i < 8 ? 4 : 1;
-    if (i >= 8) it.heads = is_fast(on) ? 60000 : 200, it.percent = 70;
+    it.batch = i < 4 ? 150 : 4;
+    run_product(*state, it);
+  }
+}
+
+// A run long enough for that.
+static void workers_claim_the_tiles_of_uneven_rows(void **state) {
+  skip_unless_persistent(*state);
+  for (int32_t block = 16; block <= 128; block *= 2) {
+    product it = plain(block, block + 1, 1, 2 * block, block, A);
+    it.beta = 1, it.percent = 100, it.transposed = 1 << OUT;
+    it.heads = block == 16 ? 16000 : block == 128 ? 5000 : 12000;
+    it.shares_inputs = true;
     run_product(*state, it);
   }
 }
@@ -203,6 +221,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(random_products),
                                      cmocka_unit_test(tables_of_many_records),
                                      cmocka_unit_test(workers_share_out_many_tiles),
+                                     cmocka_unit_test(workers_claim_the_tiles_of_uneven_rows),
                                      cmocka_unit_test(the_workspace_follows_the_capacity)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);
 }
