@@ -57,7 +57,7 @@ static const bench_case cases[] = {
 
 const bench_family layers_family = {cases, COUNT_OF(cases), shrink};
 
-// ---- The sweep ----
+// ---- The sweeps ----
 
 // Equal work is the dense layer whose rows are as long as what W's rows store.
 static bool run_drawn_layer(bench *on, const bench_case *problem, bench_result *result) {
@@ -98,3 +98,22 @@ static bench_case draw_layer(int number) {
 }
 
 const bench_sweep layers_sweep = {"layers", 200, draw_layer, &layers_family};
+
+// One layer's forward product, for every block size, density and number of tokens of a grid.
+static bench_case draw_on_grid(int number) {
+  static const int64_t tokens[] = {1, 16, 64, 256, 1024, MOST_TOKENS};
+  static const double densities[] = {0.1, 0.25, 0.5, 0.75};
+  const int row = number / (int)COUNT_OF(tokens);
+  return (bench_case){.name = "tokens-y",
+                      .run = run_drawn_layer,
+                      .mode = LAYER_Y,
+                      .m = 14336,
+                      .n = tokens[number % COUNT_OF(tokens)],
+                      .k = 4096,
+                      .batch = 1,
+                      .block = 128 >> row / COUNT_OF(densities),
+                      .density = densities[row % COUNT_OF(densities)],
+                      .type = BSK_BF16};
+}
+
+const bench_sweep tokens_sweep = {"tokens", 4 * 4 * 6, draw_on_grid, &layers_family};

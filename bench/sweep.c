@@ -12,10 +12,10 @@
 #include "report.h"
 
 const bench_sweep *find_sweep(const char *name) {
-  static const bench_sweep *const sweeps[] = {&layers_sweep};
+  static const bench_sweep *const sweeps[] = {&layers_sweep, &tokens_sweep};
   for (size_t i = 0; i < COUNT_OF(sweeps); i++)
     if (strcasecmp(name, sweeps[i]->name) == 0) return sweeps[i];
-  bench_fail("--sweep is \"%s\"; it must be layers", name);
+  bench_fail("--sweep is \"%s\"; it must be layers or tokens", name);
   return NULL;
 }
 

@@ -166,12 +166,6 @@ BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_128x256, .rows = 128, .cols = 256, .warps_
 BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_64x256, .rows = 64, .cols = 256, .warps_down = 4,
                   .warps_across = 1, .depth_bytes = 128, .stages = 5, .out_buffers = 2,
                   .residents = 1, .saturating = 1);
-BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_128x64, .rows = 128, .cols = 64, .warps_down = 8,
-                  .warps_across = 1, .depth_bytes = 128, .stages = 12, .residents = 1,
-                  .saturating = 1);
-BSK_MATMUL_KERNEL(bsk_matmul_sm90_s24_64x64, .rows = 64, .cols = 64, .warps_down = 4,
-                  .warps_across = 1, .depth_bytes = 128, .stages = 16, .residents = 1,
-                  .saturating = 1);
 
 // Whether a thread has registers for a second set of accumulators, which exact fp8 sums need.
 BSK_CONSTANT_FUNCTION bool bsk_can_promote(bsk_matmul_shape shape) {
@@ -183,9 +177,8 @@ BSK_INLINE int bsk_box_for(int64_t n) { return n <= 16 ? 16 : n <= 32 ? 32 : BSK
 
 BSK_INLINE bsk_matmul_boxes bsk_compressed_boxes(const bsk_matmul_shape *shape,
                                                  const bsk_product *product) {
-  const int32_t side = shape->out_buffers ? BSK_TMA_BOX : 0;
   const bsk_matmul_boxes boxes = {.b = {bsk_box_for(product->b.rows), bsk_depth_of(shape, product)},
-                                  .out = {side, side}};
+                                  .out = {BSK_TMA_BOX, BSK_TMA_BOX}};
   return boxes;
 }
 

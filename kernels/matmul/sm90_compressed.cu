@@ -8,7 +8,6 @@
 #include "matmul/sm90_epilogue.cuh"
 #include "matmul/sm90_mma.cuh"
 #include "matmul/sm90_ring.cuh"
-#include "matmul/tile_store.cuh"
 
 namespace bsk {
 namespace {
@@ -194,7 +193,7 @@ template <class S> struct Consumer {
   // many columns at a time as there are registers.
   template <class In>
   BSK_DEVICE void multiply_and_promote(float (&result)[S::ACC_REGS], int steps) {
-    constexpr int N = S::COLS < 128 ? S::COLS : 128;
+    constexpr int N = 128;
     for (float &sum : result) sum = 0;
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
@@ -246,16 +245,6 @@ BSK_DEVICE Epilogue<Placement<S>> epilogue_of(const bsk_sm90_product &arguments,
           memory};
 }
 
-// A narrow tile has few results, and its shared memory is better spent on stages.
-template <class S>
-BSK_DEVICE void store_narrow_tile(const bsk_product &product, const TileScheduler &scheduler,
-                                  int warpgroup, const float (&acc)[S::ACC_REGS]) {
-  store_tile<S::COLS / BSK_PATCH>(
-      product, {&scheduler.item(), scheduler.slab(), scheduler.batch(), scheduler.head(), 0, 0},
-      own_row<S>(scheduler, warpgroup) + threadIdx.x / WARP % 4 * BSK_PATCH,
-      S::first_col(scheduler), 4 * S::CONSUMERS, acc);
-}
-
 template <class S>
 BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ring, int warpgroup) {
   const bsk_product &product = arguments.product;
@@ -263,24 +252,15 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, typename S::Stages ri
   for (TileScheduler scheduler(arguments, ring.mailbox()); scheduler.find(); scheduler.advance()) {
     const int steps = uniform(bsk_steps_of(&product, &scheduler.item(), DEPTH).count);
     float acc[S::ACC_REGS];
-    const auto multiply = [&] {
-      with_inputs<Types::ALL, true>(product, [&](auto inputs) {
-        using In = decltype(inputs);
-        if constexpr (In::IS_FP8 && S::CAN_PROMOTE)
-          if (product.precision != BSK_PRECISION_FAST_FP8)
-            return consumer.template multiply_and_promote<In>(acc, steps);
-        consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
-      });
-    };
-    if constexpr (S::BUFFERS > 0) {
-      const auto prepared =
-          epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).prepare();
-      multiply();
-      epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).store(acc, prepared);
-    } else {
-      multiply();
-      store_narrow_tile<S>(product, scheduler, warpgroup, acc);
-    }
+    const auto prepared = epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).prepare();
+    with_inputs<Types::ALL, true>(product, [&](auto inputs) {
+      using In = decltype(inputs);
+      if constexpr (In::IS_FP8 && S::CAN_PROMOTE)
+        if (product.precision != BSK_PRECISION_FAST_FP8)
+          return consumer.template multiply_and_promote<In>(acc, steps);
+      consumer.template multiply<In>(acc, steps, bsk_box_for(product.b.rows));
+    });
+    epilogue_of<S>(arguments, scheduler, ring.buffers(), warpgroup).store(acc, prepared);
   }
   tma_store_wait_read<0>();
 }
@@ -292,10 +272,10 @@ template <class S> BSK_DEVICE void sync_worker() {
 template <class S>
 __global__ void __launch_bounds__(S::THREADS, 1)
     multiply_compressed(const __grid_constant__ bsk_sm90_product arguments) {
-  constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1 && S::ACC_REGS > 64;
+  constexpr bool SHORT_OF_REGISTERS = S::CONSUMERS > 1;
   if (threadIdx.x == 0 && arguments.has_inputs) prefetch_map(arguments.b);
   const auto ring = S::Stages::create(4 * S::CONSUMERS * (WARP + S::REMOTE_ARRIVALS));
-  if constexpr (S::BUFFERS > 0) Epilogue<Placement<S>>::create(ring.buffers());
+  Epilogue<Placement<S>>::create(ring.buffers());
   TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
   __syncthreads();
@@ -323,5 +303,3 @@ DEFINE_KERNEL(bsk_matmul_sm90_s24_512x192);
 DEFINE_KERNEL(bsk_matmul_sm90_s24_256x256);
 DEFINE_KERNEL(bsk_matmul_sm90_s24_128x256);
 DEFINE_KERNEL(bsk_matmul_sm90_s24_64x256);
-DEFINE_KERNEL(bsk_matmul_sm90_s24_128x64);
-DEFINE_KERNEL(bsk_matmul_sm90_s24_64x64);

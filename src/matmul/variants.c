@@ -266,8 +266,6 @@ static const bsk_variant *const variants[] = {
     SM90(s24_256x256, "s24-256x256", compressed, s24_refusal),
     SM90(s24_128x256, "s24-128x256", compressed, s24_refusal),
     SM90(s24_64x256, "s24-64x256", compressed, s24_refusal),
-    SM90(s24_128x64, "s24-128x64", compressed, s24_refusal),
-    SM90(s24_64x64, "s24-64x64", compressed, s24_refusal),
     SM80(s24_128x128, "s24-128x128", mma_compressed, s24_refusal),
     SM80(s24_64x128, "s24-64x128", mma_compressed, s24_refusal),
     SM80(s24_64x32, "s24-64x32", mma_compressed, s24_refusal),
@@ -339,9 +337,13 @@ static double estimate(const bsk_variant *variant, const void *described,
   return bsk_time_on(row, &work, &config);
 }
 
+static const char *const retired[] = {"sm90-s24-128x64", "sm90-s24-64x64"};
+
 const bsk_variant_table bsk_matmul_variants = {.operation = "matmul",
                                                .variants = variants,
                                                .count = BSK_COUNT_OF(variants),
+                                               .retired = retired,
+                                               .retired_count = BSK_COUNT_OF(retired),
                                                .estimate = estimate};
 
 bool bsk_is_candidate(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,

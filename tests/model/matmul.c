@@ -346,8 +346,6 @@ SM90(s24_512x192, run_compressed);
 SM90(s24_256x256, run_compressed);
 SM90(s24_128x256, run_compressed);
 SM90(s24_64x256, run_compressed);
-SM90(s24_128x64, run_compressed);
-SM90(s24_64x64, run_compressed);
 
 const bsk_kernel bsk_matmul_sm80_sampled = MODEL_KERNEL(
     BSK_PATH_SM80, run_sampled, &bsk_matmul_sm80_sampled_shape, 32, BSK_SAMPLED_SHARED_BYTES);

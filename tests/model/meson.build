@@ -27,6 +27,7 @@ foreach name : on_model
       link_with: model,
       dependencies: [cmocka, libm],
     ),
+    env: {'MALLOC_PERTURB_': '0'}, # or malloc fills gigabytes that the tests only step over
     suite: 'model',
     timeout: 900,
   )
