@@ -182,12 +182,41 @@ static void late_workers_lose_no_tile(void **state) {
   const target *on = *state;
   if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
   for (int b = 0; b < 4; b++) {
-    drawn draw = {.attempt = {.args.beta = 1, .has_workspace = true}};
+    drawn draw = {.attempt = {.args.beta = 1, .has_workspace = true, .is_rare = true}};
     shape tiny = plain(2, 8, 8, block_sizes[b], A, 0, 0);
     tiny.percent = 100;
     draw_operands(&draw, tiny);
     draw.attempt.params.out = bsk_batched(bsk_dense(2, 8, BSK_BF16), 5, b == 3 ? 2600 : 11000);
     run_drawn(*state, &draw);
+  }
+}
+
+// A worker's list goes on to the next pattern's first columns after this one's last.
+static void a_short_run_finds_its_tiles_in_long_lists(void **state) {
+  const target *on = *state;
+  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+  for (int b = 0; b < 4; b++) {
+    drawn draw = {.attempt = {.args.n = &(const int64_t){100 * 256}, .is_rare = true}};
+    assert_ok(
+        bsk_layout_full(bsk_grid_batched(bsk_grid(2, 8, block_sizes[b]), 2, 1), draw.layouts));
+    bsk_matmul_params *params = &draw.attempt.params;
+    params->a = bsk_sparse(draw.layouts[0], BSK_BF16);
+    params->b = bsk_dense(8, 200 * 256, BSK_BF16);
+    params->out = bsk_batched(bsk_dense(2, 200 * 256, BSK_BF16), 2, 1);
+    run_drawn(*state, &draw);
+  }
+}
+
+// B is larger than its share of L2, and the narrow tiles make raster groups of unequal width.
+static void the_last_raster_group_may_be_narrower(void **state) {
+  const target *on = *state;
+  const char *name = on->variant ? on->variant : "";
+  if (!strstr(name, "wide64x32") && !strstr(name, "thin16x32") && !strstr(name, "stream32x32"))
+    skip();
+  for (int b = 1; b < 3; b++) {
+    shape long_k = plain(32, 160, 48000, block_sizes[b], A, B, 0);
+    long_k.percent = 1;
+    run_shape(*state, long_k, (trial){.seed = b, .is_rare = true});
   }
 }
 
@@ -233,6 +262,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(automatic_split_needs_no_workspace),
       cmocka_unit_test(workers_take_many_tiles),
       cmocka_unit_test(late_workers_lose_no_tile),
+      cmocka_unit_test(a_short_run_finds_its_tiles_in_long_lists),
+      cmocka_unit_test(the_last_raster_group_may_be_narrower),
       cmocka_unit_test(random_problems),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);

@@ -286,7 +286,7 @@ bool run_trial(target *on, trial attempt) {
   bsk_plan *plan = NULL;
   if (!planned(on, bsk_matmul_plan(on->context, &attempt.params, &plan))) return false;
   assert_true(!attempt.has_workspace || bsk_plan_workspace_bytes(plan) > 0);
-  if (sits_out(on)) {
+  if (!attempt.is_rare && sits_out(on)) {
     bsk_plan_destroy(plan);
     return true;
   }

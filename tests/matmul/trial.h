@@ -15,6 +15,7 @@ typedef struct trial {
   trial_data data;
   uint64_t seed;                        // an odd one withholds a workspace that is optional
   bool has_workspace;                   // the plan must ask for one
+  bool is_rare;                         // few variants take it, so none sits it out
   void (*adjust)(tensor *a, tensor *b); // may change and upload the inputs' values
   void (*inspect)(const tensor *out);   // may assert more
 } trial;

@@ -118,7 +118,7 @@ static bool run_product(target *on, product it) {
       bsk_operand_bytes(fixed[A]) && bsk_operand_bytes(fixed[B]) && bsk_operand_bytes(fixed[OUT]);
   // An empty static operand is never repacked, so its twin may get another kernel.
   const bool comparable = stores || (!it.unaligned && bsk_type_size(it.types.a) == 2);
-  if (accepted && comparable && !sits_out(on)) {
+  if (accepted && comparable && (it.shares_inputs || !sits_out(on))) {
     for (int role = 0; role < ROLES; role++)
       if (it.dynamic >> role & 1) twins[role] = draw_twin(on, &it, layouts[role]);
     compare_sides(on, &it, fixed, twins, static_plan);
@@ -186,12 +186,12 @@ static void workers_share_out_many_tiles(void **state) {
   }
 }
 
-// A run long enough for that.
+// Only long runs claim tiles.
 static void workers_claim_the_tiles_of_uneven_rows(void **state) {
   skip_unless_persistent(*state);
   for (int32_t block = 16; block <= 128; block *= 2) {
-    product it = plain(block, block + 1, 1, 2 * block, block, A);
-    it.beta = 1, it.percent = 100, it.transposed = 1 << OUT;
+    product it = plain(block, block + 1, 1, 4 * block, block, A);
+    it.beta = 1, it.transposed = 1 << OUT;
     it.heads = block == 16 ? 16000 : block == 128 ? 5000 : 12000;
     it.shares_inputs = true;
     run_product(*state, it);
