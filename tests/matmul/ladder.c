@@ -65,7 +65,7 @@ static const bsk_variant *variant_at(const layer *it, int64_t tokens) {
                         .n = ladder->problem.n,
                         .k = ladder->problem.k,
                         .workspace = it->workspace.data};
-  *(it->which == DW ? &run.k : &run.n) = tokens;
+  *(it->which == DW ? &run.k : ladder->problem.swapped ? &run.n : &run.m) = tokens;
   double microseconds;
   return bsk_variant_for(it->context, ladder, &run, &microseconds);
 }
@@ -174,6 +174,7 @@ static void every_rung_at_its_switch_points(void **state) {
     bsk_layout_destroy(layout);
   }
   check_switch_points(on, Y, compressed(bsk_dense(side, side, BSK_F16)), most_tokens);
+  check_switch_points(on, Y, bsk_dense(side, side, BSK_F16), most_tokens);
 }
 
 static bool folds(const target *on, const bsk_matmul_params *params) {
