@@ -24,8 +24,8 @@ static bool make_sparse(bench *on, const bench_case *problem, bench_result *resu
   if (problem->block) {
     const bsk_block_grid grid = bsk_grid(problem->m, problem->k, problem->block);
     bsk_layout *layout;
-    BENCH_TRY(bsk_layout_random(bsk_grid_batched(grid, problem->batch, 1), problem->density, 1,
-                                &layout));
+    BENCH_TRY(
+        bsk_layout_random(bsk_grid_batched(grid, problem->batch, 1), problem->density, 1, &layout));
     bench_own_layout(on, layout);
     *operand = bsk_sparse(layout, problem->type);
     result->blocks = bsk_layout_blocks(layout);
@@ -87,21 +87,35 @@ static bool weights_first(bench *on, const bench_case *problem, bench_result *re
 static bool scores(bench *on, const bench_case *problem, bench_result *result) {
   bsk_operand out;
   return make_sparse(on, problem, result, &out) &&
-         measure_product(on,
-                         *BSK_MATMUL(.a = dense_operand(problem, problem->m, problem->n, problem->type),
-                             .b = bsk_transposed(dense_operand(problem, problem->k, problem->n, problem->type)),
-                             .out = out),
-                         result);
+         measure_product(
+             on,
+             *BSK_MATMUL(.a = dense_operand(problem, problem->m, problem->n, problem->type),
+                         .b = bsk_transposed(
+                             dense_operand(problem, problem->k, problem->n, problem->type)),
+                         .out = out),
+             result);
 }
 
 #define CASE(name_, run_, mode_, m_, k_, n_, batch_, block_, density_, type_)                      \
-  {.name = (name_), .run = (run_), .mode = (mode_), .m = (m_), .k = (k_), .n = (n_), .batch = (batch_), \
-   .block = (block_), .density = (density_), .type = (type_)}
-#define LINEAR(name, mode, type) CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
-#define LINEAR_B32(name, mode) CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
+  {.name = (name_),                                                                                \
+   .run = (run_),                                                                                  \
+   .mode = (mode_),                                                                                \
+   .m = (m_),                                                                                      \
+   .k = (k_),                                                                                      \
+   .n = (n_),                                                                                      \
+   .batch = (batch_),                                                                              \
+   .block = (block_),                                                                              \
+   .density = (density_),                                                                          \
+   .type = (type_)}
+#define LINEAR(name, mode, type)                                                                   \
+  CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
+#define LINEAR_B32(name, mode)                                                                     \
+  CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
 #define MLP(name, mode) CASE("mlp-" name, linear, mode, 3072, 768, 16384, 1, 128, 1 / 3.0, BSK_BF16)
-#define CUBE(name, mode, side, block, type) CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
-#define SCORES(name, tokens, block) CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
+#define CUBE(name, mode, side, block, type)                                                        \
+  CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
+#define SCORES(name, tokens, block)                                                                \
+  CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
 
 static const bench_case cases[] = {
     LINEAR("plain", PLAIN, BSK_BF16),

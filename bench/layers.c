@@ -35,7 +35,7 @@ static bool make_weights(bench *on, const bench_case *problem, uint64_t seed, be
 
 // Each matrix of the batch has its own tokens, and all share W.
 static bool run_layer(bench *on, const bench_case *problem, bench_result *result) {
-  bsk_operand weights;
+  bsk_operand weights = {0};
   if (!make_weights(on, problem, 1, result, &weights)) return false;
   bsk_matmul_params params = layer_params(problem->mode, weights, problem->n);
   params.a = bsk_batched(params.a, problem->batch, 1);
@@ -61,7 +61,7 @@ const bench_family layers_family = {cases, COUNT_OF(cases), shrink};
 
 // Equal work is the dense layer whose rows are as long as what W's rows store.
 static bool run_drawn_layer(bench *on, const bench_case *problem, bench_result *result) {
-  bsk_operand weights;
+  bsk_operand weights = {0};
   if (!make_weights(on, problem, random_below(INT32_MAX), result, &weights)) return false;
   const int64_t planned_tokens = problem->n > MOST_TOKENS ? problem->n : MOST_TOKENS;
   if (!measure_shortened(on, layer_params(problem->mode, weights, planned_tokens),

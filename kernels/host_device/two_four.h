@@ -96,6 +96,7 @@ BSK_INLINE bsk_group bsk_read_group(const bsk_two_four_work *work, const bsk_sit
   if (work->in_whole && length == brick.group) return bsk_load_bits(from, length * brick.size);
   bsk_group bits = 0;
   for (int i = 0; i < length; i++)
+    // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a group has 64 bits at most.
     bits |= bsk_load_bits(from + i * in->col_stride * brick.size, brick.size) << 8 * brick.size * i;
   return bits;
 }
@@ -115,6 +116,7 @@ BSK_INLINE void bsk_write_group(const bsk_two_four_work *work, const bsk_site *s
     bsk_store_bits(to, length * brick.size, bits);
   else
     for (int i = 0; i < length; i++)
+      // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a group has 64 bits at most.
       bsk_store_bits(to + i * out->col_stride * brick.size, brick.size, bits >> 8 * brick.size * i);
 }
 

@@ -228,8 +228,8 @@ __global__ void __launch_bounds__(W::THREADS, W::RESIDENTS)
 
 #define DEFINE_KERNEL(name, compressed)                                                            \
   const bsk_kernel name =                                                                          \
-      BSK_KERNEL((bsk::multiply_wide<bsk::Wide<name##_shape, compressed>>),                        \
-                 (bsk::Wide<name##_shape, compressed>::THREADS), BSK_CSR_SHARED_BYTES)
+      BSK_KERNEL((bsk::multiply_wide<bsk::Wide<name##_shape, (compressed)>>),                      \
+                 (bsk::Wide<name##_shape, (compressed)>::THREADS), BSK_CSR_SHARED_BYTES)
 DEFINE_KERNEL(bsk_matmul_sm90_wide64x32, false);
 DEFINE_KERNEL(bsk_matmul_sm90_wide64x64, false);
 DEFINE_KERNEL(bsk_matmul_sm90_wide64x128, false);

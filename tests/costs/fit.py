@@ -8,12 +8,13 @@ TERMS is the output of a later build without a GPU, whose terms then replace tho
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 SERIAL_TERMS = 5
 SHARPNESS = 25  # of the soft choice: an estimate 4% higher is e times less likely
 START = np.array([5, 1.5, 0.5, 4, 0.2, 1.1, 0.5, 0.5, 1.5])
@@ -32,7 +33,9 @@ class Sample:
 def read(path: str) -> list[Sample]:
     rows = (line.split("\t") for line in Path(path).read_text().splitlines())
     return [
-        Sample(problem, config, family, float(guess), [float(x) for x in terms.split()], float(time))
+        Sample(
+            problem, config, family, float(guess), [float(x) for x in terms.split()], float(time)
+        )
         for problem, config, family, guess, terms, time in rows
     ]
 

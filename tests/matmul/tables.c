@@ -67,7 +67,7 @@ static void walk_step(const bsk_matmul_tables *tables, const bsk_work_item *item
     const int consumer = row / sizes.consumer_rows;
     if (row % sizes.consumer_rows == 0)
       assert_int_equal(step->units_at[consumer], panel_bytes + units * sizes.unit_bytes);
-    for (int panel = 15; panel >= 0; panel--) {
+    for (int panel = BSK_MOST_PANELS - 1; panel >= 0; panel--) {
       if (!(step->masks[consumer][row % sizes.consumer_rows] >> panel & 1)) continue;
       const bsk_panel_unit unit = step->units[units++];
       const int32_t k = step->panel_k[panel];

@@ -7,20 +7,20 @@
 
 enum { RANK = 4 };
 
-typedef struct map {
+typedef struct description {
   char *base;
   int64_t extents[RANK], byte_strides[RANK];
   int32_t box[RANK], swizzle_bytes;
-} map;
+} description;
 
-_Static_assert(sizeof(map) <= sizeof(bsk_tensor_map), "it lies in a kernel's argument");
+_Static_assert(sizeof(description) <= sizeof(bsk_tensor_map), "it lies in a kernel's argument");
 
 bsk_status bsk_gpu_tensor_map(const bsk_gpu *gpu, const bsk_tensor_shape *shape,
-                              bsk_tensor_map *encoded) {
+                              bsk_tensor_map *map) {
   (void)gpu;
   model_require(shape->rank == RANK && (uintptr_t)shape->base % 16 == 0,
                 "a map's rank or base is bad");
-  map made = {.base = (char *)shape->base, .swizzle_bytes = shape->swizzle_bytes};
+  description made = {.base = (char *)shape->base, .swizzle_bytes = shape->swizzle_bytes};
   int64_t last = 0;
   for (int i = 0; i < RANK; i++) {
     const int64_t extent = made.extents[i] = shape->extents[i];
@@ -40,13 +40,13 @@ bsk_status bsk_gpu_tensor_map(const bsk_gpu *gpu, const bsk_tensor_shape *shape,
                      ((swizzle == 32 || swizzle == 64 || swizzle == 128) && line_bytes <= swizzle)),
                 "a box has lines of %d bytes under a swizzle of %d", line_bytes, swizzle);
   model_check_memory("a map's tensor", shape->base, last + shape->element_bytes);
-  memcpy(encoded, &made, sizeof made);
+  memcpy(map, &made, sizeof made);
   return BSK_OK;
 }
 
-void model_check_box(const bsk_tensor_map *encoded, int element_bytes, int lines, int length) {
-  map it;
-  memcpy(&it, encoded, sizeof it);
+void model_check_box(const bsk_tensor_map *map, int element_bytes, int lines, int length) {
+  description it;
+  memcpy(&it, map, sizeof it);
   model_require(it.base, "a kernel uses a map that was never made");
   model_require(
       it.byte_strides[0] == element_bytes && it.box[0] == length &&
@@ -54,9 +54,9 @@ void model_check_box(const bsk_tensor_map *encoded, int element_bytes, int lines
       "a box is %d x %d, where the kernel has %d x %d", it.box[1], it.box[0], lines, length);
 }
 
-void *model_box_element(const bsk_tensor_map *encoded, bsk_corner corner, int line, int along) {
-  map it;
-  memcpy(&it, encoded, sizeof it);
+void *model_box_element(const bsk_tensor_map *map, bsk_corner corner, int line, int along) {
+  description it;
+  memcpy(&it, map, sizeof it);
   const int64_t at[RANK] = {corner.col + along, corner.row + line % it.box[1],
                             corner.head + line / it.box[1], corner.batch};
   char *address = it.base;

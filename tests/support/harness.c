@@ -83,15 +83,16 @@ static bool is_forced_on(const test_device *device, const bsk_context *context,
 }
 
 // A device that is absent gets targets without a context. Returns their number, or 0 on an error.
-static size_t list_targets(variant_lister *variants, target *targets) {
+static size_t list_targets(variant_lister *variants, int variant_count, int devices,
+                           target *targets) {
   size_t count = 0;
-  for (const test_device *device = test_devices; device->name; device++) {
+  for (const test_device *device = test_devices; device < test_devices + devices; device++) {
     bsk_context *context = NULL;
     const bsk_status status = bsk_context_create(
         BSK_CONTEXT(.backend = device->backend, .device = device->ordinal), &context);
     if (status != BSK_OK && status != BSK_ERROR_NO_DEVICE) return 0;
     targets[count++] = (target){.context = context, .device = device->name};
-    for (int i = 0; variants && variants(i); i++)
+    for (int i = 0; i < variant_count; i++)
       if (is_forced_on(device, context, variants(i)))
         targets[count++] =
             (target){.context = context, .device = device->name, .variant = variants(i)};
@@ -105,7 +106,7 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
   while (test_devices[devices].name) devices++;
   while (variants && variants(variant_count)) variant_count++;
   target *targets = zeroed(devices * (1 + variant_count), sizeof *targets);
-  const size_t target_count = list_targets(variants, targets);
+  const size_t target_count = list_targets(variants, variant_count, devices, targets);
   if (target_count == 0) fail_test("%s", bsk_error_message());
   for (size_t i = 0; i < target_count; i++) targets[i].number = (int)i;
 
