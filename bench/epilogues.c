@@ -96,26 +96,16 @@ static bool scores(bench *on, const bench_case *problem, bench_result *result) {
              result);
 }
 
-#define CASE(name_, run_, mode_, m_, k_, n_, batch_, block_, density_, type_)                      \
-  {.name = (name_),                                                                                \
-   .run = (run_),                                                                                  \
-   .mode = (mode_),                                                                                \
-   .m = (m_),                                                                                      \
-   .k = (k_),                                                                                      \
-   .n = (n_),                                                                                      \
-   .batch = (batch_),                                                                              \
-   .block = (block_),                                                                              \
-   .density = (density_),                                                                          \
-   .type = (type_)}
 #define LINEAR(name, mode, type)                                                                   \
-  CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
+  PRODUCT_CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
 #define LINEAR_B32(name, mode)                                                                     \
-  CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
-#define MLP(name, mode) CASE("mlp-" name, linear, mode, 3072, 768, 16384, 1, 128, 1 / 3.0, BSK_BF16)
+  PRODUCT_CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
+#define MLP(name, mode)                                                                            \
+  PRODUCT_CASE("mlp-" name, linear, mode, 3072, 768, 16384, 1, 128, 1 / 3.0, BSK_BF16)
 #define CUBE(name, mode, side, block, type)                                                        \
-  CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
+  PRODUCT_CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
 #define SCORES(name, tokens, block)                                                                \
-  CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
+  PRODUCT_CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
 
 static const bench_case cases[] = {
     LINEAR("plain", PLAIN, BSK_BF16),

@@ -108,12 +108,13 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
   target *targets = zeroed(devices * (1 + variant_count), sizeof *targets);
   const size_t target_count = list_targets(variants, variant_count, devices, targets);
   if (target_count == 0) fail_test("%s", bsk_error_message());
-  for (size_t i = 0; i < target_count; i++) targets[i].number = (int)i;
 
   struct CMUnitTest *all = zeroed(target_count * (count + 1), sizeof *all);
   test_case *cases = zeroed(target_count * (count + 1), sizeof *cases);
   size_t total = 0;
-  for (target *on = targets; on < targets + target_count; on++)
+  for (size_t number = 0; number < target_count; number++) {
+    target *on = &targets[number];
+    on->number = (int)number;
     for (size_t i = 0; i < count + (on->variant != NULL); i++, total++) {
       const struct CMUnitTest test =
           i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
@@ -124,6 +125,7 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
       all[total] =
           (struct CMUnitTest){.name = it->name, .test_func = run_case, .initial_state = it};
     }
+  }
 
   setvbuf(stdout, NULL, _IOLBF, 0);
   if (argc > 1) cmocka_set_test_filter(argv[1]);
