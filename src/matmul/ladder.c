@@ -51,10 +51,18 @@ static choice choose(const bsk_matmul_ladder *ladder, const bsk_matmul_work *wor
   return best;
 }
 
+// All kernels share one copy of A's CSR. The view is empty until a rung has uploaded it.
+static bsk_view uploaded_csr(const bsk_matmul_ladder *ladder) {
+  for (int i = 0; i < ladder->rung_count; i++)
+    if (ladder->rungs[i].product.a.starts) return ladder->rungs[i].product.a;
+  return (bsk_view){0};
+}
+
 static bsk_status add_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
                            const bsk_matmul_problem *problem, bsk_matmul_ladder *ladder) {
-  bsk_matmul_rung *rung = &ladder->rungs[ladder->rung_count++];
-  BSK_TRY(bsk_plan_rung(plan, row, problem, rung));
+  bsk_matmul_rung *rung = &ladder->rungs[ladder->rung_count];
+  BSK_TRY(bsk_plan_rung(plan, row, problem, uploaded_csr(ladder), rung));
+  ladder->rung_count++;
   ladder->workspace_bytes = bsk_max(ladder->workspace_bytes, rung->workspace_bytes);
   return BSK_OK;
 }
@@ -67,21 +75,17 @@ static bsk_status add_csr_kernel(bsk_plan *plan, const bsk_matmul_variant_row *r
   return bsk_plan_prepare(plan, row->kernel);
 }
 
-// The kernels without tables share A's CSR, with a rung if one has it.
 static bsk_status describe_for_csr(bsk_plan *plan, bsk_matmul_ladder *ladder) {
   const bsk_matmul_problem *problem = &ladder->problem;
   bsk_product *product = &ladder->csr_product;
-  *product = (bsk_product){.b = bsk_operand_view(&problem->b),
+  *product = (bsk_product){.a = uploaded_csr(ladder),
+                           .b = bsk_operand_view(&problem->b),
                            .out = bsk_operand_view(&problem->out),
                            .a_is_k_major = bsk_is_k_major(&problem->a),
                            .b_is_k_major = bsk_is_k_major(&problem->b),
                            .out_is_row_major = problem->out.orientation == BSK_AS_STORED,
                            .precision = problem->asked.precision};
-  for (int i = 0; i < ladder->rung_count; i++) {
-    product->a = ladder->rungs[i].product.a;
-    if (product->a.starts) return BSK_OK;
-  }
-  return bsk_plan_view(plan, &problem->a, &product->a);
+  return product->a.starts ? BSK_OK : bsk_plan_view(plan, &problem->a, &product->a);
 }
 
 // The extent that counts tokens, and so the one that runs are likely to shorten. NULL if none.

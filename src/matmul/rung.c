@@ -52,7 +52,7 @@ static bsk_status upload_work_lists(bsk_plan *plan, bsk_matmul_rung *rung,
 // A layout that the kernel's own table replaces stays on the host.
 static bsk_status make_view(bsk_plan *plan, const bsk_operand *operand, bool in_table,
                             bsk_view *view) {
-  if (!in_table) return bsk_plan_view(plan, operand, view);
+  if (!in_table) return view->starts ? BSK_OK : bsk_plan_view(plan, operand, view);
   *view = bsk_operand_view(operand);
   return bsk_plan_keep(plan, operand->layout);
 }
@@ -61,7 +61,8 @@ static bsk_status describe_product(bsk_plan *plan, bsk_matmul_rung *rung,
                                    const bsk_matmul_tables *tables, int32_t item_count) {
   const bsk_matmul_problem *problem = &rung->problem;
   bsk_product *product = &rung->product;
-  *product = (bsk_product){.a_is_read_once = !problem->out.layout && bsk_planned_slabs(tables) == 1,
+  *product = (bsk_product){.a = product->a,
+                           .a_is_read_once = !problem->out.layout && bsk_planned_slabs(tables) == 1,
                            .a_is_k_major = bsk_is_k_major(&problem->a),
                            .b_is_k_major = bsk_is_k_major(&problem->b),
                            .out_is_row_major = problem->out.orientation == BSK_AS_STORED,
@@ -106,8 +107,9 @@ static bsk_status plan_device_tables(bsk_plan *plan, bsk_matmul_rung *rung,
 }
 
 bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
-                         const bsk_matmul_problem *problem, bsk_matmul_rung *rung) {
-  *rung = (bsk_matmul_rung){.context = plan->context, .problem = *problem, .row = row};
+                         const bsk_matmul_problem *problem, bsk_view a_csr, bsk_matmul_rung *rung) {
+  *rung = (bsk_matmul_rung){
+      .context = plan->context, .problem = *problem, .row = row, .product.a = a_csr};
   bsk_matmul_tables tables;
   bsk_status status = bsk_build_tables(row, problem, &plan->context->facts, &tables);
   if (status == BSK_OK)

@@ -24,9 +24,10 @@ struct bsk_matmul_rung {
   const bsk_panel_step *panel_steps;
 };
 
-// Builds and uploads the tables, which `plan` then owns.
+// Builds and uploads the tables, which `plan` then owns. `a_csr` is a view of A whose CSR is on the
+// device already, or else empty.
 bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
-                         const bsk_matmul_problem *problem, bsk_matmul_rung *rung);
+                         const bsk_matmul_problem *problem, bsk_view a_csr, bsk_matmul_rung *rung);
 
 // `product` is the rung's, with a run's extents, inputs and epilogue. `workspace` may be NULL.
 bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *workspace,

@@ -41,7 +41,7 @@ static cost planning_cost(bsk_context *context, int index, scale size, const cha
 // each block as well, but work that grew with the square would take 100 times as long.
 //
 // Sizes may get kernels with and without tables, so growth is that of the larger one's kernel. A
-// plan that chooses for itself may hold four such rungs, of which the others need less.
+// plan that chooses for itself may hold four rungs, which share A's CSR.
 static void compare(bsk_context *context, int index, const char *how, scale from, scale to) {
   const cost whole = planning_cost(context, index, to, NULL);
   const cost small = planning_cost(context, index, from, whole.variant);
