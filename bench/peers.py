@@ -69,8 +69,9 @@ def card_slowness(result: Result, results: list[Result]) -> float:
 def yardstick(result: Result, target: Target, results: list[Result]) -> tuple[str, float] | None:
     """What a case is measured against: by default, its fastest peer."""
     kind = target.get("yardstick", "peer")
-    if kind == "copy":
-        return "copy", result["copy_ms"]
+    if kind in ("copy", "dense"):
+        ms = result[f"{kind}_ms"]
+        return (kind, ms) if ms else None
     if kind != "peer":
         return next(((kind, other["ms"]) for other in results if other["case"] == kind), None)
     times: dict[str, float] = dict(result["peers"])
