@@ -88,32 +88,33 @@ static bsk_status describe_copy(bsk_repacking *repacking, bsk_role role) {
 
 // ---- Whether that helps ----
 
-// NULL if there is none. Asking is no choice yet, so it logs nothing.
-static const char *variant_for(const bsk_context *context, const bsk_matmul_params *params) {
+// Gives NULL if there is none. Asking is no choice yet, so it logs nothing.
+static bsk_status variant_for(const bsk_context *context, const bsk_matmul_params *params,
+                              const char **variant) {
   const bsk_context quiet = {.facts = context->facts, .gpu = context->gpu};
-  const char *variant;
-  return bsk_check_product(&quiet, params, &variant) == BSK_OK ? variant : NULL;
+  *variant = NULL;
+  const bsk_status status = bsk_check_product(&quiet, params, variant);
+  return status == BSK_ERROR_OUT_OF_MEMORY ? status : BSK_OK;
 }
 
-static bool helps(const bsk_context *context, bsk_repacking *repacking) {
+static bsk_status keep_if_it_helps(const bsk_context *context, bsk_repacking *repacking) {
   bsk_matmul_params direct = repacking->direct;
   direct.variant = NULL; // a forced one has refused these operands
-  const char *slow = variant_for(context, &direct);
-  const char *fast = variant_for(context, &repacking->repacked);
-  if (!slow || !fast) return false;
+  const char *slow, *fast;
+  BSK_TRY(variant_for(context, &direct, &slow));
+  BSK_TRY(variant_for(context, &repacking->repacked, &fast));
+  if (!slow || !fast || (bsk_repacks_input(repacking) && strcmp(slow, fast) == 0)) {
+    memset(repacking->reasons, 0, sizeof repacking->reasons);
+    repacking->repacked = repacking->direct;
+    return BSK_OK;
+  }
   if (bsk_repacks_input(repacking)) {
-    if (strcmp(slow, fast) == 0) return false;
     // Naming the slow kernel spares a warning that most runs do not deserve.
     direct.variant = slow;
     direct.tuning = NULL;
   }
   repacking->direct = direct;
-  return true;
-}
-
-static bool forced_variant_runs(const bsk_context *context, const bsk_matmul_params *params) {
-  const char *variant = params->variant ? variant_for(context, params) : NULL;
-  return variant && strcmp(variant, params->variant) == 0;
+  return BSK_OK;
 }
 
 static bool is_empty(const bsk_matmul_params *params) {
@@ -131,11 +132,7 @@ static bsk_status choose(const bsk_context *context, bsk_repacking *repacking) {
   repacking->repacked = *direct;
   for (bsk_role role = 0; role < BSK_ROLES; role++)
     if (repacking->reasons[role]) BSK_TRY(describe_copy(repacking, role));
-  if (bsk_repacks(repacking) && !helps(context, repacking)) {
-    memset(repacking->reasons, 0, sizeof repacking->reasons);
-    repacking->repacked = *direct;
-  }
-  return BSK_OK;
+  return bsk_repacks(repacking) ? keep_if_it_helps(context, repacking) : BSK_OK;
 }
 
 bsk_status bsk_choose_repacking(const bsk_context *context, const bsk_matmul_params *params,
@@ -145,8 +142,10 @@ bsk_status bsk_choose_repacking(const bsk_context *context, const bsk_matmul_par
   BSK_TRY(bsk_matmul_problem_init(params, &problem));
   problem.asked.size = sizeof problem.asked;
   *repacking = (bsk_repacking){.direct = problem.asked, .repacked = problem.asked};
-  if (!context->gpu || is_empty(&problem.asked) || forced_variant_runs(context, &problem.asked))
-    return BSK_OK;
+  if (!context->gpu || is_empty(&problem.asked)) return BSK_OK;
+  const char *forced = problem.asked.variant, *runs = NULL;
+  if (forced) BSK_TRY(variant_for(context, &problem.asked, &runs));
+  if (runs && strcmp(runs, forced) == 0) return BSK_OK;
   const bsk_status status = choose(context, repacking);
   if (status != BSK_OK) bsk_repacking_destroy(repacking);
   return status;

@@ -67,7 +67,7 @@ static void plans(void **state) {
     stage set = stage_new(context,
                           call_new(index, on_gpu(on) ? usual_scale : (scale){1, 256, 256, 8, 0.5}));
     fail_while_planning(&set);
-    run_without_allocating(&set, on->context);
+    if (!gpu_is_modelled) run_without_allocating(&set, on->context); // the model's kernels do
     call_free(&set.it);
     stage_free(&set);
   }

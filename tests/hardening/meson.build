@@ -7,6 +7,7 @@ hardening = static_library(
   dependencies: support,
 )
 
+counting = '-Wl,--wrap=calloc,--wrap=realloc,--wrap=free'
 foreach name : ['allocations', 'growth', 'host_refusals', 'large', 'refusals', 'runs', 'threads']
   counted = name in ['allocations', 'growth']
   test(
@@ -17,10 +18,28 @@ foreach name : ['allocations', 'growth', 'host_refusals', 'large', 'refusals', '
       counted ? 'ledger.c' : [],
       dependencies: [support, dependency('threads')],
       link_with: hardening,
-      link_args: counted ? '-Wl,--wrap=calloc,--wrap=realloc,--wrap=free' : [],
+      link_args: counted ? counting : [],
     ),
     suite: name == 'large' ? 'large' : [],
     is_parallel: name != 'large',
     timeout: 900,
   )
 endforeach
+
+# Only a context with a GPU repacks operands and folds batches.
+test(
+  'hardening_allocations_on_model',
+  executable(
+    'model_hardening_allocations',
+    'allocations.c',
+    'ledger.c',
+    objects: [hardening.extract_all_objects(recursive: false), helpers.extract_all_objects(recursive: false)],
+    include_directories: [include_directories('..'), private_includes],
+    link_with: model,
+    link_args: counting,
+    dependencies: [cmocka, libm],
+  ),
+  args: 'plans/*',
+  suite: 'model',
+  timeout: 900,
+)
