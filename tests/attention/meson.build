@@ -6,4 +6,4 @@ programs += {
   'attention_results': files('results.c', 'job.c', 'oracle.c'),
   'attention_tables': files('tables.c', 'job.c'),
 }
-on_model += ['attention_hazards', 'attention_random', 'attention_results']
+on_model += ['attention_hazards', 'attention_random', 'attention_refusals', 'attention_results']

@@ -147,19 +147,29 @@ static void bad_backward_arguments(void **state) {
   job_free(&work);
 }
 
+static size_t backward_workspace(const target *on, int64_t tokens, int64_t heads) {
+  bsk_layout *layout = full_layout(tokens, tokens);
+  const bsk_attention_params params = plain_params(layout, heads, 128, BSK_BF16);
+  bsk_plan *plan;
+  assert_ok(bsk_attention_backward_plan(on->context, &params, &plan));
+  const size_t bytes = bsk_plan_workspace_bytes(plan);
+  bsk_plan_destroy(plan);
+  bsk_layout_destroy(layout);
+  return bytes;
+}
+
+// So many heads leave no column with more than a worker's share.
 static void workspace_grows_with_tokens_alone(void **state) {
-  const target *on = *state;
-  size_t bytes[2];
-  for (int i = 0; i < 2; i++) {
-    bsk_layout *layout = full_layout(1024 << 2 * i, 1024 << 2 * i);
-    const bsk_attention_params params = plain_params(layout, 2, 128, BSK_BF16);
-    bsk_plan *plan;
-    assert_ok(bsk_attention_backward_plan(on->context, &params, &plan));
-    bytes[i] = bsk_plan_workspace_bytes(plan);
-    bsk_plan_destroy(plan);
-    bsk_layout_destroy(layout);
-  }
-  assert_in_range(bytes[1], bytes[0], 4 * bytes[0]);
+  const size_t small = backward_workspace(*state, 1024, 16);
+  assert_in_range(backward_workspace(*state, 4096, 16), small, 4 * small);
+}
+
+// So few are split on Hopper.
+static void parts_of_columns_add_at_most_50_mib(void **state) {
+  const size_t unsplit = backward_workspace(*state, 1024, 2);
+  for (int times = 2; times <= 16; times *= 2)
+    assert_in_range(backward_workspace(*state, 1024 * times, 2), unsplit,
+                    times * unsplit + (50 << 20));
 }
 
 int main(int argc, char **argv) {
@@ -168,6 +178,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(bad_forward_arguments),
       cmocka_unit_test(bad_backward_arguments),
       cmocka_unit_test(workspace_grows_with_tokens_alone),
+      cmocka_unit_test(parts_of_columns_add_at_most_50_mib),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
 }
