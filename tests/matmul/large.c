@@ -1,54 +1,82 @@
 // Products that pass 32-bit offsets and the limits of a grid. They are too large for the oracle.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "matmul/variant_lists.h"
 #include "support/tensor.h"
 
-enum { F16_ONE = 0x3c00, CHUNK = 1 << 20 };
+enum { CHUNK = 1 << 20 };
 
-static void fill(bsk_context *context, uint16_t *data, int64_t count, uint16_t bits) {
-  repeat_bytes(context, data, count * sizeof bits, &bits, sizeof bits);
+static int64_t elements_of(bsk_operand operand) {
+  return bsk_operand_bytes(operand) / bsk_type_size(operand.type);
 }
 
-static uint16_t *filled(bsk_context *context, bsk_operand operand, uint16_t bits) {
+// The last `count` elements.
+static void fill_end(bsk_context *context, bsk_operand operand, char *data, int64_t count,
+                     float value) {
+  const size_t size = bsk_type_size(operand.type);
+  uint32_t bits;
+  assert_ok(bsk_from_floats(operand.type, &value, 1, &bits));
+  repeat_bytes(context, data + bsk_operand_bytes(operand) - count * size, count * size, &bits,
+               size);
+}
+
+static char *filled(bsk_context *context, bsk_operand operand, float value) {
   void *data;
   assert_ok(bsk_alloc(context, bsk_operand_bytes(operand), &data));
-  fill(context, data, bsk_operand_bytes(operand) / 2, bits);
+  fill_end(context, operand, data, elements_of(operand), value);
   return data;
 }
 
-static void assert_all(bsk_context *context, const uint16_t *data, int64_t count, float value) {
-  uint16_t expected, differences = 0;
-  assert_ok(bsk_from_floats(BSK_F16, &value, 1, &expected));
-  static uint16_t chunk[CHUNK];
+static void assert_all(bsk_context *context, bsk_type type, const char *data, int64_t first,
+                       int64_t count, float value) {
+  static char chunk[CHUNK * sizeof(float)];
+  const size_t size = bsk_type_size(type);
+  uint32_t expected;
+  assert_ok(bsk_from_floats(type, &value, 1, &expected));
   for (int64_t done = 0; done < count; done += CHUNK) {
-    const int64_t size = count - done < CHUNK ? count - done : CHUNK;
-    assert_ok(bsk_copy(context, chunk, data + done, 2 * size, NULL));
-    for (int64_t i = 0; i < size; i++) differences |= chunk[i] ^ expected;
+    const size_t bytes = size * (count - done < CHUNK ? count - done : CHUNK);
+    assert_ok(bsk_copy(context, chunk, data + (first + done) * size, bytes, NULL));
+    assert_memory_equal(chunk, &expected, size);
+    assert_true(memcmp(chunk, chunk + size, bytes - size) == 0); // each equals the next
   }
-  assert_int_equal(differences, 0);
+}
+
+static bool is_named(const target *on, const char *word) {
+  return on->variant && strstr(on->variant, word);
+}
+
+// In a type and an orientation that the target's variant takes.
+static bsk_matmul_params product_for(const target *on, const bsk_layout *layout, int64_t batch,
+                                     int64_t n) {
+  const bsk_block_grid grid = bsk_layout_grid(layout);
+  const bsk_type out = is_named(on, "f32") ? BSK_F32 : BSK_F16,
+                 in = is_named(on, "narrow") ? BSK_F8_E4M3 : out;
+  const bsk_operand b = is_named(on, "narrow") || is_named(on, "thin")
+                            ? bsk_transposed(bsk_dense(n, grid.cols, in))
+                            : bsk_dense(grid.cols, n, in);
+  return *BSK_MATMUL(.a = bsk_batched(bsk_sparse(layout, in), batch, 1),
+                     .b = bsk_batched(b, batch, 1),
+                     .out = bsk_batched(bsk_dense(grid.rows, n, out), batch, 1),
+                     .variant = on->variant);
 }
 
 // Multiplies ones, of which A holds just `ones_in_a` at its end, and expects the block size in the
 // last `nonzero_outputs`. Destroys the layout.
 static void multiply_ones(target *on, bsk_layout *layout, int64_t batch, int64_t n,
                           int64_t ones_in_a, int64_t nonzero_outputs) {
-  const bsk_block_grid grid = bsk_layout_grid(layout);
-  const bsk_matmul_params *params =
-      BSK_MATMUL(.a = bsk_batched(bsk_sparse(layout, BSK_F16), batch, 1),
-                 .b = bsk_batched(bsk_dense(grid.cols, n, BSK_F16), batch, 1),
-                 .out = bsk_batched(bsk_dense(grid.rows, n, BSK_F16), batch, 1),
-                 .variant = on->variant);
+  const bsk_matmul_params params = product_for(on, layout, batch, n);
   bsk_plan *plan = NULL;
-  if (planned(on, bsk_matmul_plan(on->context, params, &plan))) {
-    uint16_t *a = filled(on->context, params->a, 0), *b = filled(on->context, params->b, F16_ONE);
-    uint16_t *out = filled(on->context, params->out, 0xffff);
-    fill(on->context, a + bsk_operand_bytes(params->a) / 2 - ones_in_a, ones_in_a, F16_ONE);
+  if (planned(on, bsk_matmul_plan(on->context, &params, &plan))) {
+    char *a = filled(on->context, params.a, 0), *b = filled(on->context, params.b, 1);
+    char *out = filled(on->context, params.out, NAN);
+    fill_end(on->context, params.a, a, ones_in_a, 1);
     assert_ok(bsk_matmul(plan, BSK_MATMUL_ARGS(.a = a, .b = b, .out = out), NULL));
-    const int64_t zeros = batch * grid.rows * n - nonzero_outputs;
-    assert_all(on->context, out, zeros, 0);
-    assert_all(on->context, out + zeros, nonzero_outputs, (float)grid.block);
+    const int64_t zeros = elements_of(params.out) - nonzero_outputs;
+    assert_all(on->context, params.out.type, out, 0, zeros, 0);
+    assert_all(on->context, params.out.type, out, zeros, nonzero_outputs,
+               (float)bsk_layout_grid(layout).block);
     bsk_free(on->context, a);
     bsk_free(on->context, b);
     bsk_free(on->context, out);
@@ -87,11 +115,10 @@ static void sampled_blocks_past_2_to_the_31(void **state) {
                                   BSK_MATMUL(.a = in, .b = bsk_transposed(in), .out = sampled,
                                              .variant = on->variant),
                                   &plan))) {
-    uint16_t *ones = filled(on->context, in, F16_ONE), *out = filled(on->context, sampled, 0xffff);
-    const int64_t count = bsk_operand_bytes(sampled) / 2;
+    char *ones = filled(on->context, in, 1), *out = filled(on->context, sampled, NAN);
     assert_ok(bsk_matmul(plan, BSK_MATMUL_ARGS(.a = ones, .b = ones, .out = out), NULL));
-    assert_all(on->context, out, CHUNK, 8);
-    assert_all(on->context, out + count - CHUNK, CHUNK, 8);
+    assert_all(on->context, BSK_F16, out, 0, CHUNK, 8);
+    assert_all(on->context, BSK_F16, out, elements_of(sampled) - CHUNK, CHUNK, 8);
     bsk_free(on->context, ones);
     bsk_free(on->context, out);
   }
