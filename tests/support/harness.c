@@ -109,22 +109,22 @@ int run_on_targets(int argc, char **argv, const struct CMUnitTest *tests, size_t
   const size_t target_count = list_targets(variants, variant_count, devices, targets);
   if (target_count == 0) fail_test("%s", bsk_error_message());
 
-  struct CMUnitTest *all = zeroed(target_count * (count + 1), sizeof *all);
-  test_case *cases = zeroed(target_count * (count + 1), sizeof *cases);
+  const size_t most = target_count * (count + 1);
+  struct CMUnitTest *all = zeroed(most, sizeof *all);
+  test_case *cases = zeroed(most, sizeof *cases);
   size_t total = 0;
-  for (size_t number = 0; number < target_count; number++) {
+  for (size_t pair = 0; pair < most; pair++) {
+    const size_t number = pair / (count + 1), i = pair % (count + 1);
     target *on = &targets[number];
     on->number = (int)number;
-    for (size_t i = 0; i < count + (on->variant != NULL); i++, total++) {
-      const struct CMUnitTest test =
-          i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
-      test_case *it = &cases[total];
-      *it = (test_case){.function = test.test_func, .on = on};
-      snprintf(it->name, sizeof it->name, "%s/%s", test.name,
-               on->variant ? on->variant : on->device);
-      all[total] =
-          (struct CMUnitTest){.name = it->name, .test_func = run_case, .initial_state = it};
-    }
+    if (i == count && !on->variant) continue;
+    const struct CMUnitTest test =
+        i < count ? tests[i] : (struct CMUnitTest)cmocka_unit_test(variant_has_run);
+    test_case *it = &cases[pair];
+    *it = (test_case){.function = test.test_func, .on = on};
+    snprintf(it->name, sizeof it->name, "%s/%s", test.name, on->variant ? on->variant : on->device);
+    all[total++] =
+        (struct CMUnitTest){.name = it->name, .test_func = run_case, .initial_state = it};
   }
 
   setvbuf(stdout, NULL, _IOLBF, 0);
