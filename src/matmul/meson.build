@@ -21,4 +21,5 @@ sources += files(
   'tuning.c',
   'variants.c',
   'work_items.c',
+  'work_lists.c',
 )

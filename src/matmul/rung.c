@@ -44,6 +44,7 @@ static bsk_status upload_items(bsk_plan *plan, bsk_matmul_rung *rung,
 static bsk_status upload_work_lists(bsk_plan *plan, bsk_matmul_rung *rung,
                                     const bsk_matmul_tables *tables) {
   BSK_TRY(bsk_plan_upload_list(plan, &tables->nodes, &rung->lists.nodes));
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->short_run_nodes, &rung->short_run_nodes));
   BSK_TRY(bsk_plan_upload_list(plan, &tables->sddmm_tiles, &rung->sddmm_tiles));
   BSK_TRY(bsk_plan_upload_list(plan, &tables->panel_groups, &rung->panel_groups));
   return bsk_plan_upload_list(plan, &tables->panel_steps, &rung->panel_steps);
@@ -74,6 +75,7 @@ static bsk_status describe_product(bsk_plan *plan, bsk_matmul_rung *rung,
                            .slab_heads = problem->slab_heads};
   rung->tile_cols = tables->tile.cols;
   rung->workers = tables->workers;
+  rung->short_runs = tables->short_runs;
   rung->lists = (bsk_work_lists){.period = tables->period, .cluster = tables->cluster};
   bsk_log(&plan->context->logger, BSK_LOG_DEBUG,
           "%s has %d work items, %d of them parts of split tiles, in raster groups of %d",
@@ -117,6 +119,11 @@ bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
                                           : upload(plan, rung, &tables);
   bsk_tables_destroy(&tables);
   return status;
+}
+
+const bsk_work_node *bsk_nodes_for(const bsk_matmul_rung *rung, int64_t slabs) {
+  const bool is_short = slabs <= BSK_SHORT_RUN_SLABS && rung->short_runs >> (slabs - 1) & 1;
+  return is_short ? rung->short_run_nodes : rung->lists.nodes;
 }
 
 bsk_status bsk_run_matmul_on_cpu(const bsk_matmul_rung *rung, const bsk_product *product,

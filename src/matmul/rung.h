@@ -17,6 +17,8 @@ struct bsk_matmul_rung {
 
   // Of a persistent kernel.
   bsk_work_lists lists;
+  const bsk_work_node *short_run_nodes; // these two as in the tables
+  uint64_t short_runs;
   int32_t workers;
   double slab_clocks; // what one slab adds to a run's time, roughly
   const bsk_sddmm_tile *sddmm_tiles;
@@ -32,6 +34,9 @@ bsk_status bsk_plan_rung(bsk_plan *plan, const bsk_matmul_variant_row *row,
 // `product` is the rung's, with a run's extents, inputs and epilogue. `workspace` may be NULL.
 bsk_status bsk_run_rung(const bsk_matmul_rung *rung, bsk_product product, void *workspace,
                         bsk_stream stream);
+
+// The work lists that a persistent kernel follows over so many slabs, which is at least 1.
+const bsk_work_node *bsk_nodes_for(const bsk_matmul_rung *rung, int64_t slabs);
 
 // Writes the work items of a kernel that is not persistent, if they depend on a topology.
 bsk_status bsk_list_on_device(const bsk_matmul_rung *rung, bsk_product *product, void *workspace,

@@ -1,13 +1,10 @@
-// Balancing the load: splitting long work items, ordering all of them, and dealing them to workers.
+// Balancing the load: splitting long work items, and ordering all of them.
 #include <math.h>
 
 #include "core/arithmetic.h"
 #include "matmul/tables.h"
 
-enum {
-  ITEMS_PER_WORKER = 64, // in one period; the lists' imbalance is about one work item in so many
-  WAVE_ROWS = 2048       // about how many rows are in work at once
-};
+enum { WAVE_ROWS = 2048 }; // about how many rows are in work at once
 
 static double total_cost(const bsk_matmul_tables *tables) {
   const bsk_costed_item *items = tables->work.items;
@@ -112,13 +109,13 @@ bsk_status bsk_choose_raster_group(bsk_matmul_tables *tables) {
   return BSK_OK;
 }
 
-static float long_cost(const bsk_matmul_tables *tables) {
+float bsk_long_cost(const bsk_matmul_tables *tables) {
   return (float)(2 * total_cost(tables) / (double)bsk_max(tables->work.count, 1));
 }
 
 bsk_status bsk_order_items(bsk_matmul_tables *tables) {
   const bsk_costed_item *items = tables->work.items;
-  const float threshold = long_cost(tables);
+  const float threshold = bsk_long_cost(tables);
   if (!items || costliest(tables)->cost <= threshold) return BSK_OK;
   bsk_list ordered = BSK_LIST(bsk_costed_item);
   for (int long_ones = 1; long_ones >= 0; long_ones--)
@@ -127,88 +124,4 @@ bsk_status bsk_order_items(bsk_matmul_tables *tables) {
   free(tables->work.items);
   tables->work = ordered;
   return ordered.status;
-}
-
-typedef struct worker {
-  double load;
-  int32_t number, last_node;
-} worker;
-
-// Ties go to the lower number, so that neighbours with equal loads get neighbouring tiles.
-static bool is_freer(const worker *a, const worker *b) {
-  return a->load < b->load || (a->load == b->load && a->number < b->number);
-}
-
-// Gives a work item to the worker with the least load, which is the top of the heap.
-static void deal(bsk_matmul_tables *tables, worker *heap, const bsk_costed_item *item,
-                 int32_t slab) {
-  bsk_list_append(&tables->nodes, &(bsk_work_node){.item = item->item, .slab = slab, .next = -1},
-                  1);
-  if (tables->nodes.status != BSK_OK) return;
-  bsk_work_node *nodes = tables->nodes.items;
-  worker taker = heap[0];
-  if (taker.last_node >= 0) nodes[taker.last_node].next = tables->nodes.count - 1;
-  taker.last_node = tables->nodes.count - 1;
-  taker.load += item->cost;
-  int32_t at = 0;
-  for (int32_t child; (child = 2 * at + 1) < tables->workers; at = child) {
-    child += child + 1 < tables->workers && is_freer(&heap[child + 1], &heap[child]);
-    if (!is_freer(&heap[child], &taker)) break;
-    heap[at] = heap[child];
-  }
-  heap[at] = taker;
-}
-
-// Deals work items of one pattern, a raster group at a time.
-static void deal_raster_groups(bsk_matmul_tables *tables, worker *heap,
-                               const bsk_costed_item *items, int64_t count) {
-  const int64_t col_tiles = bsk_col_tiles(tables->problem, tables->tile.cols, tables->problem->n);
-  for (int64_t first = 0, end; first < tables->period; first = end) {
-    end = bsk_min(bsk_min(first + tables->raster_group, bsk_round_up(first + 1, col_tiles)),
-                  tables->period);
-    for (int64_t i = 0; i < count; i++)
-      for (int64_t slab = first; slab < end; slab++) deal(tables, heap, &items[i], slab);
-  }
-}
-
-static bool belong_together(const bsk_costed_item *a, const bsk_costed_item *b, float long_from) {
-  return a->item.batch == b->item.batch && a->item.head == b->item.head &&
-         (a->cost > long_from) == (b->cost > long_from);
-}
-
-void bsk_choose_period(bsk_matmul_tables *tables, int64_t items) {
-  if (items == 0) return;
-  const int64_t enough = bsk_ceil_div(ITEMS_PER_WORKER * bsk_concurrent_tiles(tables), items);
-  tables->period = bsk_min(bsk_planned_slabs(tables), bsk_round_up(enough, tables->raster_group));
-  tables->workers = bsk_min(bsk_concurrent_tiles(tables), items * tables->period);
-}
-
-// Each work item goes to the worker that is free first, in the order that suits L2. Every beginning
-// of that order is balanced too, which serves the runs that use fewer columns than were planned.
-bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
-  const bsk_costed_item *items = tables->work.items;
-  const int64_t count = tables->work.count;
-  bsk_choose_period(tables, count);
-  if (tables->workers == 0) return BSK_OK;
-  BSK_TRY(bsk_list_reserve(&tables->nodes, count * tables->period));
-  worker *heap = BSK_NEW(worker, tables->workers);
-  if (!heap) return BSK_ERROR_OUT_OF_MEMORY;
-  for (int32_t i = 0; i < tables->workers; i++) heap[i] = (worker){0, i, -1};
-
-  const float long_from = long_cost(tables);
-  for (int64_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && belong_together(&items[first], &items[end], long_from)) end++;
-    deal_raster_groups(tables, heap, items + first, end - first);
-  }
-  free(heap);
-
-  bsk_work_node *nodes = tables->nodes.items;
-  for (int64_t i = tables->nodes.count - 1; i >= 0; i--) {
-    const bsk_work_node *next = nodes[i].next < 0 ? &nodes[i] : &nodes[nodes[i].next];
-    nodes[i].least_slab =
-        next == &nodes[i] ? nodes[i].slab : bsk_min(nodes[i].slab, next->least_slab);
-    nodes[i].next_gathered = next->item.gathered;
-    nodes[i].next_first = next->item.first;
-  }
-  return tables->nodes.status;
 }

@@ -23,6 +23,8 @@ typedef struct bsk_costed_item {
   float cost;
 } bsk_costed_item;
 
+enum { BSK_SHORT_RUN_SLABS = 64 };
+
 typedef struct bsk_matmul_tables {
   const bsk_matmul_problem *problem;
   const bsk_device_facts *facts;
@@ -39,6 +41,8 @@ typedef struct bsk_matmul_tables {
 
   bsk_list nodes; // bsk_work_node: the work lists of a persistent kernel
   int32_t workers, period;
+  bsk_list short_run_nodes; // the same tiles, dealt in another way; or empty
+  uint64_t short_runs;      // bit i: those lists are the better for a run of i + 1 slabs
 } bsk_matmul_tables;
 
 // Destroy the tables whether or not this succeeds.
@@ -96,7 +100,10 @@ int32_t bsk_worthwhile_parts(const bsk_matmul_shape *shape, double cost, double 
 // Cuts work items along k as the problem's split_k asks.
 bsk_status bsk_split_items(bsk_matmul_tables *tables);
 
-// Moves the work items that would finish last to the front.
+// A work item that costs more is long.
+float bsk_long_cost(const bsk_matmul_tables *tables);
+
+// Moves the long work items to the front.
 bsk_status bsk_order_items(bsk_matmul_tables *tables);
 
 bsk_status bsk_choose_raster_group(bsk_matmul_tables *tables);

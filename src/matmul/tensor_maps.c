@@ -117,6 +117,7 @@ bsk_status bsk_launch_with_maps(const bsk_matmul_rung *rung, const bsk_product *
                                 .sddmm_tiles = rung->sddmm_tiles,
                                 .panel_groups = rung->panel_groups,
                                 .panel_steps = rung->panel_steps};
+  arguments.lists.nodes = bsk_nodes_for(rung, product->slabs);
   arguments.lists.row_tiles = bsk_ceil_div(product->out.rows, product->tile_rows);
   arguments.lists.col_tiles = bsk_divisor_for(product->col_tiles);
   arguments.lists.heads = bsk_divisor_for(product->slab_heads);

@@ -24,7 +24,8 @@ bsk_status bsk_tables_init(bsk_matmul_tables *tables, const bsk_matmul_problem *
                                 .work = BSK_LIST(bsk_costed_item),
                                 .sddmm_tiles = BSK_LIST(bsk_sddmm_tile),
                                 .panel_groups = BSK_LIST(bsk_panel_group),
-                                .nodes = BSK_LIST(bsk_work_node)};
+                                .nodes = BSK_LIST(bsk_work_node),
+                                .short_run_nodes = BSK_LIST(bsk_work_node)};
   if (bsk_lists_on_device(problem)) return BSK_OK;
   BSK_TRY(index_operand(&problem->a, &tables->a_index, &tables->a));
   return index_operand(&problem->out, &tables->out_index, &tables->out);
@@ -38,6 +39,7 @@ void bsk_tables_destroy(bsk_matmul_tables *tables) {
   free(tables->panel_groups.items);
   free(tables->panel_steps.items);
   free(tables->nodes.items);
+  free(tables->short_run_nodes.items);
 }
 
 int64_t bsk_col_tiles(const bsk_matmul_problem *problem, int32_t tile_cols, int64_t n) {

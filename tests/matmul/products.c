@@ -191,20 +191,28 @@ static void late_workers_lose_no_tile(void **state) {
   }
 }
 
-// A worker's list goes on to the next pattern's first columns after this one's last.
-static void a_short_run_finds_its_tiles_in_long_lists(void **state) {
-  const target *on = *state;
+static void run_fewer_columns(target *on, int patterns, int64_t planned, int64_t n) {
   if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
   for (int b = 0; b < 4; b++) {
-    drawn draw = {.attempt = {.args.n = &(const int64_t){100 * 256}, .is_rare = true}};
-    assert_ok(
-        bsk_layout_full(bsk_grid_batched(bsk_grid(2, 8, block_sizes[b]), 2, 1), draw.layouts));
+    drawn draw = {.attempt = {.args.n = &n, .is_rare = true}};
+    assert_ok(bsk_layout_full(bsk_grid_batched(bsk_grid(2, 8, block_sizes[b]), patterns, 1),
+                              draw.layouts));
     bsk_matmul_params *params = &draw.attempt.params;
     params->a = bsk_sparse(draw.layouts[0], BSK_BF16);
-    params->b = bsk_dense(8, 200 * 256, BSK_BF16);
-    params->out = bsk_batched(bsk_dense(2, 200 * 256, BSK_BF16), 2, 1);
-    run_drawn(*state, &draw);
+    params->b = bsk_dense(8, planned, BSK_BF16);
+    params->out = bsk_batched(bsk_dense(2, planned, BSK_BF16), patterns, 1);
+    run_drawn(on, &draw);
   }
+}
+
+// A worker's list goes on to the next pattern's first columns after this one's last.
+static void a_short_run_finds_its_tiles_in_long_lists(void **state) {
+  run_fewer_columns(*state, 2, 200 * 256, 100 * 256);
+}
+
+// The usual lists would give some workers several of these tiles, and most none.
+static void a_short_run_has_lists_of_its_own(void **state) {
+  run_fewer_columns(*state, 12, 22 * 256, 3 * 256 - 8);
 }
 
 // B is larger than its share of L2, and the narrow tiles make raster groups of unequal width.
@@ -263,6 +271,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(workers_take_many_tiles),
       cmocka_unit_test(late_workers_lose_no_tile),
       cmocka_unit_test(a_short_run_finds_its_tiles_in_long_lists),
+      cmocka_unit_test(a_short_run_has_lists_of_its_own),
       cmocka_unit_test(the_last_raster_group_may_be_narrower),
       cmocka_unit_test(random_problems),
   };

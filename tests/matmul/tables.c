@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "matmul/variants.h"
+#include "matmul/rung.h"
 #include "support/devices.h"
 #include "support/tensor.h"
 
@@ -25,12 +25,12 @@ static bsk_matmul_params times_dense(const bsk_layout *layout, int64_t n, bsk_ty
                      .out = bsk_batched(bsk_dense(grid.rows, n, type), grid.batch, grid.heads));
 }
 
-// Follows every worker's list, and gives the longest load over the mean.
-static double check_work_lists(const bsk_matmul_tables *tables) {
-  const bsk_work_node *nodes = tables->nodes.items;
+// Follows every worker's list. Gives the longest load over the mean, in the first `slabs`.
+static double check_lists(const bsk_matmul_tables *tables, const bsk_work_node *nodes,
+                          int32_t slabs) {
   const bsk_costed_item *items = tables->work.items;
-  assert_int_equal(tables->nodes.count, tables->work.count * tables->period);
-  uint8_t *visits = zeroed(tables->nodes.count, 1);
+  const int64_t count = tables->work.count * tables->period;
+  uint8_t *visits = zeroed(count, 1);
   double longest = 0, total = 0;
   for (int32_t worker = 0; worker < tables->workers; worker++) {
     double load = 0;
@@ -41,14 +41,20 @@ static double check_work_lists(const bsk_matmul_tables *tables) {
       while (memcmp(&items[item].item, &nodes[i].item, sizeof(bsk_work_item)) != 0)
         if (++item == tables->work.count) fail_test("node %d has no work item", i);
       visits[item * tables->period + nodes[i].slab]++;
-      load += items[item].cost;
+      if (nodes[i].slab < slabs) load += items[item].cost;
     }
     longest = fmax(longest, load);
     total += load;
   }
-  for (int64_t i = 0; i < tables->nodes.count; i++) assert_int_equal(visits[i], 1);
+  for (int64_t i = 0; i < count; i++) assert_int_equal(visits[i], 1);
   free(visits);
   return total > 0 ? longest * tables->workers / total : 1;
+}
+
+static double check_work_lists(const bsk_matmul_tables *tables) {
+  assert_int_equal(tables->nodes.count, tables->work.count * tables->period);
+  if (tables->short_runs) check_lists(tables, tables->short_run_nodes.items, tables->period);
+  return check_lists(tables, tables->nodes.items, tables->period);
 }
 
 // Reads a step as the kernel does, and counts each unit in `visits`.
@@ -202,6 +208,26 @@ static void uneven_rows_are_balanced(void **state) {
   }
 }
 
+// No worker has over one tile more than the mean, besides a share too small to change lists for.
+static void runs_with_fewer_columns_are_balanced(void **state) {
+  (void)state;
+  for (int32_t block = 32; block <= 128; block *= 2) {
+    bsk_layout *layout;
+    assert_ok(bsk_layout_random(bsk_grid(14336, 4096, block), 0.5, 1, &layout));
+    bsk_matmul_tables tables = build_for_h100(times_dense(layout, 8192, BSK_BF16));
+    const bsk_matmul_rung rung = {.lists.nodes = tables.nodes.items,
+                                  .short_run_nodes = tables.short_run_nodes.items,
+                                  .short_runs = tables.short_runs};
+    for (int32_t slabs = 1; slabs <= tables.period; slabs++) {
+      const double mean_tiles = (double)(tables.work.count * slabs) / tables.workers;
+      assert_true(check_lists(&tables, bsk_nodes_for(&rung, slabs), slabs) < 1.05 + 1 / mean_tiles);
+    }
+    assert_ptr_equal(bsk_nodes_for(&rung, bsk_planned_slabs(&tables)), tables.nodes.items);
+    bsk_tables_destroy(&tables);
+    bsk_layout_destroy(layout);
+  }
+}
+
 static void tables_do_not_grow_with_the_planned_columns(void **state) {
   (void)state;
   bsk_layout *layout;
@@ -217,6 +243,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_block_is_planned_once),
       cmocka_unit_test(uneven_rows_are_balanced),
+      cmocka_unit_test(runs_with_fewer_columns_are_balanced),
       cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
