@@ -36,9 +36,9 @@ def main() -> None:
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(ncols=2, frameon=False, loc="upper left", fontsize=7)
-    panels[0].set_ylim(0.45, 14)
+    panels[0].set_ylim(0.33, 16)
     figure.suptitle(f"Dense time over bsk's, by the share of stored blocks: {rows[0]['device']}")
-    figure.savefig(sys.argv[1], metadata={"Date": None})
+    figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":
