@@ -43,17 +43,13 @@ static void assert_all(bsk_context *context, bsk_type type, const char *data, in
   }
 }
 
-static bool is_named(const target *on, const char *word) {
-  return on->variant && strstr(on->variant, word);
-}
-
 // In a type and an orientation that the target's variant takes.
 static bsk_matmul_params product_for(const target *on, const bsk_layout *layout, int64_t batch,
                                      int64_t n) {
   const bsk_block_grid grid = bsk_layout_grid(layout);
-  const bsk_type out = is_named(on, "f32") ? BSK_F32 : BSK_F16,
-                 in = is_named(on, "narrow") ? BSK_F8_E4M3 : out;
-  const bsk_operand b = is_named(on, "narrow") || is_named(on, "thin")
+  const bsk_type out = forces(on, "f32") ? BSK_F32 : BSK_F16,
+                 in = forces(on, "narrow") ? BSK_F8_E4M3 : out;
+  const bsk_operand b = forces(on, "narrow") || forces(on, "thin")
                             ? bsk_transposed(bsk_dense(n, grid.cols, in))
                             : bsk_dense(grid.cols, n, in);
   return *BSK_MATMUL(.a = bsk_batched(bsk_sparse(layout, in), batch, 1),

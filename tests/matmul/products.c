@@ -1,5 +1,4 @@
 // Every product, type, transposition, epilogue and split-K mode against the oracle.
-#include <string.h>
 
 #include "matmul/trial.h"
 #include "matmul/variant_lists.h"
@@ -180,7 +179,7 @@ static void workers_take_many_tiles(void **state) {
 // A run long enough for its workers to claim tiles. Beta shows a tile that is computed twice.
 static void late_workers_lose_no_tile(void **state) {
   const target *on = *state;
-  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+  if (!forces(on, "direct") && !forces(on, "panel")) skip();
   for (int b = 0; b < 4; b++) {
     drawn draw = {.attempt = {.args.beta = 1, .has_workspace = true, .is_rare = true}};
     shape tiny = plain(2, 8, 8, block_sizes[b], A, 0, 0);
@@ -192,7 +191,7 @@ static void late_workers_lose_no_tile(void **state) {
 }
 
 static void run_fewer_columns(target *on, int patterns, int64_t planned, int64_t n) {
-  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+  if (!forces(on, "direct") && !forces(on, "panel")) skip();
   for (int b = 0; b < 4; b++) {
     drawn draw = {.attempt = {.args.n = &n, .is_rare = true}};
     assert_ok(bsk_layout_full(bsk_grid_batched(bsk_grid(2, 8, block_sizes[b]), patterns, 1),
@@ -218,9 +217,7 @@ static void a_short_run_has_lists_of_its_own(void **state) {
 // B is larger than its share of L2, and the narrow tiles make raster groups of unequal width.
 static void the_last_raster_group_may_be_narrower(void **state) {
   const target *on = *state;
-  const char *name = on->variant ? on->variant : "";
-  if (!strstr(name, "wide64x32") && !strstr(name, "thin16x32") && !strstr(name, "stream32x32"))
-    skip();
+  if (!forces(on, "wide64x32") && !forces(on, "thin16x32") && !forces(on, "stream32x32")) skip();
   for (int b = 1; b < 3; b++) {
     shape long_k = plain(32, 160, 48000, block_sizes[b], A, B, 0);
     long_k.percent = 1;

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -53,6 +54,11 @@ bool sits_out(const target *on);
 
 static inline bool on_gpu(const target *on) {
   return bsk_context_backend(on->context) == BSK_BACKEND_CUDA;
+}
+
+// Whether the target forces a variant with this word in its name.
+static inline bool forces(const target *on, const char *word) {
+  return on->variant && strstr(on->variant, word);
 }
 
 // Whether the target has the speed for large cases.

@@ -1,6 +1,5 @@
 // A product on topologies gives the bits of a static plan, and leaves the spare room alone.
 #include <stdlib.h>
-#include <string.h>
 
 #include "matmul/trial.h"
 #include "matmul/variant_lists.h"
@@ -43,7 +42,7 @@ static bsk_operand draw_operand(product *it, int role, bsk_layout **layout) {
 
 // The two sides add in one order if they have one kernel, whose warps do not share out k.
 static bool has_one_order(const target *on) {
-  return !on_gpu(on) || (on->variant && !strstr(on->variant, "thin"));
+  return !on_gpu(on) || (on->variant && !forces(on, "thin"));
 }
 
 static pair make_pair(const target *on, product *it, int role, bsk_operand operand,
@@ -169,7 +168,7 @@ static void tables_of_many_records(void **state) {
 }
 
 static void skip_unless_persistent(const target *on) {
-  if (!on->variant || !(strstr(on->variant, "direct") || strstr(on->variant, "panel"))) skip();
+  if (!forces(on, "direct") && !forces(on, "panel")) skip();
 }
 
 // More tiles than workers, and more groups than go through the columns together. Beta shows a tile
