@@ -162,6 +162,7 @@ bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
   BSK_TRY(make_lists(tables, false, &tables->nodes, usual));
   if (tables->raster_group == 1) return BSK_OK;
   BSK_TRY(make_lists(tables, true, &tables->short_run_nodes, other));
+  // A run of one whole period ends with a raster group, so it keeps the lists that suit L2.
   for (int i = 0; i < bsk_min(bsk_planned_slabs(tables), BSK_SHORT_RUN_SLABS); i++)
     if (i + 1 != tables->period && other[i] < WORTH_OTHER_LISTS * usual[i])
       tables->short_runs |= UINT64_C(1) << i;
