@@ -73,15 +73,22 @@ struct RowMarker {
     return words[lane_index()];
   }
 
-  template <class IsChosen> BSK_DEVICE uint32_t vote(unsigned left, IsChosen is_chosen) const {
-    const int count = min((row.end - static_cast<int>(left) + WARP - 1) / WARP, WARP);
+  // From a mask or from scores.
+  BSK_DEVICE uint32_t vote(unsigned left) const {
+    const unsigned end = min(left + BSK_WINDOW, row.end);
     uint32_t own = 0;
-#pragma unroll 4
-    for (int word = 0; word < count; word++) {
-      const unsigned col = left + word * WARP + lane_index();
-      const bool chosen = is_chosen(min(col, row.end - 1)) && col < row.end;
+    const auto cast = [&](unsigned col, bool chosen) {
       const uint32_t bits = __ballot_sync(ALL_LANES, chosen);
-      if (lane_index() == word) own = bits;
+      if (lane_index() == (col - left) / WARP) own = bits;
+    };
+    if (call.source == BSK_FROM_MASK) {
+      for_each_element<uint8_t>(call, row, left, end,
+                                [&](unsigned col, uint8_t byte) { cast(col, byte && col < end); });
+    } else {
+      const uint64_t cut = *bsk_cut_of(&call, stacked_row);
+      for_each_score(call, row, left, end, [&](unsigned col, float score) {
+        cast(col, bsk_rank(score, &row, col) >= cut);
+      });
     }
     return own;
   }
@@ -94,13 +101,8 @@ struct RowMarker {
         marks.bad_indices += col == BSK_BAD_COLUMN;
         return col;
       });
-    } else if (call.source == BSK_FROM_MASK) {
-      const auto *mask = static_cast<const uint8_t *>(call.in.data);
-      marks.chosen = vote(left, [&](int col) { return mask[bsk_source_offset(&call, &row, col)]; });
     } else {
-      const uint64_t cut = *bsk_cut_of(&call, stacked_row);
-      marks.chosen =
-          vote(left, [&](int col) { return bsk_rank(score_at(call, row, col), &row, col) >= cut; });
+      marks.chosen = vote(left);
     }
     if (always.first < always.end)
       marks.always = scatter(always.first, always.end, left,

@@ -13,12 +13,38 @@ namespace bsk {
 
 constexpr int BINS = 256, LANE_BINS = BINS / WARP;
 
-BSK_DEVICE float score_at(const bsk_topology_call &call, const bsk_source_row &row, int col) {
-  const int64_t offset = bsk_source_offset(&call, &row, col);
-  if (call.in.view.type == BSK_F32) return static_cast<const float *>(call.in.data)[offset];
-  const uint16_t bits = static_cast<const uint16_t *>(call.in.data)[offset];
-  return call.in.view.type == BSK_F16 ? unpack_pair<BSK_F16>(bits).x
-                                      : unpack_pair<BSK_BF16>(bits).x;
+// A warp goes through the columns of a row from `left` to `end`, and each lane calls
+// visit(col, element) for every 32nd. Lanes beyond the end get its last element. Rows are short and
+// many, so their time is that of the loads that follow each other.
+template <class T, class Visit>
+BSK_DEVICE void for_each_element(const bsk_topology_call &call, const bsk_source_row &row,
+                                 unsigned left, unsigned end, Visit visit) {
+  constexpr int IN_FLIGHT = 8;
+  const T *first = static_cast<const T *>(call.in.data) + row.offset;
+#pragma unroll 1
+  for (; left < end; left += IN_FLIGHT * WARP) {
+    T elements[IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+      elements[i] = first[min(left + i * WARP + lane_index(), end - 1) * call.in.view.col_stride];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+      if (left + i * WARP < end) visit(left + i * WARP + lane_index(), elements[i]);
+  }
+}
+
+// The same for scores, which are -infinity beyond the end.
+template <class Visit>
+BSK_DEVICE void for_each_score(const bsk_topology_call &call, const bsk_source_row &row,
+                               unsigned left, unsigned end, Visit visit) {
+  const auto clipped = [&](unsigned col, float score) {
+    visit(col, col < end ? score : -INFINITY);
+  };
+  if (call.in.view.type == BSK_F32) return for_each_element<float>(call, row, left, end, clipped);
+  for_each_element<uint16_t>(call, row, left, end, [&](unsigned col, uint16_t bits) {
+    clipped(col, call.in.view.type == BSK_F16 ? unpack_pair<BSK_F16>(bits).x
+                                              : unpack_pair<BSK_BF16>(bits).x);
+  });
 }
 
 template <int THREADS> BSK_DEVICE void sync_group() {
@@ -63,13 +89,11 @@ BSK_DEVICE uint64_t find_cut(const bsk_topology_call &call, uint32_t *bins, uint
     for (int i = threadIdx.x % THREADS; i < BINS; i += THREADS) bins[i] = 0;
     sync_group<THREADS>();
     for_each_row([&](const bsk_source_row &row) {
-#pragma unroll 4
-      for (unsigned col = lane_index(); col < row.end; col += WARP) {
-        const float score = score_at(call, row, col);
+      for_each_score(call, row, 0, row.end, [&](unsigned col, float score) {
         const uint64_t rank = bsk_rank(score, &row, col);
         if (rank && (rank ^ cut) >> shift < BINS)
           atomicAdd(bins + (rank >> shift) % BINS, weigh(score));
-      }
+      });
     });
     sync_group<THREADS>();
     const Bin bin = find_bin(bins, needed);
@@ -78,17 +102,16 @@ BSK_DEVICE uint64_t find_cut(const bsk_topology_call &call, uint32_t *bins, uint
     needed -= bin.weight_above;
     if (bin.weight == needed) break;
   }
-  return cut;
+  return max(cut, uint64_t{1}); // the lowest scores share their first byte with -infinity
 }
 
 BSK_DEVICE uint64_t find_cut_by_share(const bsk_topology_call &call, uint32_t *bins,
                                       const bsk_source_row &row) {
   float top = -INFINITY, total = 0;
-  for (unsigned col = lane_index(); col < row.end; col += WARP)
-    top = fmaxf(top, score_at(call, row, col));
+  for_each_score(call, row, 0, row.end, [&](unsigned, float score) { top = fmaxf(top, score); });
   for (int bit = 1; bit < WARP; bit *= 2) top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, bit));
-  for (unsigned col = lane_index(); col < row.end; col += WARP)
-    total += bsk_softmax_term(score_at(call, row, col), top);
+  for_each_score(call, row, 0, row.end,
+                 [&](unsigned, float score) { total += bsk_softmax_term(score, top); });
   total = warp_total(total);
   return find_cut<WARP>(
       call, bins, bsk_needed_units(&call), [&](auto visit) { visit(row); },

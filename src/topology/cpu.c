@@ -42,7 +42,7 @@ static uint64_t find_cut(const contest *of, uint32_t needed) {
     cut |= (uint64_t)byte << shift;
     if (bins[byte] == needed) break;
   }
-  return cut;
+  return cut ? cut : 1; // the lowest scores share their first byte with -infinity
 }
 
 static uint64_t find_cut_by_share(contest of) {

@@ -1,4 +1,5 @@
 // Building topologies from each source, against an oracle that works on a byte for each block.
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -256,6 +257,20 @@ static void scores_that_are_not_numbers_or_tie(void **state) {
   check_picture(&it, "..../..../..../xx.x", 0, 0);
 }
 
+// Masks often hold the least finite number.
+static void the_lowest_scores_rank_above_minus_infinity(void **state) {
+  const double scores[] = {-FLT_MAX, -INFINITY, 1, NAN, -INFINITY, -FLT_MAX, -INFINITY, -FLT_MAX};
+  job it = small_job(state, 2, 4, BSK_FROM_TOP_OF_ROW);
+  it.capacity.row_blocks = 2;
+  it.in = matrix_of(&it, 2, 4, BSK_F32, scores);
+  check_picture(&it, "x.x./.x.x", 0, 0);
+
+  it.params = (bsk_topology_params){.source = BSK_FROM_TOP_OF_PATTERN};
+  it.capacity = (bsk_capacity){.pattern_blocks = 4};
+  it.in = matrix_of(&it, 2, 4, BSK_F32, scores);
+  check_picture(&it, "x.x./.x.x", 0, 0);
+}
+
 static tensor draw_tensor(const job *it, rng *random, int64_t rows, int64_t cols, bsk_type type,
                           bool batched) {
   const bool transposed = one_in(random, 4);
@@ -376,9 +391,11 @@ static void many_rows(void **state) {
 }
 
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(lists_as_top_k_leaves_them), cmocka_unit_test(past_the_capacity),
-      cmocka_unit_test(scores_that_are_not_numbers_or_tie),
-      cmocka_unit_test(random_sources_with_garbage), cmocka_unit_test(many_rows)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(lists_as_top_k_leaves_them),
+                                     cmocka_unit_test(past_the_capacity),
+                                     cmocka_unit_test(scores_that_are_not_numbers_or_tie),
+                                     cmocka_unit_test(the_lowest_scores_rank_above_minus_infinity),
+                                     cmocka_unit_test(random_sources_with_garbage),
+                                     cmocka_unit_test(many_rows)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
 }
