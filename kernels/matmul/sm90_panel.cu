@@ -19,8 +19,10 @@ namespace {
 // across the warp, or ptxas leaves the uniform registers unused, and spills.
 constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
 
-// The front of each step's record, which the consumers read, comes with its stage.
-constexpr int FRONT_BYTES = (offsetof(bsk_panel_step, panel_count) + 15) / 16 * 16;
+// The front of each step's record, which the consumers read, comes with its stage. Lanes of the
+// producer copy it: TMA would need a proxy fence after the consumers' reads, in every step.
+constexpr int FRONT_LANES = (offsetof(bsk_panel_step, panel_count) + 15) / 16 * 4,
+              FRONT_BYTES = 4 * FRONT_LANES;
 
 template <int COUNT> BSK_DEVICE void load_words(uint32_t (&to)[COUNT], uint32_t address) {
   if constexpr (COUNT == 1)
@@ -112,12 +114,13 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
         const int k = step->panel_k[min(lane / BOXES, MOST_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
         uint32_t unit = unit_word(step, index);
+        const uint32_t word = __ldg(reinterpret_cast<const uint32_t *>(step) + lane % FRONT_LANES);
 
         ring.empty(warp).wait(parity);
-        if (lane == 0) {
-          ring.full(warp).arrive_expecting(FRONT_BYTES + panels * boxes * BOX_BYTES +
-                                           units * UNIT_BYTES);
-          bulk_load(front(ring, warp), step, FRONT_BYTES, ring.full(warp));
+        if (lane < FRONT_LANES) {
+          store_shared(front(ring, warp) + 4 * lane, word);
+          ring.full(warp).arrive_expecting((panels * boxes * BOX_BYTES + units * UNIT_BYTES) /
+                                           FRONT_LANES);
         }
         const int box = lane % BOXES;
         const Corner at = bsk_panel_corner(&arguments, batch, head, col + box * BSK_TMA_BOX, k);
@@ -211,7 +214,6 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
                           else
                             multiply_unit<In>(acc, row, panel, unit);
                         });
-      fence_async_proxy(); // TMA will overwrite the front; here the wait hides the fence
       wgmma_wait<0>();
       ring.empty(cursor.stage).arrive(); // by every lane that read the front, as racecheck needs it
       if (lane_index() == 0 && cluster > 1) ring.empty(cursor.stage).arrive_at(~blockIdx.x & 1);
@@ -273,7 +275,8 @@ template <class P>
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
   prefetch_input_maps(arguments);
-  const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1));
+  const auto ring =
+      P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1), FRONT_LANES);
   Epilogue<typename P::Placement>::create(ring.buffers());
   TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);

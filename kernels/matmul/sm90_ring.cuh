@@ -26,12 +26,12 @@ template <int STAGES, int STAGE_BYTES, int EPILOGUE_BYTES, int EXTRA = 0> struct
   BSK_DEVICE uint32_t extra() const { return base + EXTRA_AT; }
 
   // Follow with a barrier over the worker.
-  static BSK_DEVICE Ring create(int freeing_arrivals) {
+  static BSK_DEVICE Ring create(int freeing_arrivals, int filling_arrivals = 1) {
     extern __shared__ __align__(1024) char shared[];
     // Without `uniform`, ptxas rereads a special register in loops.
     const Ring ring{uniform(shared_address(shared))};
     if (threadIdx.x < STAGES) {
-      ring.full(threadIdx.x).init(1);
+      ring.full(threadIdx.x).init(filling_arrivals);
       ring.empty(threadIdx.x).init(freeing_arrivals);
       publish_barriers();
     }
