@@ -25,6 +25,7 @@ typedef struct bsk_sm90_product {
   bool sends_subtiles;       // there is an activation, a second output, or an output of 32 bits
   bool has_vectors;          // the epilogue has a scale or a bias
   bool has_operand;          // `operand` is valid: it is the saved input, or `out` if beta is not 0
+  bool operand_in_ring;      // it follows each tile's inputs through the stages
   bool has_inputs;           // `a` and `b` are valid: neither input is empty
   bool whole_panels; // `b` moves a panel at once; if MN-major, its boxes stand in for the heads
 } bsk_sm90_product;
@@ -48,6 +49,7 @@ typedef struct bsk_matmul_boxes {
   bsk_box a, b;
   bsk_box out;    // of 16-bit elements
   bsk_box wide_b; // in place of `b`, if it is never clipped and the map has room for it
+  bool ring_takes_operand;
 } bsk_matmul_boxes;
 
 enum {
@@ -77,7 +79,10 @@ BSK_MATMUL_KERNEL(bsk_matmul_sm90_direct, .rows = BSK_SDDMM_ROWS, .cols = BSK_SD
 BSK_INLINE bsk_matmul_boxes bsk_direct_boxes(const bsk_matmul_shape *shape,
                                              const bsk_product *product) {
   const int32_t unit = bsk_sddmm_unit(&product->out), depth = bsk_depth_of(shape, product);
-  const bsk_matmul_boxes boxes = {.a = {unit, depth}, .b = {unit, depth}, .out = {unit, unit}};
+  const bsk_matmul_boxes boxes = {.a = {unit, depth},
+                                  .b = {unit, depth},
+                                  .out = {unit, unit},
+                                  .ring_takes_operand = unit == BSK_TMA_BOX};
   return boxes;
 }
 

@@ -3,7 +3,8 @@
 // A CTA works through a list of 128 x 256 tiles. Each of two consumer warpgroups
 // multiplies 64 rows with m64n256 instructions, and a producer warpgroup feeds them by TMA through
 // four stages of 128 bytes of k. A sparse output's tile is gathered from the rows and columns that
-// its table names, and only its stored blocks are written.
+// its table names, and only its stored blocks are written. A tile of 16-bit inputs is narrow if its
+// right half is empty, and then takes m64n128 instructions.
 #include "matmul/sm90_epilogue.cuh"
 #include "matmul/sm90_mma.cuh"
 #include "matmul/sm90_ring.cuh"
@@ -38,6 +39,26 @@ struct Units {
     return gathered ? gathered->blocks[y >> shift][x >> shift] : 0;
   }
 };
+
+// A step of the epilogue's operand has BUFFERS subtiles for each consumer.
+constexpr int OPERAND_STEPS = COLS / SUBTILE / BUFFERS;
+BSK_DEVICE void load_operand(const bsk_sm90_product &arguments, const TileScheduler &scheduler,
+                             int step, uint32_t stage, Barrier full) {
+  const bsk_view &out = arguments.product.out;
+  const Units units(arguments, scheduler);
+  const int lane = lane_index(), y = lane / BUFFERS % CONSUMERS * SUBTILE,
+            x = (step * BUFFERS + lane % BUFFERS) * SUBTILE, block = units.block(y, x);
+  const bool loads = lane < CONSUMERS * BUFFERS && block >= 0;
+  const uint32_t bytes = __popc(__ballot_sync(ALL_LANES, loads)) * BUFFER_BYTES;
+  if (lane == 0) full.arrive_expecting(bytes);
+  if (loads)
+    tma_load_once(stage + lane * BUFFER_BYTES, arguments.operand,
+                  bsk_corner_in(&out, arguments.product.out_is_row_major, scheduler.batch(),
+                                scheduler.head(), block, bsk_row_in_block(&out, units.first_row(y)),
+                                bsk_col_in_block(&out, units.first_col(x))),
+                  full);
+  __syncwarp();
+}
 
 // Each lane loads one unit of each step. Units beyond the matrices are left out, since TMA fills in
 // zeros slowly, and what they leave in the stage reaches no output.
@@ -90,6 +111,13 @@ BSK_DEVICE void produce(const bsk_sm90_product &arguments, Stages ring, int warp
       __syncwarp();
     }
     turn -= steps.count;
+    if (!arguments.operand_in_ring) continue;
+    if (turn < OPERAND_STEPS) {
+      ring.empty(warp).wait(parity);
+      load_operand(arguments, scheduler, turn, ring.stage(warp), ring.full(warp));
+      turn += STAGES, parity ^= 1;
+    }
+    turn -= OPERAND_STEPS;
   }
 }
 
@@ -103,18 +131,19 @@ struct Consumer {
   }
 
   // A step's instructions run on while the next step's are issued. There must be a step.
-  template <class In> BSK_DEVICE void multiply(float (&result)[ACC_REGS], int steps, int box) {
+  template <class In, int N>
+  BSK_DEVICE void multiply(float (&result)[ACC_REGS], int steps, int box) {
     const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, box);
     const WgmmaInput<In::B_MAJOR> b(ring.stage(0) + ROWS * DEPTH, DEPTH, box);
-    typename In::Acc acc[ACC_REGS];
+    typename In::Acc acc[N / 2];
     const auto issue_step = [&](bool accumulate) {
       const uint32_t stage = ring.stage(cursor.stage) - ring.stage(0);
       ring.full(cursor.stage).wait(cursor.parity);
       wgmma_fence();
 #pragma unroll
       for (int i = 0; i < SLICES; i++)
-        multiply_slice<COLS, In>(acc, a.first + stage + i * a.slice_bytes,
-                                 b.first + stage + i * b.slice_bytes, accumulate || i > 0);
+        multiply_slice<N, In>(acc, a.first + stage + i * a.slice_bytes,
+                              b.first + stage + i * b.slice_bytes, accumulate || i > 0);
       wgmma_commit();
     };
     issue_step(false);
@@ -130,13 +159,13 @@ struct Consumer {
     pin(acc);
     release(previous);
 #pragma unroll
-    for (int i = 0; i < ACC_REGS; i++) result[i] = as_bits(acc[i]);
+    for (int i = 0; i < ACC_REGS; i++) result[i] = i < N / 2 ? as_bits(acc[i]) : 0;
   }
 
   // The fp8 instruction keeps fewer bits than f32, so each step's sums are added outside it. There
   // are registers for half of the columns at a time.
   template <class In> BSK_DEVICE void multiply_and_promote(float (&result)[ACC_REGS], int steps) {
-    for (float &sum : result) sum = 0;
+    float sums[ACC_REGS] = {};
 #pragma unroll 1
     for (; steps > 0; steps--, cursor.advance()) {
       const Descriptor a = describe_tile(ring.stage(cursor.stage) + warpgroup * 64 * DEPTH, DEPTH);
@@ -155,9 +184,28 @@ struct Consumer {
         pin(acc);
         if (half == 1) release(cursor.stage);
 #pragma unroll
-        for (int i = 0; i < ACC_REGS / 2; i++) result[half * ACC_REGS / 2 + i] += acc[i];
+        for (int i = 0; i < ACC_REGS / 2; i++) sums[half * ACC_REGS / 2 + i] += acc[i];
       }
     }
+    // After a plain copy, ptxas would move every other loop's sums to this one's registers.
+#pragma unroll
+    for (int i = 0; i < ACC_REGS; i++) result[i] = __fadd_rn(sums[i], 0);
+  }
+};
+
+struct OperandInRing {
+  Consumer &consumer;
+  bool exists;
+
+  BSK_DEVICE uint32_t await(int portion) const {
+    const auto [stage, parity] = consumer.cursor;
+    consumer.ring.full(stage).wait(parity);
+    return consumer.ring.stage(stage) +
+           (consumer.warpgroup * BUFFERS + portion % BUFFERS) * BUFFER_BYTES;
+  }
+  BSK_DEVICE void release() const {
+    consumer.release(consumer.cursor.stage);
+    consumer.cursor.advance();
   }
 };
 
@@ -187,12 +235,17 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
   for (TileScheduler scheduler(arguments, ring.mailbox()); scheduler.find(); scheduler.advance()) {
     const Units units(arguments, scheduler);
     const int steps = bsk_steps_of(&product, &scheduler.item(), DEPTH).count;
+    const bool narrow = // -1 counts as beyond B too
+        uniform(units.first_col(COLS / 2)) >= static_cast<uint32_t>(product.b.rows);
     const auto epilogue = [&] {
-      return Epilogue<Placement>(arguments, scheduler,
-                                 {units, 64 * warpgroup, units.side, units.side}, ring.buffers());
+      return Epilogue<Placement>(
+          arguments, scheduler,
+          {Units(arguments, scheduler), 64 * warpgroup, units.side, units.side}, ring.buffers());
     };
     const auto prepared = epilogue().prepare();
     float acc[ACC_REGS];
+    __syncwarp(); // with these two lines ptxas keeps the descriptors in uniform registers
+    consumer.cursor = {uniform(consumer.cursor.stage), uniform(consumer.cursor.parity)};
     if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
     if (steps == 0)
       for (float &sum : acc) sum = 0;
@@ -202,10 +255,12 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
         if constexpr (In::IS_FP8)
           if (product.precision != BSK_PRECISION_FAST_FP8)
             return consumer.multiply_and_promote<In>(acc, steps);
-        consumer.multiply<In>(acc, steps, units.side);
+        if constexpr (In::IS_16_BIT)
+          if (narrow) return consumer.multiply<In, COLS / 2>(acc, steps, units.side);
+        consumer.multiply<In, COLS>(acc, steps, units.side);
       });
     if (take_turns) arrive_threads(TURN_BARRIERS + 1 - warpgroup, CONSUMERS * WARPGROUP);
-    epilogue().store(acc, prepared);
+    epilogue().store(acc, prepared, OperandInRing{consumer, arguments.operand_in_ring});
   }
   tma_store_wait_read<0>();
 }

@@ -8,6 +8,7 @@
 //     shared memory:  [each consumer's buffers][a barrier for each, at which an operand lands]
 #pragma once
 
+#include "common/wgmma.cuh"
 #include "matmul/sm90_vectors.cuh"
 #include "matmul/split_k.cuh"
 
@@ -32,6 +33,14 @@ BSK_DEVICE void with_share(float *acc, int index, Use use) {
 BSK_DEVICE void convert_in_place(float &sum) {
   asm volatile("{ .reg .s32 bits; mov.b32 bits, %0; cvt.rn.f32.s32 %0, bits; }" : "+f"(sum));
 }
+
+// An operand comes through the buffers, where its later portions have to wait for the first to be
+// read. A kernel that can bring it through its ring instead has a type like this one.
+struct NoOperandInRing {
+  static constexpr bool exists = false;
+  BSK_DEVICE uint32_t await(int) const { return 0; } // gives a portion's address
+  BSK_DEVICE void release() const {}                 // after each BUFFERS portions
+};
 
 // Serves one tile. Make one for `prepare` and another for `store`: there are no registers to keep
 // it in across the main loop.
@@ -62,7 +71,7 @@ public:
     if (arguments.has_vectors) prepared.vectors.load(product, staging.placement);
     if constexpr (Placement::MAY_BE_SPARSE)
       prepared.padded = product.out.is_sparse && reaches_padding();
-    if (arguments.has_operand) {
+    if (arguments.has_operand && !arguments.operand_in_ring) {
       const Box box = staging.own_box();
       if (!arguments.has_vectors) fetch_first_portions(box); // else they need the buffer first
       if (box.portion >= 0) tma_prefetch(arguments.operand, box.corner);
@@ -72,7 +81,9 @@ public:
   }
 
   // Every stage can be skipped, which makes ptxas keep each sum in one register; else it spills.
-  BSK_DEVICE void store(float (&acc)[ACC_REGS], const Prepared &prepared) const {
+  template <class InRing = NoOperandInRing>
+  BSK_DEVICE void store(float (&acc)[ACC_REGS], const Prepared &prepared,
+                        InRing in_ring = {}) const {
     const bsk_epilogue &epilogue = product.epilogue;
     if (!parts().contribute(acc)) return;
     if (!is_staged()) return store_patches(acc);
@@ -81,12 +92,11 @@ public:
     if (arguments.has_vectors) apply_vectors(acc, prepared.vectors);
     if (epilogue.alpha != 1 && !arguments.has_vectors)
       for (float &value : acc) value *= epilogue.alpha;
-    if (arguments.has_operand) apply_operand(acc);
-    const bool usually_whole = !arguments.sends_subtiles;
-    if (usually_whole && !prepared.padded) return staging.put_all(acc);
-    if (usually_whole) tma_store_wait_read<0>(); // put and put_all count their stores differently
-    send_subtiles(acc, prepared.padded);
-    if (usually_whole) tma_store_wait_read<0>();
+    if (arguments.has_operand) apply_operand(acc, in_ring);
+    if constexpr (Placement::MAY_BE_SPARSE)
+      if (prepared.padded) clear_padding(acc); // every activation keeps a zero
+    if (!arguments.sends_subtiles) return staging.put_all(acc);
+    send_subtiles(acc);
   }
 
 private:
@@ -128,18 +138,18 @@ private:
                                      to.col + BSK_PATCH > static_cast<int>(product.out.cols));
   }
 
-  BSK_DEVICE void clear_padding(int subtile, SubtileValues &values) const {
-    static_assert(!(Placement::MAY_BE_SPARSE && Placement::SWAPPED), "y counts rows");
+  BSK_DEVICE void clear_padding(float (&acc)[ACC_REGS]) const {
+    static_assert(!Placement::SWAPPED, "y counts rows");
     const int lane = fresh_lane(), y = 16 * staging.warp() + lane / 4;
 #pragma unroll
-    for (int patch = 0; patch < SUBTILE_PATCHES; patch++) {
-      const Destination to = staging.placement.at(subtile, y, patch * BSK_PATCH + lane % 4 * 2);
+    for (int patch = 0; patch < ACC_REGS / PATCH_VALUES; patch++) {
+      const Destination to = staging.placement.at(
+          patch / SUBTILE_PATCHES, y, patch % SUBTILE_PATCHES * BSK_PATCH + lane % 4 * 2);
       const int rows = static_cast<int>(product.out.rows) - to.row;
       const int cols = static_cast<int>(product.out.cols) - to.col;
 #pragma unroll
       for (int i = 0; i < PATCH_VALUES; i++)
-        if (i / 2 % 2 * 8 >= rows || i / 4 * 8 + i % 2 >= cols)
-          values[patch * PATCH_VALUES + i] = 0;
+        if (i / 2 % 2 * 8 >= rows || i / 4 * 8 + i % 2 >= cols) acc[patch * PATCH_VALUES + i] = 0;
     }
   }
 
@@ -159,24 +169,30 @@ private:
 
   // Adds beta times the old output, or multiplies by the slopes at the saved input. The loop is not
   // unrolled, because the slopes take many instructions.
-  BSK_DEVICE void apply_operand(float (&acc)[ACC_REGS]) const {
+  template <class InRing>
+  BSK_DEVICE void apply_operand(float (&acc)[ACC_REGS], InRing in_ring) const {
     constexpr int PATCHES = Staging<Placement>::SHORT_OF_REGISTERS ? 1 : 2; // at a time
     constexpr int COUNT = PATCHES * PATCH_VALUES;
     const bsk_epilogue &epilogue = product.epilogue;
     const Box box = staging.own_box();
     const Places places = staging.own_places();
-    const int per_portion = SUBTILE_PATCHES >> staging.has_words();
-    if (arguments.has_vectors) fetch_first_portions(box);
+    const int read_at_once =
+        in_ring.exists ? BUFFERS * SUBTILE_PATCHES : SUBTILE_PATCHES >> staging.has_words();
+    if (arguments.has_vectors && !in_ring.exists) fetch_first_portions(box);
 #pragma unroll 1
     for (int patch = 0; patch < ACC_REGS / PATCH_VALUES; patch += PATCHES) {
       const int portion = patch << staging.has_words() >> 2;
-      landed(portion).wait(portion / BUFFERS & 1);
+      if (!in_ring.exists) landed(portion).wait(portion / BUFFERS & 1);
+      const uint32_t from = in_ring.exists ? in_ring.await(portion) : staging.buffer(portion);
       float operand[COUNT];
 #pragma unroll
-      for (int i = 0; i < PATCHES; i++) staging.get(places, patch + i, operand + i * PATCH_VALUES);
-      if (((patch + PATCHES) & (per_portion - 1)) == 0) {
+      for (int i = 0; i < PATCHES; i++)
+        staging.get(from, places, patch + i, operand + i * PATCH_VALUES);
+      if (((patch + PATCHES) & (read_at_once - 1)) == 0) {
         staging.hand_over();
-        if (portion + BUFFERS < staging.portions())
+        if (in_ring.exists)
+          in_ring.release();
+        else if (portion + BUFFERS < staging.portions())
           staging.fetch(box, portion + BUFFERS, landed(portion));
       }
       const auto combine = [&](auto each) {
@@ -197,7 +213,7 @@ private:
       }
     }
     // Every tile finds the barriers in a phase of the same parity.
-    if (staging.portions() / BUFFERS % 2 && fresh_thread() % WARPGROUP < BUFFERS)
+    if (!in_ring.exists && staging.portions() / BUFFERS % 2 && fresh_thread() % WARPGROUP < BUFFERS)
       landed(fresh_lane()).arrive();
   }
 
@@ -208,17 +224,18 @@ private:
     for (int i = 0; i < COUNT; i++) saved[i] = slopes[i];
   }
 
-  BSK_DEVICE void send_subtiles(float (&acc)[ACC_REGS], bool padded) const {
+  BSK_DEVICE void send_subtiles(float (&acc)[ACC_REGS]) const {
     const Box box = staging.own_box();
     const Places places = staging.own_places();
     SubtileValues values; // takes over the first subtile's registers
     for (int i = 0; i < SUBTILE_REGS; i++) values[i] = acc[i];
 #pragma unroll 1
     for (int subtile = 0, sent = 0;;) {
-      if (padded) clear_padding(subtile, values); // every activation keeps a zero
       if (product.epilogue.pre_activation)
         staging.put(arguments.pre_activation, box, places, subtile, values, sent);
+      pin(values); // or ptxas keeps them twice across the activations
       activate(product.epilogue, values);
+      pin(values);
       staging.put(arguments.out, box, places, subtile, values, sent);
       if (++subtile == SUBTILES) return;
       with_share<SUBTILE_REGS, 1, SUBTILES>(acc, subtile, [&](const float *share) {

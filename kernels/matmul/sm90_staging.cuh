@@ -162,17 +162,17 @@ public:
     __syncwarp();
   }
 
-  // One of a tile's patches, from a portion that has landed.
-  BSK_DEVICE void get(Places places, int patch, float *values) const {
+  // One of a tile's patches, from its portion, which has landed at `from`.
+  BSK_DEVICE void get(uint32_t from, Places places, int patch, float *values) const {
     const uint32_t odd = patch & 1 ? ~0u : 0;
     if (has_words()) {
       places.first ^= odd & places.steps[3];
 #pragma unroll
       for (int i = 0; i < PATCH_VALUES; i++)
-        values[i] = __uint_as_float(load_shared(buffer(patch >> 1) + places[i]));
+        values[i] = __uint_as_float(load_shared(from + places[i]));
     } else {
       places.first ^= (odd & places.steps[0]) ^ (patch & 2 ? places.steps[1] : 0);
-      read_pairs(buffer(patch >> 2) + places.first, values);
+      read_pairs(from + places.first, values);
     }
   }
 

@@ -97,6 +97,8 @@ static bsk_status map_output(const bsk_matmul_rung *rung, const bsk_matmul_boxes
                               epilogue->pre_activation ||
                               (epilogue->activation && !epilogue->saved_input);
   arguments->has_operand = operand != NULL;
+  arguments->operand_in_ring = operand && boxes->ring_takes_operand && !product->split.slots &&
+                               arguments->store_path == BSK_STORE_16_BIT_BOXES;
   for (size_t i = 0; i < BSK_COUNT_OF(arrays); i++)
     if (arrays[i])
       BSK_TRY(bsk_map_operand(rung->context->gpu, &rung->problem.out, &product->out, arrays[i],
