@@ -55,7 +55,7 @@ typedef struct bsk_csr_product {
 typedef struct bsk_mapped_csr_product {
   bsk_tensor_map a, b;
   bsk_csr_product csr;
-  bsk_l2_prefetch prefetches[3];
+  bsk_l2_prefetch prefetches[4];
   int32_t stages, barriers_at; // the latter in shared memory
   int32_t b_box;               // columns of B in a box
 } bsk_mapped_csr_product;

@@ -98,23 +98,40 @@ static bsk_l2_prefetch share_out(const void *start, double bytes, int64_t ctas) 
   return (bsk_l2_prefetch){start, whole, bsk_round_up(bsk_ceil_div(whole, ctas), 256)};
 }
 
-// Operands that fill much of L2 would be gone again before their use.
+static bool is_gapless(const bsk_view *input, bool k_major) {
+  return k_major ? input->row_stride == input->cols : input->col_stride == input->rows;
+}
+
+// A CTA finds its tiles through a chain of loads, and meanwhile DRAM may as well fetch the later
+// links and the inputs. Those that fill much of L2 would be gone again before their use.
 static void choose_prefetches(const bsk_matmul_work *work, int64_t ctas,
                               bsk_mapped_csr_product *arguments) {
   const bsk_matmul_problem *problem = work->problem;
   const bsk_product *product = &arguments->csr.product;
-  const double l2 = work->facts->l2_bytes;
+  const bsk_layout *layout = problem->a.layout ? problem->a.layout : problem->out.layout;
+  if (!layout || work->matrices > 1 || problem->k == 0) return;
+  const double l2 = work->facts->l2_bytes, index_bytes = fmin(4.0 * layout->blocks, l2 / 8);
   const int64_t first_wave = bsk_min(ctas, work->facts->sm_count);
-  if (!problem->a.layout || work->matrices > 1 || problem->k == 0) return;
-  const bool b_is_gapless = product->b_is_k_major ? product->b.row_stride == product->b.cols
-                                                  : product->b.col_stride == product->b.rows;
+  const bool b_is_gapless = is_gapless(&product->b, product->b_is_k_major);
+  bsk_l2_prefetch *next = arguments->prefetches;
+  if (problem->out.layout) {
+    const double block_rows = ceil(work->m / problem->block);
+    *next++ = share_out(product->out.starts, 4 * block_rows, first_wave);
+    *next++ = share_out(product->out.columns, index_bytes, first_wave);
+    if (!b_is_gapless || !is_gapless(&product->a, product->a_is_k_major) ||
+        work->a_bytes + work->b_bytes > l2 / 4)
+      return;
+    *next++ = share_out(product->b_data, work->b_bytes, first_wave);
+    *next = share_out(product->a_data, work->a_bytes, first_wave);
+    return;
+  }
   const double a_bytes = (double)bsk_footprint_of(&problem->a).span * work->size;
-  arguments->prefetches[0] =
-      share_out(product->a.columns, fmin(4.0 * problem->a.layout->blocks, l2 / 8), first_wave);
+  *next++ = share_out(product->a.columns, index_bytes, first_wave);
+  if (product->a.blocks) *next++ = share_out(product->a.blocks, index_bytes, first_wave);
   if (b_is_gapless && work->b_bytes < l2 / 8)
-    arguments->prefetches[1] = share_out(product->b_data, work->b_bytes, first_wave);
+    *next++ = share_out(product->b_data, work->b_bytes, first_wave);
   if (a_bytes < l2 / 4 && work->b_bytes < l2 / 48)
-    arguments->prefetches[2] = share_out(product->a_data, a_bytes, first_wave);
+    *next = share_out(product->a_data, a_bytes, first_wave);
 }
 
 // Only the stream kernels are for one block size. They copy A without a map, as do those for a

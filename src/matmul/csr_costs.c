@@ -40,6 +40,15 @@ static void offer_thin(const bsk_matmul_shape *shape, const bsk_matmul_work *wor
   }
 }
 
+// The few tiles of a sparse output share their inputs only through L2. If those stream from DRAM,
+// deep rings let the CTAs drift so far apart that they miss each other's lines.
+static int stages_in_step(const bsk_matmul_work *work, int parts, double bytes_of_a_step) {
+  const double l2 = work->facts->l2_bytes;
+  if (!work->problem->out.layout || parts == 1 || work->a_bytes + work->b_bytes < 2 * l2)
+    return BSK_MOST_CSR_STAGES;
+  return (int)fmax(l2 / 5 / bytes_of_a_step, 3);
+}
+
 static void offer_wide(const bsk_matmul_shape *shape, const bsk_matmul_work *work,
                        bsk_config_sink *sink) {
   const bsk_matmul_problem *problem = work->problem;
@@ -65,23 +74,24 @@ static void offer_wide(const bsk_matmul_shape *shape, const bsk_matmul_work *wor
       const int stages = bsk_min(room / stage_bytes, bsk_max(needed, 2));
       if (stages == deeper) continue;
       deeper = stages;
-      sink->take(sink, &(bsk_matmul_config){
-                           .tile_rows = shape->rows,
-                           .tile_cols = width,
-                           .parts = parts,
-                           .warps = shape->warps_down + 2,
-                           .stages = stages,
-                           .residents = stages * stage_bytes + beside_stages <=
-                                                SM_SHARED_BYTES / 2 - RESERVED_BYTES
-                                            ? shape->residents
-                                            : 1,
-                           .ctas = tiles * parts,
-                           .macs = shape->rows * (fmax(shape->cols, 48) + 2048.0 / shape->rows) *
-                                   k_bytes / 2 * kept * (bsk_promotes(problem) ? 2 : 1),
-                           .l2_bytes = (shape->rows * kept + fmin(width, work->n)) * k_bytes,
-                           .steps = k_bytes / shape->depth_bytes *
-                                    (1 / (stages - 0.5) + (waits ? 0.3 : 0)),
-                           .stores = shape->rows * width});
+      sink->take(
+          sink,
+          &(bsk_matmul_config){
+              .tile_rows = shape->rows,
+              .tile_cols = width,
+              .parts = parts,
+              .warps = shape->warps_down + 2,
+              .stages = bsk_min(stages, stages_in_step(work, parts, tiles * parts * stage_bytes)),
+              .residents =
+                  stages * stage_bytes + beside_stages <= SM_SHARED_BYTES / 2 - RESERVED_BYTES
+                      ? shape->residents
+                      : 1,
+              .ctas = tiles * parts,
+              .macs = shape->rows * (fmax(shape->cols, 48) + 2048.0 / shape->rows) * k_bytes / 2 *
+                      kept * (bsk_promotes(problem) ? 2 : 1),
+              .l2_bytes = (shape->rows * kept + fmin(width, work->n)) * k_bytes,
+              .steps = k_bytes / shape->depth_bytes * (1 / (stages - 0.5) + (waits ? 0.3 : 0)),
+              .stores = shape->rows * width});
     }
   }
 }

@@ -158,8 +158,11 @@ static void run_mapped(const bsk_launch *launch, const void *shape, part_body *b
   model_require(mapped->stages > 0 && mapped->stages <= BSK_MOST_CSR_STAGES &&
                     mapped->barriers_at + BSK_CSR_BARRIER_BYTES <= launch->kernel->shared_bytes,
                 "%d stages have no barriers", mapped->stages);
-  for (size_t i = 0; i < COUNT_OF(mapped->prefetches); i++)
-    model_check_memory("a prefetch", mapped->prefetches[i].start, mapped->prefetches[i].bytes);
+  for (size_t i = 0; i < COUNT_OF(mapped->prefetches); i++) {
+    const bsk_l2_prefetch *range = &mapped->prefetches[i];
+    model_check_memory("a prefetch", range->start, range->bytes);
+    model_require((uintptr_t)range->start % 16 == 0, "prefetch %zu is not aligned", i);
+  }
   run_tiles(launch, &it, mapped->barriers_at, 1, body);
 }
 
