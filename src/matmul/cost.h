@@ -81,6 +81,20 @@ static inline bool bsk_may_suit(const bsk_matmul_shape *shape, const bsk_matmul_
 // About how many tiles of this size hold something of the output.
 double bsk_tiles_in(const bsk_matmul_work *work, int32_t rows, int32_t cols);
 
+// The direct kernel multiplies only the left half of a tile whose right half is empty.
+static const double BSK_NARROW_TILE_COST = 0.6; // of a whole one's
+static inline bool bsk_has_narrow_tiles(const bsk_matmul_problem *problem) {
+  return bsk_type_size(problem->a.type) == 2;
+}
+
+// Whether its tiles of a sparse output gain by taking other rows than adjacent ones.
+bool bsk_regroups_rows(const bsk_matmul_problem *problem);
+
+// A panel kernel's groups may be lower than its tile by multiples of this.
+static inline int32_t bsk_height_step(const bsk_matmul_shape *shape) {
+  return shape->block > 32 ? shape->block : 32;
+}
+
 // Of the kernels with tables.
 extern const bsk_cost_model bsk_sm80_costs, bsk_f32_costs, bsk_sm80_compressed_costs,
     bsk_sampled_costs;

@@ -117,7 +117,7 @@ static bsk_status add_panel_height(bsk_plan *plan, const bsk_matmul_variant_row 
     times[i] = choose(ladder, &works[i]).time;
   }
   for (other.group_rows = row->shape->rows; other.group_rows > 0;
-       other.group_rows -= BSK_PANEL_CONSUMERS * other.block) {
+       other.group_rows -= bsk_height_step(row->shape)) {
     double product = 1;
     for (int i = 0; i < SAMPLES; i++) {
       choice lower = {0};

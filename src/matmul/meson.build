@@ -1,4 +1,5 @@
 sources += files(
+  'block_cover.c',
   'cost.c',
   'covering_tiles.c',
   'cpu.c',

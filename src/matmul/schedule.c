@@ -113,8 +113,23 @@ float bsk_long_cost(const bsk_matmul_tables *tables) {
   return (float)(2 * total_cost(tables) / (double)bsk_max(tables->work.count, 1));
 }
 
+// Ties keep their order.
+static void sort_longest_first(bsk_costed_item *items, int64_t count) {
+  for (int64_t sorted = 1, at; sorted < count; sorted++) {
+    const bsk_costed_item item = items[sorted];
+    for (at = sorted; at > 0 && items[at - 1].cost < item.cost; at--) items[at] = items[at - 1];
+    items[at] = item;
+  }
+}
+
+// Neighbouring rows tend to share columns, so they stay together unless all are in work at once.
 bsk_status bsk_order_items(bsk_matmul_tables *tables) {
-  const bsk_costed_item *items = tables->work.items;
+  bsk_costed_item *items = tables->work.items;
+  if (tables->work.count <= bsk_concurrent_tiles(tables) &&
+      tables->problem->pattern_batch * tables->problem->pattern_heads == 1) {
+    sort_longest_first(items, tables->work.count);
+    return BSK_OK;
+  }
   const float threshold = bsk_long_cost(tables);
   if (!items || costliest(tables)->cost <= threshold) return BSK_OK;
   bsk_list ordered = BSK_LIST(bsk_costed_item);

@@ -1,114 +1,176 @@
 // The direct kernel's tiles for a sparse output.
 //
-// Rows of units are put into groups of 128 rows, and a group's tiles cover the columns that any of
-// its rows stores. With blocks below 128 that computes some absent blocks too and drops them, which
-// costs less than the loads that narrower tiles would need.
+// A tile is gathered from 128 rows and 256 columns of whole blocks. With blocks below 128 that
+// computes some absent blocks too and drops them, which costs less than the loads that narrower
+// tiles would need. Tiles are listed in twos, because CTAs 2i and 2i + 1 share the loads that they
+// have in common, and they do so only while they keep in step.
 #include <string.h>
 
 #include "core/arithmetic.h"
-#include "host_device/row_merge.h"
-#include "matmul/matching.h"
+#include "matmul/block_cover.h"
+#include "matmul/cost.h"
 #include "matmul/tables.h"
-
-typedef struct group {
-  int32_t rows[BSK_SDDMM_ROWS / BSK_PATCH]; // in units; -1 for none
-  int32_t first_tile, tiles;
-} group;
 
 typedef struct gatherer {
   bsk_matmul_tables *tables;
-  int32_t unit, per_block, down, across; // units along a block, and along a tile
-  const int32_t *starts;                 // of the present pattern
-  int32_t *order;                        // its block rows that store something
-  bsk_matcher matcher;
+  int32_t block, unit;
+  int32_t *rows;           // the present pattern's block rows that store something
+  bsk_block_cover *covers; // of the bands that go through the columns together
+  bsk_costed_item costed;  // for a whole tile of the pattern
+
+  // Tiles that are not listed yet, as indices of their records.
+  int32_t single;  // one without a twin, or -1
+  bsk_list narrow; // they go last, where they even out the finish
 } gatherer;
 
-// Puts the merge's block column into a tile, from unit `x` on.
-static void place_column(const gatherer *from, const bsk_row_merge *merge, int32_t x,
-                         bsk_sddmm_tile *tile) {
-  for (int32_t i = 0; i < from->per_block; i++) {
-    tile->cols[x + i] = (merge->column * from->per_block + i) * from->unit;
-    for (int32_t y = 0; y < from->down; y++) {
-      const int32_t entry = bsk_merged_entry(merge, y);
-      if (entry >= 0) tile->blocks[y][x + i] = bsk_packed_block(&from->tables->out_index, entry);
+// Of the rectangle's rows, which are the band's `rows`, a tile takes 128 from `top` on.
+static int32_t write_tile(const gatherer *from, const bsk_rectangle *rectangle, const int32_t *rows,
+                          int32_t top) {
+  const int32_t unit = from->unit, shift = bsk_log2(from->block / unit), inside = (1 << shift) - 1;
+  const int32_t down = bsk_min(rectangle->height << shift, BSK_SDDMM_ROWS / unit);
+  bsk_sddmm_tile tile;
+  memset(&tile, -1, sizeof tile);
+  for (int32_t y = 0; y < down; y++)
+    tile.rows[y] = rows[rectangle->rows[y >> shift]] * from->block + top + (y & inside) * unit;
+  for (int32_t x = 0; x < rectangle->width << shift; x++) {
+    tile.cols[x] = rectangle->columns[x >> shift] * from->block + (x & inside) * unit;
+    for (int32_t y = 0; y < down; y++) {
+      const int32_t entry = rectangle->entries[y >> shift][x >> shift];
+      if (entry >= 0) tile.blocks[y][x] = bsk_packed_block(&from->tables->out_index, entry);
     }
   }
+  bsk_list_append(&from->tables->sddmm_tiles, &tile, 1);
+  return (int32_t)from->tables->sddmm_tiles.count - 1;
 }
 
-// Merges the rows' columns, and writes a tile for each tile's worth of them.
-static void write_tiles(const gatherer *from, group *rows) {
-  bsk_list *tiles = &from->tables->sddmm_tiles;
-  bsk_row_merge merge = {0};
-  bsk_sddmm_tile empty;
-  memset(&empty, -1, sizeof empty);
-  for (int32_t y = 0; y < from->down && rows->rows[y] >= 0; y++) {
-    const int32_t *start = from->starts + rows->rows[y] / from->per_block;
-    bsk_merge_add(&merge, from->tables->out.columns, (bsk_entry_range){start[0], start[1]});
-    empty.rows[y] = rows->rows[y] * from->unit;
+static void list_tile(gatherer *from, int32_t record, double share) {
+  bsk_costed_item costed = from->costed;
+  costed.item.gathered = record;
+  costed.cost *= (float)share;
+  bsk_list_append(&from->tables->work, &costed, 1);
+}
+
+static void list_when_two(gatherer *from, int32_t record) {
+  if (from->single >= 0) list_tile(from, from->single, 1), list_tile(from, record, 1);
+  from->single = from->single < 0 ? record : -1;
+}
+
+static bool is_narrow(const gatherer *from, const bsk_rectangle *rectangle) {
+  return bsk_has_narrow_tiles(from->tables->problem) &&
+         2 * rectangle->width * from->block <= BSK_SDDMM_COLS;
+}
+
+// False at the band's end.
+static bool list_next_tiles(gatherer *from, bsk_block_cover *cover, const int32_t *rows) {
+  bsk_rectangle found[2];
+  const int count = bsk_cover_next(cover, found);
+  if (count == 0) return false;
+  const bool twins = count == 2 && !is_narrow(from, &found[0]) && !is_narrow(from, &found[1]);
+  for (int32_t top = 0; top < from->block; top += BSK_SDDMM_ROWS)
+    for (int i = 0; i < 2 && i < count; i++) {
+      const int32_t record = write_tile(from, &found[i], rows, top);
+      if (twins)
+        list_tile(from, record, 1);
+      else if (is_narrow(from, &found[i]))
+        bsk_list_append(&from->narrow, &record, 1);
+      else
+        list_when_two(from, record);
+    }
+  return true;
+}
+
+// Covers `count` rows in bands of `height`, which take turns.
+static void list_bands(gatherer *from, const int32_t *rows, int32_t count, int32_t height) {
+  const bsk_view *out = &from->tables->out;
+  const int32_t *starts = bsk_view_starts(out, from->costed.item.batch, from->costed.item.head);
+  for (int32_t first = 0; first < count; first += height)
+    bsk_start_cover(&from->covers[first / height], starts, out->columns, rows + first,
+                    bsk_min(count - first, height), bsk_max(BSK_SDDMM_ROWS / from->block, 1),
+                    BSK_SDDMM_COLS / from->block);
+  for (bool more = true; more && from->tables->sddmm_tiles.status == BSK_OK;) {
+    more = false;
+    for (int32_t first = 0; first < count; first += height)
+      more |= list_next_tiles(from, &from->covers[first / height], rows + first);
   }
-  rows->first_tile = tiles->count;
-  for (bool more = bsk_merge_next(&merge); more; rows->tiles++) {
-    bsk_sddmm_tile tile = empty;
-    for (int32_t x = 0; more && x < from->across;
-         x += from->per_block, more = bsk_merge_next(&merge))
-      place_column(from, &merge, x, &tile);
-    bsk_list_append(tiles, &tile, 1);
+}
+
+// Moves the right half of a tile into a record of its own.
+static void halve(gatherer *from, int32_t record) {
+  bsk_list *records = &from->tables->sddmm_tiles;
+  bsk_sddmm_tile *left = (bsk_sddmm_tile *)records->items + record, right = *left;
+  const int32_t half = BSK_SDDMM_COLS / 2 / from->unit;
+  for (int32_t x = 0; x < half; x++) {
+    right.cols[x] = left->cols[half + x];
+    right.cols[half + x] = left->cols[half + x] = -1;
+    for (int32_t y = 0; y < BSK_SDDMM_ROWS / from->unit; y++) {
+      right.blocks[y][x] = left->blocks[y][half + x];
+      right.blocks[y][half + x] = left->blocks[y][half + x] = -1;
+    }
   }
+  list_tile(from, record, BSK_NARROW_TILE_COST);
+  list_tile(from, (int32_t)records->count, BSK_NARROW_TILE_COST);
+  bsk_list_append(records, &right, 1);
 }
 
-// A group's tiles go in twos, because neighbouring CTAs share their reads of the same rows.
-static void list_groups(bsk_matmul_tables *tables, const group *groups, int count,
-                        bsk_work_item item) {
-  bsk_costed_item costed = {item, bsk_tile_cost(tables, (double)tables->problem->k)};
-  int32_t most = 0;
-  for (int i = 0; i < count; i++) most = bsk_max(most, groups[i].tiles);
-  for (int32_t pair = 0; pair < most; pair += 2)
-    for (const group *rows = groups; rows < groups + count; rows++)
-      for (int32_t tile = pair; tile < bsk_min(pair + 2, rows->tiles); tile++) {
-        costed.item.gathered = rows->first_tile + tile;
-        bsk_list_append(&tables->work, &costed, 1);
-      }
+// A last wave ends sooner as narrow tiles, if there is a worker for each of them.
+static void halve_last_wave(gatherer *from) {
+  bsk_matmul_tables *tables = from->tables;
+  const int64_t workers = bsk_concurrent_tiles(tables), count = tables->work.count % workers;
+  if (count == 0 || 2 * count + from->narrow.count > workers) return;
+  int32_t records[count];
+  tables->work.count -= count;
+  for (int64_t i = 0; i < count; i++)
+    records[i] =
+        ((const bsk_costed_item *)tables->work.items)[tables->work.count + i].item.gathered;
+  for (int64_t i = 0; i < count; i++) halve(from, records[i]);
 }
 
-static void list_pattern(gatherer *from, bsk_work_item item) {
+static void list_pattern(gatherer *from) {
   const bsk_matmul_tables *tables = from->tables;
-  from->starts = bsk_view_starts(&tables->out, item.batch, item.head);
+  const bsk_matmul_problem *problem = tables->problem;
+  const int32_t *starts =
+      bsk_view_starts(&tables->out, from->costed.item.batch, from->costed.item.head);
   int32_t count = 0;
   for (int32_t row = 0; row < tables->out_index.layout->block_rows; row++)
-    if (from->starts[row] < from->starts[row + 1]) from->order[count++] = row;
-  if (from->per_block == 1)
-    bsk_match_rows(&from->matcher, from->starts, from->order, count, from->down);
+    if (starts[row] < starts[row + 1]) from->rows[count++] = row;
 
-  const int32_t per_block = from->per_block, unit_rows = count * per_block;
-  for (int32_t done = 0; done < unit_rows && tables->sddmm_tiles.status == BSK_OK;) {
-    group together[BSK_RASTER_ROWS] = {0};
-    int groups = 0;
-    for (; groups < BSK_RASTER_ROWS && done < unit_rows; groups++) {
-      for (int32_t y = 0; y < from->down; y++, done++)
-        together[groups].rows[y] =
-            done < unit_rows ? from->order[done / per_block] * per_block + done % per_block : -1;
-      write_tiles(from, &together[groups]);
-    }
-    if (tables->sddmm_tiles.status == BSK_OK) list_groups(from->tables, together, groups, item);
-  }
+  const int32_t down = bsk_max(BSK_SDDMM_ROWS / from->block, 1);
+  const bool regroups = bsk_regroups_rows(problem);
+  const int32_t even = bsk_ceil_div(count, bsk_max(bsk_ceil_div(count, BSK_BAND_ROWS), 1));
+  const int32_t together = regroups ? even : BSK_RASTER_ROWS * down;
+  for (int32_t first = 0; first < count; first += together)
+    list_bands(from, from->rows + first, bsk_min(count - first, together), regroups ? even : down);
+
+  if (from->single >= 0) list_tile(from, from->single, 1);
+  if (bsk_has_narrow_tiles(problem) && problem->out.batch * problem->out.heads == 1 &&
+      tables->sddmm_tiles.status == BSK_OK)
+    halve_last_wave(from);
+  for (int64_t i = 0; i < from->narrow.count; i++)
+    list_tile(from, ((const int32_t *)from->narrow.items)[i], BSK_NARROW_TILE_COST);
 }
 
 bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->out_index.layout;
-  const int32_t unit = bsk_sddmm_unit(&tables->out), per_block = layout->grid.block / unit;
   gatherer from = {.tables = tables,
-                   .unit = unit,
-                   .per_block = per_block,
-                   .down = BSK_SDDMM_ROWS / unit,
-                   .across = BSK_SDDMM_COLS / unit,
-                   .order = BSK_NEW(int32_t, layout->block_rows),
-                   .matcher = bsk_matcher_for(layout)};
-  const bool allocated = from.order && from.matcher.marks;
-  for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++)
-    list_pattern(&from, bsk_item_in_pattern(problem, pattern));
-  free(from.order);
-  free(from.matcher.marks);
+                   .block = layout->grid.block,
+                   .unit = bsk_sddmm_unit(&tables->out),
+                   .rows = BSK_NEW(int32_t, layout->block_rows),
+                   .covers =
+                       BSK_NEW(bsk_block_cover, bsk_regroups_rows(problem) ? 1 : BSK_RASTER_ROWS),
+                   .costed.cost = bsk_tile_cost(tables, (double)problem->k),
+                   .narrow = BSK_LIST(int32_t)};
+  const bool allocated = from.rows && from.covers;
+  for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++) {
+    from.costed.item = bsk_item_in_pattern(problem, pattern);
+    from.single = -1;
+    from.narrow.count = 0;
+    list_pattern(&from);
+  }
+  free(from.rows);
+  free(from.covers);
+  free(from.narrow.items);
   BSK_TRY(allocated ? tables->sddmm_tiles.status : BSK_ERROR_OUT_OF_MEMORY);
+  BSK_TRY(from.narrow.status);
   return tables->work.status;
 }

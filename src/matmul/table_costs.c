@@ -69,6 +69,18 @@ static void offer_mma_tiles(const bsk_matmul_shape *shape, const bsk_matmul_work
   offer_with_split(shape, work, config, sink);
 }
 
+// The share of a tile that is stored, if its rows are adjacent.
+static double adjacent_fill(const bsk_matmul_problem *problem) {
+  return problem->profile.row_length / fmax(problem->profile.shared_length, 1);
+}
+
+// The taller a tile is in blocks, the harder it is to find rows that agree.
+bool bsk_regroups_rows(const bsk_matmul_problem *problem) {
+  const double fill = adjacent_fill(problem);
+  return problem->block < BSK_SDDMM_ROWS && !bsk_lists_on_device(problem) &&
+         fill * fill * BSK_SDDMM_ROWS / problem->block < 1.25;
+}
+
 // A sparse output's tiles cover the columns that any of their rows stores. Small units make for
 // many small boxes, which TMA moves more slowly.
 static void offer_direct(const bsk_matmul_shape *shape, const bsk_matmul_work *work,
@@ -80,12 +92,20 @@ static void offer_direct(const bsk_matmul_shape *shape, const bsk_matmul_work *w
   }
   bsk_matmul_config config = tile_config(shape, work);
   const bsk_layout_profile *profile = &problem->profile;
-  const double matched = problem->block < shape->rows ? 0.92 : 1; // rows that agree share a tile
-  const double filled = matched * profile->shared_length / shape->cols;
+  const double filled = profile->shared_length / shape->cols;
   const bool all_alike =
       problem->block >= shape->rows && profile->longest_row <= profile->row_length;
-  config.ctas = ceil(work->matrices * ceil(work->m / shape->rows) *
-                     (all_alike ? fmax(ceil(filled), 1) : filled + 0.4));
+  double in_a_row = all_alike ? fmax(ceil(filled), 1) : filled + 0.4;
+  if (bsk_regroups_rows(problem)) {
+    const double down = (double)shape->rows / problem->block;
+    in_a_row = filled * (0.7 + 0.06 * (adjacent_fill(problem) * down - 1) * log2(down)) + 0.2;
+    config.macs *= 1.1; // few tiles have a twin
+  }
+  config.ctas = ceil(work->matrices * ceil(work->m / shape->rows) * in_a_row);
+  const double waves = config.ctas / work->facts->sm_count;
+  if (bsk_has_narrow_tiles(problem) && work->matrices == 1 && !bsk_lists_on_device(problem) &&
+      ceil(waves) - waves >= 0.5)
+    config.macs *= (floor(waves) + BSK_NARROW_TILE_COST) / ceil(waves);
   if (problem->block < BSK_TMA_BOX && !(bsk_is_k_major(&problem->a) && bsk_is_k_major(&problem->b)))
     config.macs *= problem->block == 16 ? 2.6 : 1.3;
   offer_with_split(shape, work, config, sink);
@@ -121,7 +141,7 @@ static void offer_panel_groups(const bsk_matmul_shape *shape, const bsk_matmul_w
 // Full groups of rows share panels best, but lower ones may fill the waves better.
 static void offer_panels(const bsk_matmul_shape *shape, const bsk_matmul_work *work,
                          bsk_config_sink *sink) {
-  const int32_t planned = work->problem->group_rows, step = BSK_PANEL_CONSUMERS * shape->block;
+  const int32_t planned = work->problem->group_rows, step = bsk_height_step(shape);
   if (planned) offer_panel_groups(shape, work, planned, sink);
   for (int32_t rows = shape->rows; !planned && rows > 0; rows -= step)
     offer_panel_groups(shape, work, rows, sink);

@@ -16,13 +16,13 @@ typedef struct worker {
 } worker;
 
 typedef struct work_list {
-  int32_t last_node;                // or -1
+  int32_t last_node, length;        // the former is -1 at first
   float loads[BSK_SHORT_RUN_SLABS]; // in each of the first slabs
 } work_list;
 
 typedef struct dealer {
   const bsk_matmul_tables *tables;
-  bool slab_by_slab; // or else item by item, within a raster group
+  bool for_short_runs;
   bsk_work_node *nodes;
   int32_t free_node; // each worker's first node has its number, so these follow those
   worker *heap;      // the least load is on top
@@ -56,14 +56,31 @@ static void append(dealer *it, int32_t taker, const bsk_costed_item *item, int32
   it->nodes[node] = (bsk_work_node){.item = item->item, .slab = slab, .next = -1};
   if (list->last_node >= 0) it->nodes[list->last_node].next = node;
   list->last_node = node;
+  list->length++;
   if (slab < BSK_SHORT_RUN_SLABS) list->loads[slab] += item->cost;
+}
+
+// Workers that are no clusters share their reads of A if neighbours take two slabs of one item.
+static bool deals_in_pairs(const dealer *it) {
+  return it->for_short_runs && it->tables->cluster == 1;
+}
+
+// Neighbours take turns at the first slab, since a run may end with it.
+static void deal_pair_of_slabs(dealer *it, const bsk_costed_item *items, int64_t count,
+                               int32_t first_slab) {
+  for (const bsk_costed_item *item = items; item < items + count; item++) {
+    const int32_t first = charge_the_freest(it, item->cost);
+    const int32_t second = charge_the_freest(it, item->cost), turn = it->lists[first].length % 2;
+    append(it, first, item, first_slab + turn);
+    append(it, second, item, first_slab + !turn);
+  }
 }
 
 // However they were dealt, workers go through a group item by item, and so read A's rows together.
 static void deal_raster_group(dealer *it, const bsk_costed_item *items, int64_t count,
                               int32_t first_slab, int32_t width) {
   for (int64_t turn = 0; turn < count * width; turn++) {
-    const int64_t tile = it->slab_by_slab ? turn % count * width + turn / count : turn;
+    const int64_t tile = it->for_short_runs ? turn % count * width + turn / count : turn;
     it->takers[tile] = charge_the_freest(it, items[tile / width].cost);
   }
   for (int64_t tile = 0; tile < count * width; tile++)
@@ -73,10 +90,13 @@ static void deal_raster_group(dealer *it, const bsk_costed_item *items, int64_t 
 static void deal_all_slabs(dealer *it, const bsk_costed_item *items, int64_t count) {
   const bsk_matmul_tables *tables = it->tables;
   const int64_t col_tiles = bsk_col_tiles(tables->problem, tables->tile.cols, tables->problem->n);
+  const int32_t width = deals_in_pairs(it) ? 2 : tables->raster_group;
   for (int32_t first = 0, end; first < tables->period; first = end) {
-    end = bsk_min(bsk_min(first + tables->raster_group, bsk_round_up(first + 1, col_tiles)),
-                  tables->period);
-    deal_raster_group(it, items, count, first, end - first);
+    end = bsk_min(bsk_min(first + width, bsk_round_up(first + 1, col_tiles)), tables->period);
+    if (deals_in_pairs(it) && end - first == 2)
+      deal_pair_of_slabs(it, items, count, first);
+    else
+      deal_raster_group(it, items, count, first, end - first);
   }
 }
 
@@ -105,7 +125,7 @@ static void deal_all_items(dealer *it) {
   for (int64_t first = 0, end = 0; first < count; first = end) {
     // A run may end after any slab, so no slab's items may wait for a later slab's.
     while (end < count &&
-           (it->slab_by_slab || belong_together(&items[first], &items[end], long_from)))
+           (it->for_short_runs || belong_together(&items[first], &items[end], long_from)))
       end++;
     deal_all_slabs(it, items + first, end - first);
   }
@@ -123,12 +143,12 @@ static void measure_short_runs(const dealer *it, double longest[BSK_SHORT_RUN_SL
   }
 }
 
-static bsk_status make_lists(const bsk_matmul_tables *tables, bool slab_by_slab, bsk_list *nodes,
+static bsk_status make_lists(const bsk_matmul_tables *tables, bool for_short_runs, bsk_list *nodes,
                              double longest[BSK_SHORT_RUN_SLABS]) {
   BSK_TRY(bsk_list_reserve(nodes, tables->work.count * tables->period));
   nodes->count = tables->work.count * tables->period;
   dealer it = {.tables = tables,
-               .slab_by_slab = slab_by_slab,
+               .for_short_runs = for_short_runs,
                .nodes = nodes->items,
                .free_node = tables->workers,
                .heap = BSK_NEW(worker, tables->workers),
@@ -154,7 +174,7 @@ void bsk_choose_period(bsk_matmul_tables *tables, int64_t items) {
 
 // Each tile goes to the worker that is free first. Dealing item by item suits L2 best, but tends to
 // give a worker the same slab of each raster group, so a run that ends inside a group would leave
-// some idle. Dealing slab by slab balances any number of slabs.
+// some idle. Dealing a slab or two at a time balances any number of slabs.
 bsk_status bsk_deal_work(bsk_matmul_tables *tables) {
   bsk_choose_period(tables, tables->work.count);
   if (tables->workers == 0) return BSK_OK;

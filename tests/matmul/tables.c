@@ -228,6 +228,62 @@ static void runs_with_fewer_columns_are_balanced(void **state) {
   }
 }
 
+static bsk_matmul_tables tables_of_sampled(const bsk_layout *layout) {
+  const bsk_block_grid grid = layout->grid;
+  return build_for_h100(*BSK_MATMUL(.a = bsk_dense(grid.rows, 1024, BSK_F16),
+                                    .b = bsk_dense(1024, grid.cols, BSK_F16),
+                                    .out = bsk_sparse(layout, BSK_F16), .variant = "sm90-direct",
+                                    .split_k = BSK_SPLIT_K_NONE));
+}
+
+// Adjacent rows would fill 57% of their tiles with blocks of 64, and 37% with blocks of 32.
+static void a_sparse_output_fills_its_tiles(void **state) {
+  (void)state;
+  for (int32_t block = 32; block <= 64; block *= 2) {
+    bsk_layout *layout;
+    assert_ok(bsk_layout_random(bsk_grid(8192, 8192, block), 0.25, 1, &layout));
+    bsk_matmul_tables tables = tables_of_sampled(layout);
+    const bsk_costed_item *items = tables.work.items;
+    double tiles = 0;
+    for (int64_t i = 0; i < tables.work.count; i++) tiles += items[i].cost / items[0].cost;
+    assert_true(0.25 * 8192 * 8192 / (tiles * BSK_SDDMM_ROWS * BSK_SDDMM_COLS) >
+                (block == 64 ? 0.75 : 0.48));
+    bsk_tables_destroy(&tables);
+    bsk_layout_destroy(layout);
+  }
+}
+
+// 192 whole tiles would leave 72 of 132 workers idle in the second wave.
+static void a_last_wave_of_a_sparse_output_is_halved(void **state) {
+  (void)state;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_random(bsk_grid(32 * 128, 48 * 128, 128), 0.25, 1, &layout));
+  bsk_matmul_tables tables = tables_of_sampled(layout);
+  assert_int_equal(tables.work.count, 132 + 2 * 60);
+  assert_true(check_work_lists(&tables) < 1.05);
+  bsk_tables_destroy(&tables);
+  bsk_layout_destroy(layout);
+}
+
+// They share their reads of A only while both work on one row at the same time.
+static void neighbours_keep_in_step_in_a_short_run(void **state) {
+  (void)state;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_random(bsk_grid(14336, 4096, 128), 0.5, 1, &layout));
+  bsk_matmul_tables tables = build_for_h100(times_dense(layout, 8192, BSK_BF16));
+  const bsk_work_node *nodes = tables.short_run_nodes.items;
+  assert_true(tables.short_runs);
+  for (int32_t worker = 0; worker < tables.workers; worker += 2)
+    for (int32_t own = worker, other = worker + 1; own >= 0;
+         own = nodes[own].next, other = nodes[other].next) {
+      assert_true(other >= 0);
+      assert_int_equal(nodes[own].item.tile_row, nodes[other].item.tile_row);
+      assert_int_equal(nodes[own].slab ^ 1, nodes[other].slab);
+    }
+  bsk_tables_destroy(&tables);
+  bsk_layout_destroy(layout);
+}
+
 static void tables_do_not_grow_with_the_planned_columns(void **state) {
   (void)state;
   bsk_layout *layout;
@@ -244,6 +300,9 @@ int main(void) {
       cmocka_unit_test(every_block_is_planned_once),
       cmocka_unit_test(uneven_rows_are_balanced),
       cmocka_unit_test(runs_with_fewer_columns_are_balanced),
+      cmocka_unit_test(a_sparse_output_fills_its_tiles),
+      cmocka_unit_test(a_last_wave_of_a_sparse_output_is_halved),
+      cmocka_unit_test(neighbours_keep_in_step_in_a_short_run),
       cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
