@@ -53,7 +53,7 @@ typedef struct bsk_panel_sizes {
   int32_t unit_bytes, panel_bytes;
   int32_t consumer_rows; // in blocks
   int32_t most_panels, most_units;
-  int32_t step_bytes; // a multiple of 16, so that TMA can copy the consumers' part
+  int32_t step_bytes; // a multiple of 16
 } bsk_panel_sizes;
 
 BSK_CONSTANT_FUNCTION bsk_panel_sizes bsk_panel_sizes_of(bsk_matmul_shape shape) {

@@ -252,6 +252,11 @@ BSK_INLINE void bsk_fill_step(const bsk_table_call *call, bsk_cut cut, int32_t r
   if (own_row == 0)
     step->units_at[consumer] = panels * sizes->panel_bytes + unit * sizes->unit_bytes;
 
+  // The kernel reads a whole record before it knows the counts.
+  const bsk_panel_unit none = {0, 0};
+  for (int32_t i = panels + row; i < sizes->most_panels; i += call->height) step->panel_k[i] = 0;
+  for (int32_t i = units + row; i < sizes->most_units; i += call->height) step->units[i] = none;
+
   const uint32_t last_slice = (1u << call->slice_shift) - 1;
   int32_t entry =
       bsk_lower_bound(call->a.columns, entries.first, entries.end, cut.first >> call->slice_shift);

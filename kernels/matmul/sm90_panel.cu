@@ -20,14 +20,16 @@ namespace {
 constexpr int CONSUMERS = BSK_PANEL_CONSUMERS, THREADS = (CONSUMERS + 1) * WARPGROUP;
 
 // The front of each step's record, which the consumers read, comes with its stage. Lanes of the
-// producer copy it: TMA would need a proxy fence after the consumers' reads, in every step.
-constexpr int FRONT_LANES = (offsetof(bsk_panel_step, panel_count) + 15) / 16 * 4,
-              FRONT_BYTES = 4 * FRONT_LANES;
+// producer copy it: TMA would need a proxy fence after the consumers' reads, in every step. A
+// consumer's words lie together, since each load waits long behind those of the wgmmas.
+//
+//     [units_at, masks...][units_at, masks...][units_at, masks...]
+constexpr int FRONT_PITCH = 8, FRONT_BYTES = 4 * FRONT_PITCH * CONSUMERS;
 
-template <int COUNT> BSK_DEVICE void load_words(uint32_t (&to)[COUNT], uint32_t address) {
-  if constexpr (COUNT == 1)
-    to[0] = load_shared(address);
-  else if constexpr (COUNT == 2)
+// Loads at least COUNT words.
+template <int COUNT> BSK_DEVICE void load_words(uint32_t (&to)[FRONT_PITCH], uint32_t address) {
+  static_assert(COUNT <= 5);
+  if constexpr (COUNT == 2)
     asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
                  : "=r"(to[0]), "=r"(to[1])
                  : "r"(address)
@@ -37,6 +39,7 @@ template <int COUNT> BSK_DEVICE void load_words(uint32_t (&to)[COUNT], uint32_t 
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "r"(address)
                  : "memory");
+  if constexpr (COUNT == 5) to[4] = load_shared(address + 16);
 }
 
 template <const bsk_matmul_shape &SHAPE> struct Panels {
@@ -48,6 +51,7 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static constexpr int MOST_PANELS = SIZES.most_panels, MOST_UNITS = SIZES.most_units;
   static constexpr int STEP_BYTES = SIZES.step_bytes,
                        ACC_REGS = BOXES * BSK_PANEL_CONSUMER_ROWS / 2;
+  static constexpr int FRONT_WORDS = 1 + ROWS / 2; // of a consumer
   static_assert(MOST_PANELS <= BSK_MOST_PANELS && MOST_UNITS <= BSK_MOST_UNITS);
   static_assert(MOST_PANELS * BOXES <= WARP, "a lane loads each box");
   static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
@@ -73,6 +77,14 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   // The compiler copies a struct of bit fields byte by byte, which would wait for the load.
   static BSK_DEVICE uint32_t unit_word(const bsk_panel_step *step, int index) {
     return __ldg(reinterpret_cast<const uint32_t *>(step->units) + min(index, MOST_UNITS - 1));
+  }
+
+  // Lanes beyond the words in use repeat the last.
+  static BSK_DEVICE uint32_t front_word(const bsk_panel_step *step, int lane) {
+    const int consumer = min(lane / FRONT_PITCH, CONSUMERS - 1);
+    const int word = min(lane % FRONT_PITCH, FRONT_WORDS - 1);
+    return __ldg(word ? reinterpret_cast<const uint32_t *>(step->masks[consumer]) + word - 1
+                      : step->units_at + consumer);
   }
 
   static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target,
@@ -114,14 +126,11 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
         const int k = step->panel_k[min(lane / BOXES, MOST_PANELS - 1)];
         int index = lane * cluster + rank(arguments);
         uint32_t unit = unit_word(step, index);
-        const uint32_t word = __ldg(reinterpret_cast<const uint32_t *>(step) + lane % FRONT_LANES);
+        const uint32_t word = front_word(step, lane);
 
         ring.empty(warp).wait(parity);
-        if (lane < FRONT_LANES) {
-          store_shared(front(ring, warp) + 4 * lane, word);
-          ring.full(warp).arrive_expecting((panels * boxes * BOX_BYTES + units * UNIT_BYTES) /
-                                           FRONT_LANES);
-        }
+        if (4 * lane < FRONT_BYTES) store_shared(front(ring, warp) + 4 * lane, word);
+        ring.full(warp).arrive_expecting((panels * boxes * BOX_BYTES + units * UNIT_BYTES) / WARP);
         const int box = lane % BOXES;
         const Corner at = bsk_panel_corner(&arguments, batch, head, col + box * BSK_TMA_BOX, k);
         if (lane / BOXES < panels && box < boxes && (box == 0 || !arguments.whole_panels))
@@ -145,14 +154,12 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static BSK_DEVICE void for_each_unit(uint32_t stage, uint32_t front, int consumer,
                                        Multiply multiply) {
     const WgmmaInput<In::B_MAJOR> panels(stage, DEPTH, BSK_TMA_BOX);
-    WgmmaInput<In::A_MAJOR> unit(
-        stage + load_shared(front + offsetof(bsk_panel_step, units_at) + 4 * consumer), DEPTH,
-        BLOCK);
-    uint32_t masks[ROWS / 2];
-    load_words(masks, front + consumer * sizeof(bsk_panel_step::masks[0]));
+    uint32_t words[FRONT_PITCH];
+    load_words<FRONT_WORDS>(words, front + 4 * FRONT_PITCH * consumer);
+    WgmmaInput<In::A_MAJOR> unit(stage + words[0], DEPTH, BLOCK);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-      uint32_t mask = masks[row / 2] >> row % 2 * 16 & 0xffff;
+      uint32_t mask = words[1 + row / 2] >> row % 2 * 16 & 0xffff;
 #pragma unroll 1
       while (mask) {
         uint32_t index;
@@ -275,8 +282,7 @@ template <class P>
 __global__ void __launch_bounds__(THREADS, 1)
     multiply_panels(const __grid_constant__ bsk_sm90_product arguments) {
   prefetch_input_maps(arguments);
-  const auto ring =
-      P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1), FRONT_LANES);
+  const auto ring = P::Stages::create(4 * CONSUMERS * (WARP + arguments.lists.cluster - 1), WARP);
   Epilogue<typename P::Placement>::create(ring.buffers());
   TileScheduler::create(arguments, ring.mailbox());
   const int warpgroup = uniform(threadIdx.x / WARPGROUP), warp = uniform(threadIdx.x / WARP % 4);
