@@ -1,6 +1,7 @@
 // The memory-bound launches around the backward pass. A CTA takes 64 queries of one head, or a
 // part of a split item.
 #include "attention/scores.cuh"
+#include "common/overlap.cuh"
 #include "host_device/item_parts.h"
 
 namespace bsk {
@@ -41,7 +42,8 @@ BSK_DEVICE float partial_delta(const bsk_attention_call &call, int batch, int he
   return sum;
 }
 
-// Fills the workspace: lse2, the deltas, and zeros in the counters and in d_q_sums.
+// Fills the workspace: lse2, the deltas, and zeros in the counters and in d_q_sums. It may run
+// beside the kernel that builds a walk, and then ends after it.
 __global__ void __launch_bounds__(THREADS)
     prepare(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows<BSK_STEP>(call.heads, call.queries);
@@ -65,6 +67,7 @@ __global__ void __launch_bounds__(THREADS)
     call.lse2[first + row] = fabsf(lse) >= 0x1p24f ? INFINITY : lse * LOG2_E;
     call.deltas[first + row] = delta;
   }
+  if (blockIdx.x + 1 == gridDim.x) await_earlier_kernels();
 }
 
 BSK_DEVICE uint32_t scaled_pair(bsk_type type, float first, float second, float factor) {

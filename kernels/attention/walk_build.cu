@@ -112,7 +112,8 @@ BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {
 }
 
 __global__ void __launch_bounds__(THREADS) build_walk(const __grid_constant__ bsk_walk_call build) {
-  join_chain();
+  await_earlier_kernels();
+  admit_next_kernel(); // only now, so that one which needs no walk need not wait at all
   if (blockIdx.x == 0) return order_items(build);
   const unsigned index = (blockIdx.x - 1) * BSK_WALK_WARPS + warp_index();
   if (index < bsk_table_tiles(&build.recipe)) write_tile(build, index);

@@ -111,6 +111,8 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
   }
   for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++)
     BSK_TRY(build_walk(plan, call, &plan->dynamic_walks[side], stream));
+  const bool prepares_beside_walk =
+      plan->problem.pass != BSK_FORWARD && plan->dynamic_walks[BSK_BY_KEYS].ctas;
   if (plan->problem.pass == BSK_FORWARD && call->claimed &&
       !plan->dynamic_walks[BSK_BY_QUERIES].ctas)
     BSK_TRY(bsk_gpu_fill(gpu, call->claimed, 0, BSK_COUNTER_BYTES, stream));
@@ -123,8 +125,9 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
                                .ctas = planned->ctas,
                                .arguments = planned->needs_maps ? (const void *)&mapped[i] : call,
                                .stream = stream,
-                               .overlaps = planned->needs_maps &&
-                                           bsk_can_overlap(&plan->base.context->facts)};
+                               .overlaps =
+                                   (planned->needs_maps || (i == 0 && prepares_beside_walk)) &&
+                                   bsk_can_overlap(&plan->base.context->facts)};
     BSK_TRY(bsk_gpu_launch(gpu, &launch));
   }
   return BSK_OK;
