@@ -247,8 +247,8 @@ BSK_DEVICE void consume(const bsk_sm90_product &arguments, Stages ring, int warp
     __syncwarp(); // with these two lines ptxas keeps the descriptors in uniform registers
     consumer.cursor = {uniform(consumer.cursor.stage), uniform(consumer.cursor.parity)};
     if (take_turns) sync_threads(TURN_BARRIERS + warpgroup, CONSUMERS * WARPGROUP);
-    if (steps == 0)
-      for (float &sum : acc) sum = 0;
+    if (steps == 0) // volatile, or every tile would pay for the zeros
+      for (float &sum : acc) asm volatile("mov.f32 %0, 0f00000000;" : "=f"(sum));
     else
       with_inputs<Types::ALL>(product, [&](auto inputs) {
         using In = decltype(inputs);

@@ -130,8 +130,7 @@ static void choose_prefetches(const bsk_matmul_work *work, int64_t ctas,
   if (product->a.blocks) *next++ = share_out(product->a.blocks, index_bytes, first_wave);
   if (b_is_gapless && work->b_bytes < l2 / 8)
     *next++ = share_out(product->b_data, work->b_bytes, first_wave);
-  if (a_bytes < l2 / 4 && work->b_bytes < l2 / 48)
-    *next = share_out(product->a_data, a_bytes, first_wave);
+  if (a_bytes + work->b_bytes < l2 / 4) *next = share_out(product->a_data, a_bytes, first_wave);
 }
 
 // Only the stream kernels are for one block size. They copy A without a map, as do those for a

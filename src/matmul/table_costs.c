@@ -98,7 +98,10 @@ static void offer_direct(const bsk_matmul_shape *shape, const bsk_matmul_work *w
   double in_a_row = all_alike ? fmax(ceil(filled), 1) : filled + 0.4;
   if (bsk_regroups_rows(problem)) {
     const double down = (double)shape->rows / problem->block;
-    in_a_row = filled * (0.7 + 0.06 * (adjacent_fill(problem) * down - 1) * log2(down)) + 0.2;
+    const double fewer =
+        filled * (0.7 + 0.06 * (adjacent_fill(problem) * down - 1) * log2(down)) + 0.2;
+    config.stores *= in_a_row / fewer; // they store as many blocks
+    in_a_row = fewer;
     config.macs *= 1.1; // few tiles have a twin
   }
   config.ctas = ceil(work->matrices * ceil(work->m / shape->rows) * in_a_row);
