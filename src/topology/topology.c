@@ -58,18 +58,24 @@ void bsk_view_topology(bsk_view *view, const bsk_operand *operand, const void *t
   view->blocks = csr.blocks;
 }
 
-// The importer checks the copy, so a buffer that holds no topology is refused.
-static bsk_status import_rows(const bsk_layout *dynamic, const void *copy, bsk_layout **layout) {
-  const int32_t *starts = copy, count = starts[bsk_stacked_rows(dynamic)];
+// The importer checks the copy, so a buffer that holds no topology is refused. Unused room stays
+// behind: nothing has written it, and initcheck would say so.
+static bsk_status import_rows(bsk_context *context, const bsk_layout *dynamic, const void *topology,
+                              bsk_stream stream, void *copy, bsk_layout **layout) {
+  const size_t rows = bsk_stacked_rows(dynamic), columns_at = sections_of(dynamic).columns;
+  BSK_TRY(bsk_copy(context, copy, topology, (rows + 1) * sizeof(int32_t), stream));
+  const int32_t *starts = copy, count = starts[rows];
   if (count < 0 || count > dynamic->blocks)
     return BSK_INVALID("topology counts %d blocks, but the capacity is %d; bsk_topology did not "
                        "write it for this layout",
                        count, dynamic->blocks);
-  return bsk_layout_from_bsr(dynamic->grid,
-                             BSK_BSR(.row_offsets = starts,
-                                     .columns = offset_by(copy, sections_of(dynamic).columns),
-                                     .blocks = count, .index_type = BSK_I32),
-                             layout);
+  void *columns = offset_by(copy, columns_at);
+  BSK_TRY(
+      bsk_copy(context, columns, offset_by(topology, columns_at), count * sizeof(int32_t), stream));
+  return bsk_layout_from_bsr(
+      dynamic->grid,
+      BSK_BSR(.row_offsets = starts, .columns = columns, .blocks = count, .index_type = BSK_I32),
+      layout);
 }
 
 bsk_status bsk_layout_from_topology(bsk_context *context, const bsk_layout *dynamic,
@@ -80,11 +86,9 @@ bsk_status bsk_layout_from_topology(bsk_context *context, const bsk_layout *dyna
   BSK_TRY(bsk_require_dynamic("dynamic", dynamic));
   const bsk_operand memory = bsk_topology_operand(dynamic);
   BSK_TRY(BSK_CHECK_REGIONS({"topology", &memory, topology, BSK_IS_READ}));
-  const size_t bytes = sections_of(dynamic).places;
-  void *copy = bsk_host_array(1, bytes);
+  void *copy = bsk_host_array(1, sections_of(dynamic).places);
   if (!copy) return BSK_ERROR_OUT_OF_MEMORY;
-  bsk_status status = bsk_copy(context, copy, topology, bytes, stream);
-  if (status == BSK_OK) status = import_rows(dynamic, copy, layout);
+  const bsk_status status = import_rows(context, dynamic, topology, stream, copy, layout);
   free(copy);
   return status;
 }
