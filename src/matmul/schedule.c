@@ -122,11 +122,15 @@ static void sort_longest_first(bsk_costed_item *items, int64_t count) {
   }
 }
 
-// Neighbouring rows tend to share columns, so they stay together unless all are in work at once.
+// Neighbouring rows stay together if they are many, or if they share their own stretch of k, as in
+// a banded matrix.
 bsk_status bsk_order_items(bsk_matmul_tables *tables) {
   bsk_costed_item *items = tables->work.items;
+  double k = 0;
   if (tables->work.count <= bsk_concurrent_tiles(tables) &&
-      tables->problem->pattern_batch * tables->problem->pattern_heads == 1) {
+      tables->problem->pattern_batch * tables->problem->pattern_heads == 1)
+    BSK_TRY(k_in_use(tables, &k));
+  if (2 * k > (double)tables->a.cols) {
     sort_longest_first(items, tables->work.count);
     return BSK_OK;
   }

@@ -103,7 +103,7 @@ bsk_status bsk_split_items(bsk_matmul_tables *tables);
 // A work item that costs more is long.
 float bsk_long_cost(const bsk_matmul_tables *tables);
 
-// Moves the long work items to the front.
+// Moves the long work items to the front, or sorts all of them.
 bsk_status bsk_order_items(bsk_matmul_tables *tables);
 
 bsk_status bsk_choose_raster_group(bsk_matmul_tables *tables);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/arithmetic.h"
 #include "matmul/rung.h"
 #include "support/devices.h"
 #include "support/tensor.h"
@@ -228,6 +229,25 @@ static void runs_with_fewer_columns_are_balanced(void **state) {
   }
 }
 
+// Its neighbouring rows read the same part of B, whatever their lengths.
+static void a_band_keeps_its_order(void **state) {
+  (void)state;
+  enum { SIDE = 96 };
+  static uint8_t mask[SIDE * SIDE];
+  for (int row = 0; row < SIDE; row++)
+    for (int col = row; col < bsk_min(row + 4 + row % 3, SIDE); col++) mask[row * SIDE + col] = 1;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_from_mask(bsk_grid(128 * SIDE, 128 * SIDE, 128), mask, &layout));
+  bsk_matmul_params params = times_dense(layout, 8192, BSK_BF16);
+  params.variant = "sm90-direct";
+  bsk_matmul_tables tables = build_for_h100(params);
+  assert_int_equal(tables.work.count, SIDE);
+  for (int row = 0; row < SIDE; row++)
+    assert_int_equal(((const bsk_costed_item *)tables.work.items)[row].item.tile_row, row);
+  bsk_tables_destroy(&tables);
+  bsk_layout_destroy(layout);
+}
+
 static bsk_matmul_tables tables_of_sampled(const bsk_layout *layout) {
   const bsk_block_grid grid = layout->grid;
   return build_for_h100(*BSK_MATMUL(.a = bsk_dense(grid.rows, 1024, BSK_F16),
@@ -300,6 +320,7 @@ int main(void) {
       cmocka_unit_test(every_block_is_planned_once),
       cmocka_unit_test(uneven_rows_are_balanced),
       cmocka_unit_test(runs_with_fewer_columns_are_balanced),
+      cmocka_unit_test(a_band_keeps_its_order),
       cmocka_unit_test(a_sparse_output_fills_its_tiles),
       cmocka_unit_test(a_last_wave_of_a_sparse_output_is_halved),
       cmocka_unit_test(neighbours_keep_in_step_in_a_short_run),
