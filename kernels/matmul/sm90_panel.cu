@@ -51,7 +51,8 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static constexpr int MOST_PANELS = SIZES.most_panels, MOST_UNITS = SIZES.most_units;
   static constexpr int STEP_BYTES = SIZES.step_bytes,
                        ACC_REGS = BOXES * BSK_PANEL_CONSUMER_ROWS / 2;
-  static constexpr int FRONT_WORDS = 1 + ROWS / 2; // of a consumer
+  static constexpr int MASK_BITS = ROWS == 4 && MOST_PANELS <= 8 ? 8 : 16; // in the front
+  static constexpr int FRONT_WORDS = 1 + ROWS * MASK_BITS / 32;            // of a consumer
   static_assert(MOST_PANELS <= BSK_MOST_PANELS && MOST_UNITS <= BSK_MOST_UNITS);
   static_assert(MOST_PANELS * BOXES <= WARP, "a lane loads each box");
   static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
@@ -83,8 +84,10 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
   static BSK_DEVICE uint32_t front_word(const bsk_panel_step *step, int lane) {
     const int consumer = min(lane / FRONT_PITCH, CONSUMERS - 1);
     const int word = min(lane % FRONT_PITCH, FRONT_WORDS - 1);
-    return __ldg(word ? reinterpret_cast<const uint32_t *>(step->masks[consumer]) + word - 1
-                      : step->units_at + consumer);
+    const auto *masks = reinterpret_cast<const uint32_t *>(step->masks[consumer]);
+    const uint32_t first = __ldg(word ? masks + word - 1 : step->units_at + consumer);
+    if constexpr (MASK_BITS == 16) return first;
+    return __byte_perm(first, __ldg(masks + 1), word ? 0x6420 : 0x3210);
   }
 
   static BSK_DEVICE void load_unit(const bsk_sm90_product &arguments, uint32_t target,
@@ -159,7 +162,8 @@ template <const bsk_matmul_shape &SHAPE> struct Panels {
     WgmmaInput<In::A_MAJOR> unit(stage + words[0], DEPTH, BLOCK);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-      uint32_t mask = words[1 + row / 2] >> row % 2 * 16 & 0xffff;
+      uint32_t mask =
+          words[1 + row * MASK_BITS / 32] >> row * MASK_BITS % 32 & ((1u << MASK_BITS) - 1);
 #pragma unroll 1
       while (mask) {
         uint32_t index;
