@@ -41,6 +41,23 @@ BSK_INLINE int bsk_count_bits(uint32_t bits) {
 #endif
 }
 
+BSK_INLINE int bsk_count_bits64(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __popcll(bits);
+#else
+  return __builtin_popcountll(bits);
+#endif
+}
+
+// There must be one.
+BSK_INLINE int bsk_lowest_bit64(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffsll(bits) - 1;
+#else
+  return __builtin_ctzll(bits);
+#endif
+}
+
 // A kernel takes one struct by value.
 typedef struct bsk_kernel {
   const void *entry;

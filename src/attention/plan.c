@@ -142,7 +142,8 @@ static bsk_status plan_backward(bsk_planned_attention *plan) {
 
   const bsk_attention_launch prepare = {.name = "bsk_attention_backward: prepare",
                                         .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
-                                        .ctas = queries / BSK_STEP};
+                                        .ctas = queries / BSK_STEP,
+                                        .needs_no_walk = true};
   const bsk_attention_launch round = {.name = "bsk_attention_backward: round d_q",
                                       .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
                                       .ctas = queries / BSK_STEP};

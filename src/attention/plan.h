@@ -13,6 +13,7 @@ typedef struct bsk_attention_launch {
   bsk_attention_task task;
   bool needs_maps; // its argument is a bsk_attention_sm90_call
   bool adds_parts;
+  bool needs_no_walk; // so it may run beside the kernel that builds one
 } bsk_attention_launch;
 
 // A walk that each run builds from its topology.

@@ -111,8 +111,7 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
   }
   for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++)
     BSK_TRY(build_walk(plan, call, &plan->dynamic_walks[side], stream));
-  const bool prepares_beside_walk =
-      plan->problem.pass != BSK_FORWARD && plan->dynamic_walks[BSK_BY_KEYS].ctas;
+  const bool follows_walk = plan->dynamic_walks[BSK_BY_KEYS].ctas > 0;
   if (plan->problem.pass == BSK_FORWARD && call->claimed &&
       !plan->dynamic_walks[BSK_BY_QUERIES].ctas)
     BSK_TRY(bsk_gpu_fill(gpu, call->claimed, 0, BSK_COUNTER_BYTES, stream));
@@ -120,14 +119,14 @@ static bsk_status launch_all(const bsk_planned_attention *plan, const bsk_attent
     const bsk_attention_launch *planned = &plan->launches[i];
     if (planned->task == BSK_TASK_D_BIAS && !call->d_bias) continue;
     if (planned->adds_parts && !call->splits) continue;
-    const bsk_launch launch = {.name = planned->name,
-                               .kernel = planned->kernel,
-                               .ctas = planned->ctas,
-                               .arguments = planned->needs_maps ? (const void *)&mapped[i] : call,
-                               .stream = stream,
-                               .overlaps =
-                                   (planned->needs_maps || (i == 0 && prepares_beside_walk)) &&
-                                   bsk_can_overlap(&plan->base.context->facts)};
+    const bsk_launch launch = {
+        .name = planned->name,
+        .kernel = planned->kernel,
+        .ctas = planned->ctas,
+        .arguments = planned->needs_maps ? (const void *)&mapped[i] : call,
+        .stream = stream,
+        .overlaps = (planned->needs_maps || (planned->needs_no_walk && follows_walk)) &&
+                    bsk_can_overlap(&plan->base.context->facts)};
     BSK_TRY(bsk_gpu_launch(gpu, &launch));
   }
   return BSK_OK;

@@ -104,33 +104,40 @@ static bool is_gapless(const bsk_view *input, bool k_major) {
 
 // A CTA finds its tiles through a chain of loads, and meanwhile DRAM may as well fetch the later
 // links and the inputs. Those that fill much of L2 would be gone again before their use.
-static void choose_prefetches(const bsk_matmul_work *work, int64_t ctas,
-                              bsk_mapped_csr_product *arguments) {
-  const bsk_matmul_problem *problem = work->problem;
-  const bsk_product *product = &arguments->csr.product;
-  const bsk_layout *layout = problem->a.layout ? problem->a.layout : problem->out.layout;
-  if (!layout || work->matrices > 1 || problem->k == 0) return;
-  const double l2 = work->facts->l2_bytes, index_bytes = fmin(4.0 * layout->blocks, l2 / 8);
-  const int64_t first_wave = bsk_min(ctas, work->facts->sm_count);
-  const bool b_is_gapless = is_gapless(&product->b, product->b_is_k_major);
-  bsk_l2_prefetch *next = arguments->prefetches;
-  if (problem->out.layout) {
-    const double block_rows = ceil(work->m / problem->block);
-    *next++ = share_out(product->out.starts, 4 * block_rows, first_wave);
-    *next++ = share_out(product->out.columns, index_bytes, first_wave);
-    if (!b_is_gapless || !is_gapless(&product->a, product->a_is_k_major) ||
-        work->a_bytes + work->b_bytes > l2 / 4)
-      return;
-    *next++ = share_out(product->b_data, work->b_bytes, first_wave);
-    *next = share_out(product->a_data, work->a_bytes, first_wave);
-    return;
-  }
-  const double a_bytes = (double)bsk_footprint_of(&problem->a).span * work->size;
+static void prefetch_for_sparse_a(const bsk_matmul_work *work, const bsk_product *product,
+                                  int64_t first_wave, bsk_l2_prefetch *next) {
+  const bsk_operand *a = &work->problem->a;
+  const double l2 = work->facts->l2_bytes, index_bytes = fmin(4.0 * a->layout->blocks, l2 / 8);
+  const double a_bytes = (double)bsk_footprint_of(a).span * work->size;
   *next++ = share_out(product->a.columns, index_bytes, first_wave);
   if (product->a.blocks) *next++ = share_out(product->a.blocks, index_bytes, first_wave);
-  if (b_is_gapless && work->b_bytes < l2 / 8)
+  if (is_gapless(&product->b, product->b_is_k_major) && work->b_bytes < l2 / 8)
     *next++ = share_out(product->b_data, work->b_bytes, first_wave);
   if (a_bytes + work->b_bytes < l2 / 4) *next = share_out(product->a_data, a_bytes, first_wave);
+}
+
+static void prefetch_for_sparse_out(const bsk_matmul_work *work, const bsk_product *product,
+                                    int64_t first_wave, bsk_l2_prefetch *next) {
+  const bsk_matmul_problem *problem = work->problem;
+  const double l2 = work->facts->l2_bytes;
+  *next++ = share_out(product->out.starts, 4 * ceil(work->m / problem->block), first_wave);
+  *next++ =
+      share_out(product->out.columns, fmin(4.0 * problem->out.layout->blocks, l2 / 8), first_wave);
+  if (!is_gapless(&product->b, product->b_is_k_major) ||
+      !is_gapless(&product->a, product->a_is_k_major) || work->a_bytes + work->b_bytes > l2 / 4)
+    return;
+  *next++ = share_out(product->b_data, work->b_bytes, first_wave);
+  *next = share_out(product->a_data, work->a_bytes, first_wave);
+}
+
+static void choose_prefetches(const bsk_matmul_work *work, int64_t ctas,
+                              bsk_mapped_csr_product *arguments) {
+  const int64_t first_wave = bsk_min(ctas, work->facts->sm_count);
+  if (work->matrices > 1 || work->problem->k == 0) return;
+  if (work->problem->out.layout)
+    prefetch_for_sparse_out(work, &arguments->csr.product, first_wave, arguments->prefetches);
+  else if (work->problem->a.layout)
+    prefetch_for_sparse_a(work, &arguments->csr.product, first_wave, arguments->prefetches);
 }
 
 // Only the stream kernels are for one block size. They copy A without a map, as do those for a

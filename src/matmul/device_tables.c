@@ -3,18 +3,20 @@
 #include "device/gpu.h"
 #include "host_device/work_claims.h"
 #include "layout/layout.h"
+#include "matmul/cost.h"
 
 bsk_table_form bsk_form_of(const bsk_matmul_shape *shape, bool persistent,
                            const bsk_matmul_problem *problem) {
   const bsk_layout *out = problem->out.layout;
   if (!out) return persistent && shape->block ? BSK_FORM_PANELS : BSK_FORM_TILES;
-  if (persistent) return BSK_FORM_SDDMM;
+  if (persistent) return bsk_regroups_rows(problem) ? BSK_FORM_WINDOWS : BSK_FORM_SDDMM;
   return shape->rows <= out->block_height && out->block_width % shape->cols == 0
              ? BSK_FORM_TILES
              : BSK_FORM_COVERING;
 }
 
 double bsk_time_to_build(bsk_table_form form, bool persistent) {
+  if (form == BSK_FORM_WINDOWS) return 40;
   return persistent && form != BSK_FORM_TILES ? 16 : 4;
 }
 
@@ -75,6 +77,27 @@ static int64_t size_groups(const bsk_matmul_tables *tables, bsk_table_call *call
   return panels ? *groups : *groups * call->group_records;
 }
 
+// The same for windows. A tile has all its columns, or else the last blocks of a row; and a search
+// that finds nothing needs room too.
+static int64_t size_windows(const bsk_matmul_tables *tables, bsk_table_call *call,
+                            int64_t *windows) {
+  const bsk_matmul_problem *problem = tables->problem;
+  const int32_t side = problem->block, across = BSK_SDDMM_COLS / side;
+  *windows = bsk_ceil_div(problem->m, BSK_FIXED_WINDOW_ROWS * side) *
+             bsk_ceil_div(problem->n, BSK_WINDOW_COLS * side);
+  call->sizes = (bsk_panel_sizes){.most_panels = across};
+  call->height = BSK_SDDMM_ROWS / side;
+  call->lanes = call->height * across;
+  const int64_t blocks =
+      BSK_FIXED_WINDOW_ROWS * bsk_min(longest_row(&problem->out), BSK_WINDOW_COLS);
+  call->group_records = blocks / across + BSK_FIXED_WINDOW_ROWS + 1;
+  return *windows * call->group_records;
+}
+
+static int64_t count_groups(const bsk_table_call *call) {
+  return call->group_records ? (int64_t)call->patterns * call->row_tiles : 0;
+}
+
 // Only rows of one length are sure to leave the workers equal loads.
 static bool may_be_uneven(const bsk_operand *a) {
   return a->layout && longest_row(a) * bsk_ceil_div(bsk_rows(a), a->layout->grid.block) >
@@ -97,14 +120,17 @@ static void *take(cursor *at, int64_t count, size_t item_bytes) {
 static size_t lay_out(bsk_table_call *call, void *workspace) {
   cursor at = {workspace, 0};
   const int64_t items = (int64_t)call->patterns * call->pattern_items;
-  const int64_t groups = call->pitch ? call->patterns * call->row_tiles : 0;
+  const int64_t groups = count_groups(call);
   const int64_t records = groups * call->group_records;
-  const bool panels = call->form == BSK_FORM_PANELS;
+  const bool panels = call->form == BSK_FORM_PANELS, windows = call->form == BSK_FORM_WINDOWS;
   call->items = take(&at, call->workers ? 0 : items, sizeof *call->items);
   call->nodes = take(&at, items * call->period, sizeof *call->nodes);
   call->claims = take(&at, call->workers, sizeof *call->claims);
   call->marks = take(&at, groups * call->pitch, sizeof *call->marks);
-  call->cuts = take(&at, records + groups, sizeof *call->cuts);
+  call->cuts = take(&at, windows ? 0 : records + groups, sizeof *call->cuts);
+  call->windows = take(&at, windows ? groups : 0, sizeof *call->windows);
+  call->rectangles = take(&at, windows ? records : 0, sizeof *call->rectangles);
+  call->wide_counts = take(&at, windows ? groups : 0, sizeof *call->wide_counts);
   call->record_counts = take(&at, groups, sizeof *call->record_counts);
   call->order = take(&at, panels ? 0 : records, sizeof *call->order);
   call->ordered = take(&at, groups > 0, sizeof *call->ordered);
@@ -116,12 +142,13 @@ static size_t lay_out(bsk_table_call *call, void *workspace) {
 
 static bsk_status count_threads(bool persistent, int64_t items, bsk_device_tables *sized) {
   const bsk_table_call *call = &sized->call;
-  const int64_t groups = call->pitch ? (int64_t)call->patterns * call->row_tiles : 0;
+  const int64_t groups = count_groups(call);
   const int64_t threads[BSK_TABLE_PASSES] = {
       [BSK_PASS_LIST] = persistent ? 0 : items,
-      [BSK_PASS_MARK] = groups * call->pitch << call->height_shift,
+      [BSK_PASS_MARK] = call->form == BSK_FORM_WINDOWS ? groups * BSK_FIXED_WINDOW_ROWS
+                                                       : groups * call->pitch << call->height_shift,
       [BSK_PASS_CUT] = groups,
-      [BSK_PASS_ORDER] = call->form == BSK_FORM_SDDMM ? bsk_ceil_div(groups, BSK_RASTER_ROWS) : 0,
+      [BSK_PASS_ORDER] = bsk_gathers_tiles(call->form) ? bsk_ceil_div(groups, BSK_RASTER_ROWS) : 0,
       [BSK_PASS_FINISH] = groups * call->group_records * call->lanes + items * call->period};
   for (int pass = 0; pass < BSK_TABLE_PASSES; pass++) {
     BSK_TRY(bsk_check_table_length(threads[pass]));
@@ -141,7 +168,8 @@ bsk_status bsk_size_device_tables(bsk_matmul_tables *tables, bool persistent,
                                         .tile_rows = tables->tile.rows,
                                         .tile_cols = tables->tile.cols}};
   int64_t rows;
-  const int64_t each = call->form == BSK_FORM_PANELS || call->form == BSK_FORM_SDDMM
+  const int64_t each = call->form == BSK_FORM_WINDOWS ? size_windows(tables, call, &rows)
+                       : call->form == BSK_FORM_PANELS || call->form == BSK_FORM_SDDMM
                            ? size_groups(tables, call, &rows)
                            : count_tiles(tables, call->form, &rows);
   const int64_t items = bsk_saturating_mul(each, patterns);

@@ -1,5 +1,4 @@
 sources += files(
-  'block_cover.c',
   'cost.c',
   'covering_tiles.c',
   'cpu.c',
@@ -16,6 +15,7 @@ sources += files(
   'rung.c',
   'schedule.c',
   'sddmm_tiles.c',
+  'sliding_window.c',
   'table_costs.c',
   'tensor_maps.c',
   'tuner.c',

@@ -7,37 +7,42 @@
 #include <string.h>
 
 #include "core/arithmetic.h"
-#include "matmul/block_cover.h"
 #include "matmul/cost.h"
+#include "matmul/sliding_window.h"
 #include "matmul/tables.h"
 
 typedef struct gatherer {
   bsk_matmul_tables *tables;
   int32_t block, unit;
-  int32_t *rows;           // the present pattern's block rows that store something
-  bsk_block_cover *covers; // of the bands that go through the columns together
-  bsk_costed_item costed;  // for a whole tile of the pattern
+  int32_t down;                // a tile's block rows
+  int32_t *rows;               // the present pattern's block rows that store something
+  bsk_sliding_window *windows; // those that go through the columns together
+  bsk_costed_item costed;      // for a whole tile of the pattern
 
   // Tiles that are not listed yet, as indices of their records.
-  int32_t single;  // one without a twin, or -1
+  int32_t single;  // one of no pair, or -1
   bsk_list narrow; // they go last, where they even out the finish
 } gatherer;
 
-// Of the rectangle's rows, which are the band's `rows`, a tile takes 128 from `top` on.
-static int32_t write_tile(const gatherer *from, const bsk_rectangle *rectangle, const int32_t *rows,
-                          int32_t top) {
+// Of the rectangle's rows, a tile takes 128 from `top` on.
+static int32_t write_tile(const gatherer *from, const bsk_sliding_window *window,
+                          const bsk_rectangle *rectangle, int32_t top) {
   const int32_t unit = from->unit, shift = bsk_log2(from->block / unit), inside = (1 << shift) - 1;
   const int32_t down = bsk_min(rectangle->height << shift, BSK_SDDMM_ROWS / unit);
   bsk_sddmm_tile tile;
   memset(&tile, -1, sizeof tile);
   for (int32_t y = 0; y < down; y++)
-    tile.rows[y] = rows[rectangle->rows[y >> shift]] * from->block + top + (y & inside) * unit;
-  for (int32_t x = 0; x < rectangle->width << shift; x++) {
-    tile.cols[x] = rectangle->columns[x >> shift] * from->block + (x & inside) * unit;
-    for (int32_t y = 0; y < down; y++) {
-      const int32_t entry = rectangle->entries[y >> shift][x >> shift];
-      if (entry >= 0) tile.blocks[y][x] = bsk_packed_block(&from->tables->out_index, entry);
-    }
+    tile.rows[y] =
+        window->rows[rectangle->rows[y >> shift]] * from->block + top + (y & inside) * unit;
+  uint64_t places = rectangle->places;
+  for (int32_t x = 0; places; x++) {
+    const int place = bsk_lowest_bit64(places);
+    tile.cols[x] = window->column_at[place] * from->block + (x & inside) * unit;
+    for (int32_t y = 0; y < down; y++)
+      if (rectangle->covered[y >> shift] >> place & 1)
+        tile.blocks[y][x] = bsk_packed_block(&from->tables->out_index,
+                                             window->entries[rectangle->rows[y >> shift]][place]);
+    if ((x & inside) == inside) places &= places - 1;
   }
   bsk_list_append(&from->tables->sddmm_tiles, &tile, 1);
   return (int32_t)from->tables->sddmm_tiles.count - 1;
@@ -57,19 +62,20 @@ static void list_when_two(gatherer *from, int32_t record) {
 
 static bool is_narrow(const gatherer *from, const bsk_rectangle *rectangle) {
   return bsk_has_narrow_tiles(from->tables->problem) &&
-         2 * rectangle->width * from->block <= BSK_SDDMM_COLS;
+         2 * bsk_count_bits64(rectangle->places) * from->block <= BSK_SDDMM_COLS;
 }
 
-// False at the band's end.
-static bool list_next_tiles(gatherer *from, bsk_block_cover *cover, const int32_t *rows) {
+// False once the window has passed all columns.
+static bool list_next_tiles(gatherer *from, bsk_sliding_window *window) {
   bsk_rectangle found[2];
-  const int count = bsk_cover_next(cover, found);
+  bsk_slide_window(window);
+  const int count = bsk_cover_next(&window->blocks, window->sizes, found);
   if (count == 0) return false;
-  const bool twins = count == 2 && !is_narrow(from, &found[0]) && !is_narrow(from, &found[1]);
+  const bool is_pair = count == 2 && !is_narrow(from, &found[0]) && !is_narrow(from, &found[1]);
   for (int32_t top = 0; top < from->block; top += BSK_SDDMM_ROWS)
     for (int i = 0; i < 2 && i < count; i++) {
-      const int32_t record = write_tile(from, &found[i], rows, top);
-      if (twins)
+      const int32_t record = write_tile(from, window, &found[i], top);
+      if (is_pair)
         list_tile(from, record, 1);
       else if (is_narrow(from, &found[i]))
         bsk_list_append(&from->narrow, &record, 1);
@@ -79,18 +85,18 @@ static bool list_next_tiles(gatherer *from, bsk_block_cover *cover, const int32_
   return true;
 }
 
-// Covers `count` rows in bands of `height`, which take turns.
-static void list_bands(gatherer *from, const int32_t *rows, int32_t count, int32_t height) {
+// Covers `count` rows through windows of `height`, which take turns.
+static void list_rows(gatherer *from, const int32_t *rows, int32_t count, int32_t height) {
   const bsk_view *out = &from->tables->out;
   const int32_t *starts = bsk_view_starts(out, from->costed.item.batch, from->costed.item.head);
   for (int32_t first = 0; first < count; first += height)
-    bsk_start_cover(&from->covers[first / height], starts, out->columns, rows + first,
-                    bsk_min(count - first, height), bsk_max(BSK_SDDMM_ROWS / from->block, 1),
-                    BSK_SDDMM_COLS / from->block);
+    bsk_start_window(&from->windows[first / height], starts, out->columns, rows + first,
+                     (bsk_cover_sizes){bsk_min(count - first, height), from->down,
+                                       BSK_SDDMM_COLS / from->block});
   for (bool more = true; more && from->tables->sddmm_tiles.status == BSK_OK;) {
     more = false;
     for (int32_t first = 0; first < count; first += height)
-      more |= list_next_tiles(from, &from->covers[first / height], rows + first);
+      more |= list_next_tiles(from, &from->windows[first / height]);
   }
 }
 
@@ -134,12 +140,12 @@ static void list_pattern(gatherer *from) {
   for (int32_t row = 0; row < tables->out_index.layout->block_rows; row++)
     if (starts[row] < starts[row + 1]) from->rows[count++] = row;
 
-  const int32_t down = bsk_max(BSK_SDDMM_ROWS / from->block, 1);
   const bool regroups = bsk_regroups_rows(problem);
-  const int32_t even = bsk_ceil_div(count, bsk_max(bsk_ceil_div(count, BSK_BAND_ROWS), 1));
-  const int32_t together = regroups ? even : BSK_RASTER_ROWS * down;
+  const int32_t even = bsk_ceil_div(count, bsk_max(bsk_ceil_div(count, BSK_WINDOW_ROWS), 1));
+  const int32_t together = regroups ? even : BSK_RASTER_ROWS * from->down;
   for (int32_t first = 0; first < count; first += together)
-    list_bands(from, from->rows + first, bsk_min(count - first, together), regroups ? even : down);
+    list_rows(from, from->rows + first, bsk_min(count - first, together),
+              regroups ? even : from->down);
 
   if (from->single >= 0) list_tile(from, from->single, 1);
   if (bsk_has_narrow_tiles(problem) && problem->out.batch * problem->out.heads == 1 &&
@@ -152,15 +158,16 @@ static void list_pattern(gatherer *from) {
 bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables) {
   const bsk_matmul_problem *problem = tables->problem;
   const bsk_layout *layout = tables->out_index.layout;
-  gatherer from = {.tables = tables,
-                   .block = layout->grid.block,
-                   .unit = bsk_sddmm_unit(&tables->out),
-                   .rows = BSK_NEW(int32_t, layout->block_rows),
-                   .covers =
-                       BSK_NEW(bsk_block_cover, bsk_regroups_rows(problem) ? 1 : BSK_RASTER_ROWS),
-                   .costed.cost = bsk_tile_cost(tables, (double)problem->k),
-                   .narrow = BSK_LIST(int32_t)};
-  const bool allocated = from.rows && from.covers;
+  gatherer from = {
+      .tables = tables,
+      .block = layout->grid.block,
+      .unit = bsk_sddmm_unit(&tables->out),
+      .down = bsk_max(BSK_SDDMM_ROWS / layout->grid.block, 1),
+      .rows = BSK_NEW(int32_t, layout->block_rows),
+      .windows = BSK_NEW(bsk_sliding_window, bsk_regroups_rows(problem) ? 1 : BSK_RASTER_ROWS),
+      .costed.cost = bsk_tile_cost(tables, (double)problem->k),
+      .narrow = BSK_LIST(int32_t)};
+  const bool allocated = from.rows && from.windows;
   for (int32_t pattern = 0; allocated && pattern < layout->patterns; pattern++) {
     from.costed.item = bsk_item_in_pattern(problem, pattern);
     from.single = -1;
@@ -168,7 +175,7 @@ bsk_status bsk_list_sddmm_tiles(bsk_matmul_tables *tables) {
     list_pattern(&from);
   }
   free(from.rows);
-  free(from.covers);
+  free(from.windows);
   free(from.narrow.items);
   BSK_TRY(allocated ? tables->sddmm_tiles.status : BSK_ERROR_OUT_OF_MEMORY);
   BSK_TRY(from.narrow.status);

@@ -1,6 +1,7 @@
 // The work that the kernels with tables give a CTA, and their weights in the cost model.
 #include <math.h>
 
+#include "host_device/block_cover.h"
 #include "matmul/cost.h"
 #include "matmul/tables.h"
 
@@ -74,11 +75,21 @@ static double adjacent_fill(const bsk_matmul_problem *problem) {
   return problem->profile.row_length / fmax(problem->profile.shared_length, 1);
 }
 
+// A topology's windows are low and do not slide, so their rows must fill tiles. Covering them takes
+// some 30 microseconds, which only a long product makes up for.
+static bool is_worth_covering_on_device(const bsk_matmul_problem *problem) {
+  const double share = bsk_stored_share(problem->out.layout);
+  const double macs = share * (double)problem->m * (double)problem->n * (double)problem->k *
+                      (double)(problem->out.batch * problem->out.heads);
+  return problem->block > BSK_PATCH && share * BSK_WINDOW_COLS * problem->block >= BSK_SDDMM_COLS &&
+         macs > 5e10;
+}
+
 // The taller a tile is in blocks, the harder it is to find rows that agree.
 bool bsk_regroups_rows(const bsk_matmul_problem *problem) {
   const double fill = adjacent_fill(problem);
-  return problem->block < BSK_SDDMM_ROWS && !bsk_lists_on_device(problem) &&
-         fill * fill * BSK_SDDMM_ROWS / problem->block < 1.25;
+  return problem->block < BSK_SDDMM_ROWS && fill * fill * BSK_SDDMM_ROWS / problem->block < 1.25 &&
+         (!bsk_lists_on_device(problem) || is_worth_covering_on_device(problem));
 }
 
 // A sparse output's tiles cover the columns that any of their rows stores. Small units make for
@@ -102,7 +113,7 @@ static void offer_direct(const bsk_matmul_shape *shape, const bsk_matmul_work *w
         filled * (0.7 + 0.06 * (adjacent_fill(problem) * down - 1) * log2(down)) + 0.2;
     config.stores *= in_a_row / fewer; // they store as many blocks
     in_a_row = fewer;
-    config.macs *= 1.1; // few tiles have a twin
+    config.macs *= 1.1; // few tiles come in pairs
   }
   config.ctas = ceil(work->matrices * ceil(work->m / shape->rows) * in_a_row);
   const double waves = config.ctas / work->facts->sm_count;

@@ -117,30 +117,41 @@ static void check_panel_tables(const bsk_layout *layout, int64_t n) {
   bsk_tables_destroy(&tables);
 }
 
+// The tiles of these work items must write each unit of each block once.
+static void check_cover(const bsk_layout *layout, const bsk_sddmm_tile *tiles,
+                        const bsk_work_item *(*item_at)(const void *list, int64_t i),
+                        const void *list, int64_t count) {
+  const bsk_block_grid grid = layout->grid;
+  const int unit = bsk_min(grid.block, BSK_LARGEST_SDDMM_UNIT), side = grid.block / unit;
+  const int down = BSK_SDDMM_ROWS / unit, across = BSK_SDDMM_COLS / unit;
+  uint8_t *visits = zeroed(layout->blocks * side * side, 1);
+  for (int64_t i = 0; i < count; i++) {
+    const bsk_work_item *item = item_at(list, i);
+    const bsk_sddmm_tile *tile = tiles + item->gathered;
+    for (int at = 0; at < down * across; at++) {
+      const int32_t row = tile->rows[at / across], col = tile->cols[at % across];
+      const int32_t block = tile->blocks[at / across][at % across];
+      if (block < 0) continue;
+      assert_int_equal(block,
+                       bsk_layout_find(layout, item->batch, row / grid.block, col / grid.block));
+      visits[(block * side + row / unit % side) * side + col / unit % side]++;
+    }
+  }
+  for (int32_t i = 0; i < layout->blocks * side * side; i++) assert_int_equal(visits[i], 1);
+  free(visits);
+}
+
+static const bsk_work_item *item_of_work(const void *work, int64_t i) {
+  return &((const bsk_costed_item *)work)[i].item;
+}
+
 static void check_sddmm_tiles(const bsk_layout *layout) {
   const bsk_block_grid grid = layout->grid;
   bsk_matmul_tables tables = build_for_h100(
       *BSK_MATMUL(.a = bsk_dense(grid.rows, 64, BSK_F16), .b = bsk_dense(64, grid.cols, BSK_F16),
                   .out = bsk_sparse(layout, BSK_F16), .variant = "sm90-direct"));
   check_work_lists(&tables);
-
-  const int unit = bsk_sddmm_unit(&tables.out), side = grid.block / unit;
-  const int down = BSK_SDDMM_ROWS / unit, across = BSK_SDDMM_COLS / unit;
-  uint8_t *visits = zeroed(layout->blocks * side * side, 1);
-  for (int64_t i = 0; i < tables.work.count; i++) {
-    const bsk_work_item item = ((const bsk_costed_item *)tables.work.items)[i].item;
-    const bsk_sddmm_tile *tile = (const bsk_sddmm_tile *)tables.sddmm_tiles.items + item.gathered;
-    for (int at = 0; at < down * across; at++) {
-      const int32_t row = tile->rows[at / across], col = tile->cols[at % across];
-      const int32_t block = tile->blocks[at / across][at % across];
-      if (block < 0) continue;
-      assert_int_equal(block,
-                       bsk_layout_find(layout, item.batch, row / grid.block, col / grid.block));
-      visits[(block * side + row / unit % side) * side + col / unit % side]++;
-    }
-  }
-  for (int32_t i = 0; i < layout->blocks * side * side; i++) assert_int_equal(visits[i], 1);
-  free(visits);
+  check_cover(layout, tables.sddmm_tiles.items, item_of_work, tables.work.items, tables.work.count);
   bsk_tables_destroy(&tables);
 }
 
@@ -273,6 +284,59 @@ static void a_sparse_output_fills_its_tiles(void **state) {
   }
 }
 
+static const bsk_work_item *item_of_node(const void *nodes, int64_t i) {
+  return &((const bsk_work_node *)nodes)[i].item;
+}
+
+// Writes the tables of a long product from a topology that holds `layout`, and counts their tiles.
+static int32_t check_windows(const bsk_layout *layout) {
+  const bsk_block_grid grid = layout->grid;
+  bsk_layout *dynamic;
+  assert_ok(bsk_layout_dynamic(
+      grid, BSK_CAPACITY(.pattern_blocks = layout->blocks / layout->patterns), &dynamic));
+  bsk_matmul_tables tables =
+      build_for_h100(*BSK_MATMUL(.a = bsk_dense(grid.rows, 1 << 16, BSK_F16),
+                                 .b = bsk_dense(1 << 16, grid.cols, BSK_F16),
+                                 .out = bsk_sparse(dynamic, BSK_F16), .variant = "sm90-direct"));
+  bsk_device_tables sized;
+  assert_ok(bsk_size_device_tables(&tables, true, &sized));
+  assert_int_equal(sized.call.form, BSK_FORM_WINDOWS);
+
+  bsk_product product = {.out = tables.out};
+  product.out.starts = layout->starts, product.out.columns = layout->columns;
+  void *workspace = memset(zeroed(sized.bytes, 1), 0x5a, sized.bytes);
+  bsk_table_call call;
+  assert_ok(bsk_write_device_tables(&(bsk_context){0}, &sized, &product, workspace, NULL, &call));
+  const int32_t count = *call.ordered;
+  check_cover(layout, call.records, item_of_node, call.nodes, count);
+  free(workspace);
+  bsk_tables_destroy(&tables);
+  bsk_layout_destroy(dynamic);
+  return count;
+}
+
+// Adjacent rows would take 916 tiles with blocks of 64, and 1429 with blocks of 32.
+static void a_long_product_fills_the_tiles_of_a_topology(void **state) {
+  (void)state;
+  for (int32_t block = 32; block <= 64; block *= 2) {
+    bsk_layout *layout;
+    assert_ok(bsk_layout_random(bsk_grid(8192, 8192, block), 0.25, 1, &layout));
+    assert_true(check_windows(layout) < (block == 64 ? 700 : 1130));
+    bsk_layout_destroy(layout);
+    assert_ok(
+        bsk_layout_random(bsk_grid_batched(bsk_grid(1999, 4504, block), 3, 1), 0.3, 1, &layout));
+    check_windows(layout);
+    bsk_layout_destroy(layout);
+    // Its windows are full or empty.
+    assert_ok(bsk_layout_block_diagonal(bsk_grid(256 * block, 256 * block, block), 4,
+                                        (int64_t[]){64, 64, 64, 64}, (int64_t[]){64, 64, 64, 64},
+                                        &layout));
+    assert_int_equal(check_windows(layout),
+                     layout->blocks * block * block / (BSK_SDDMM_ROWS * BSK_SDDMM_COLS));
+    bsk_layout_destroy(layout);
+  }
+}
+
 // 192 whole tiles would leave 72 of 132 workers idle in the second wave.
 static void a_last_wave_of_a_sparse_output_is_halved(void **state) {
   (void)state;
@@ -322,6 +386,7 @@ int main(void) {
       cmocka_unit_test(runs_with_fewer_columns_are_balanced),
       cmocka_unit_test(a_band_keeps_its_order),
       cmocka_unit_test(a_sparse_output_fills_its_tiles),
+      cmocka_unit_test(a_long_product_fills_the_tiles_of_a_topology),
       cmocka_unit_test(a_last_wave_of_a_sparse_output_is_halved),
       cmocka_unit_test(neighbours_keep_in_step_in_a_short_run),
       cmocka_unit_test(tables_do_not_grow_with_the_planned_columns),

@@ -197,6 +197,18 @@ static void workers_claim_the_tiles_of_uneven_rows(void **state) {
   }
 }
 
+// Only long runs choose the rows of a sparse output's tiles.
+static void tiles_take_rows_that_lie_apart(void **state) {
+  if (!forces(*state, "direct") || !is_fast(*state)) skip();
+  for (int32_t block = 32; block <= 64; block *= 2) {
+    product it = plain(block, 1100, 4200, 4096, block, OUT);
+    it.beta = 1, it.transposed = (block == 32) << OUT;
+    it.percent = 30, it.heads = 10;
+    it.shares_inputs = true;
+    run_product(*state, it);
+  }
+}
+
 // Marks for its whole grid would take gigabytes.
 static void the_workspace_follows_the_capacity(void **state) {
   const target *on = *state;
@@ -221,6 +233,7 @@ int main(int argc, char **argv) {
                                      cmocka_unit_test(tables_of_many_records),
                                      cmocka_unit_test(workers_share_out_many_tiles),
                                      cmocka_unit_test(workers_claim_the_tiles_of_uneven_rows),
+                                     cmocka_unit_test(tiles_take_rows_that_lie_apart),
                                      cmocka_unit_test(the_workspace_follows_the_capacity)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), uncompressed_variant);
 }
