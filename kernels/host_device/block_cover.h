@@ -23,7 +23,7 @@ typedef struct bsk_cover_sizes {
 } bsk_cover_sizes;
 
 typedef struct bsk_rectangle {
-  uint64_t places;
+  alignas(16) uint64_t places;
   uint64_t covered[BSK_MOST_DOWN]; // each row's blocks that no earlier rectangle has
   int32_t rows[BSK_MOST_DOWN], height;
 } bsk_rectangle;

@@ -56,7 +56,7 @@ typedef struct bsk_table_call {
   void *records;
 
   // A window counts as a group, and has these instead of marks and cuts.
-  bsk_block_window *windows;
+  uint64_t *window_marks;    // for each of its rows, a bit for each column
   bsk_rectangle *rectangles; // one for each record
   int32_t *wide_counts;      // its records but the narrow ones at their end
 

@@ -40,20 +40,36 @@ BSK_INLINE void bsk_mark_window_row(const bsk_table_call *call, int32_t thread) 
     const int32_t place = call->out.columns[own.entries.first + i] - own.left;
     if (place < BSK_WINDOW_COLS) blocks |= UINT64_C(1) << place;
   }
-  call->windows[window].uncovered[row] = blocks;
-  call->windows[window].lengths[row] = bsk_count_bits64(blocks);
+  call->window_marks[thread] = blocks;
   if (thread == 0) *call->ordered = 0;
 }
 
-BSK_INLINE void bsk_cover_window(const bsk_table_call *call, int32_t window) {
+// The greedy reads what it has just written, which on a GPU is quick only in shared memory. So a
+// window has a CTA, and its first thread works alone.
+#ifdef __CUDA_ARCH__
+#define BSK_OF_CTA __shared__
+#else
+#define BSK_OF_CTA
+#endif
+
+BSK_INLINE void bsk_cover_window(const bsk_table_call *call, int32_t thread) {
+  if (thread % BSK_TABLE_THREADS != 0) return;
+  BSK_OF_CTA bsk_block_window blocks;
+  BSK_OF_CTA bsk_rectangle found[2];
+  const int32_t window = thread / BSK_TABLE_THREADS;
   const bsk_cover_sizes sizes = {BSK_FIXED_WINDOW_ROWS, call->height, call->sizes.most_panels};
-  bsk_rectangle *found = call->rectangles + (int64_t)window * call->group_records;
-  int32_t count = 0;
-  for (int more; (more = bsk_cover_next(call->windows + window, sizes, found + count)) > 0;)
-    count += more;
-  call->record_counts[window] = count;
-  while (count > 0 && 2 * bsk_count_bits64(found[count - 1].places) <= sizes.across) count--;
-  call->wide_counts[window] = count;
+  BSK_UNROLL for (int32_t row = 0; row < sizes.rows; row++) {
+    blocks.uncovered[row] = call->window_marks[window * sizes.rows + row];
+    blocks.lengths[row] = bsk_count_bits64(blocks.uncovered[row]);
+  }
+  bsk_rectangle *rectangles = call->rectangles + (int64_t)window * call->group_records;
+  int32_t count = 0, wide = 0;
+  for (int more; (more = bsk_cover_next(&blocks, sizes, found)) > 0;)
+    for (int i = 0; i < more; i++) {
+      rectangles[count++] = found[i];
+      if (2 * bsk_count_bits64(found[i].places) > sizes.across) wide = count;
+    }
+  call->record_counts[window] = count, call->wide_counts[window] = wide;
 }
 
 // A lane writes one block of a tile.

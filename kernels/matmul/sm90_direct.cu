@@ -18,6 +18,7 @@ constexpr int CONSUMERS = SHAPE.warps_down / 4, STAGES = SHAPE.stages, BUFFERS =
 constexpr int ACC_REGS = COLS / 2;
 static_assert(STAGES == WARPGROUP / WARP, "each producer warp keeps to one stage");
 constexpr int TURN_BARRIERS = 1 + CONSUMERS; // after those of Staging
+constexpr int LEAD_BARRIER = TURN_BARRIERS + CONSUMERS;
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
 using Stages = Ring<STAGES, (ROWS + COLS) * DEPTH, epilogue_bytes(CONSUMERS, BUFFERS)>;
 
@@ -131,6 +132,9 @@ struct Consumer {
   }
 
   // A step's instructions run on while the next step's are issued. There must be a step.
+  //
+  // Consumer 1 lets consumer 0 take the last steps first, as many as the ring allows. Each then has
+  // the tensor cores during a part of the other's epilogue.
   template <class In, int N>
   BSK_DEVICE void multiply(float (&result)[ACC_REGS], int steps, int box) {
     const WgmmaInput<In::A_MAJOR> a(ring.stage(0) + warpgroup * 64 * DEPTH, DEPTH, box);
@@ -146,15 +150,19 @@ struct Consumer {
                               b.first + stage + i * b.slice_bytes, accumulate || i > 0);
       wgmma_commit();
     };
+    const bool staggers = steps >= STAGES;
+    const int yields_at = staggers && warpgroup == 1 ? STAGES - 1 : 0;
     issue_step(false);
     int previous = cursor.stage;
 #pragma unroll 1
     for (cursor.advance(); --steps > 0; cursor.advance()) {
+      if (steps == yields_at) sync_threads(LEAD_BARRIER, CONSUMERS * WARPGROUP);
       issue_step(true);
       wgmma_wait<1>();
       release(previous);
       previous = cursor.stage;
     }
+    if (staggers && warpgroup == 0) arrive_threads(LEAD_BARRIER, CONSUMERS * WARPGROUP);
     wgmma_wait<0>();
     pin(acc);
     release(previous);

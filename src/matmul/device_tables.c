@@ -77,8 +77,7 @@ static int64_t size_groups(const bsk_matmul_tables *tables, bsk_table_call *call
   return panels ? *groups : *groups * call->group_records;
 }
 
-// The same for windows. A tile has all its columns, or else the last blocks of a row; and a search
-// that finds nothing needs room too.
+// The same for windows. A tile has all its columns, or else the last blocks of a row.
 static int64_t size_windows(const bsk_matmul_tables *tables, bsk_table_call *call,
                             int64_t *windows) {
   const bsk_matmul_problem *problem = tables->problem;
@@ -90,7 +89,7 @@ static int64_t size_windows(const bsk_matmul_tables *tables, bsk_table_call *cal
   call->lanes = call->height * across;
   const int64_t blocks =
       BSK_FIXED_WINDOW_ROWS * bsk_min(longest_row(&problem->out), BSK_WINDOW_COLS);
-  call->group_records = blocks / across + BSK_FIXED_WINDOW_ROWS + 1;
+  call->group_records = blocks / across + BSK_FIXED_WINDOW_ROWS;
   return *windows * call->group_records;
 }
 
@@ -128,7 +127,8 @@ static size_t lay_out(bsk_table_call *call, void *workspace) {
   call->claims = take(&at, call->workers, sizeof *call->claims);
   call->marks = take(&at, groups * call->pitch, sizeof *call->marks);
   call->cuts = take(&at, windows ? 0 : records + groups, sizeof *call->cuts);
-  call->windows = take(&at, windows ? groups : 0, sizeof *call->windows);
+  call->window_marks =
+      take(&at, windows ? groups * BSK_FIXED_WINDOW_ROWS : 0, sizeof *call->window_marks);
   call->rectangles = take(&at, windows ? records : 0, sizeof *call->rectangles);
   call->wide_counts = take(&at, windows ? groups : 0, sizeof *call->wide_counts);
   call->record_counts = take(&at, groups, sizeof *call->record_counts);
@@ -147,7 +147,7 @@ static bsk_status count_threads(bool persistent, int64_t items, bsk_device_table
       [BSK_PASS_LIST] = persistent ? 0 : items,
       [BSK_PASS_MARK] = call->form == BSK_FORM_WINDOWS ? groups * BSK_FIXED_WINDOW_ROWS
                                                        : groups * call->pitch << call->height_shift,
-      [BSK_PASS_CUT] = groups,
+      [BSK_PASS_CUT] = call->form == BSK_FORM_WINDOWS ? groups * BSK_TABLE_THREADS : groups,
       [BSK_PASS_ORDER] = bsk_gathers_tiles(call->form) ? bsk_ceil_div(groups, BSK_RASTER_ROWS) : 0,
       [BSK_PASS_FINISH] = groups * call->group_records * call->lanes + items * call->period};
   for (int pass = 0; pass < BSK_TABLE_PASSES; pass++) {
