@@ -62,6 +62,7 @@ extern const bench_family odd_family;
 extern const bench_family dynamic_attention_family;
 extern const bench_family dynamic_memory_family;
 extern const bench_family layers_family;
+extern const bench_family experts_family;
 
 // The case that --matrix runs.
 bench_case matrix_file_case(const char *path);

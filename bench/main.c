@@ -19,6 +19,7 @@ static const bench_family *const families[] = {
     &dynamic_attention_family,
     &dynamic_memory_family,
     &layers_family,
+    &experts_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

@@ -4,6 +4,8 @@ bench_sources = files(
   'dynamic_attention.c',
   'dynamic_memory.c',
   'epilogues.c',
+  'experts.c',
+  'grouped.c',
   'layers.c',
   'main.c',
   'matmul.c',

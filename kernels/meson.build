@@ -8,7 +8,9 @@ portable_sources = []
 sm90_sources = []
 subdir('attention')
 subdir('block_norms')
+subdir('experts')
 subdir('gather')
+subdir('grouped')
 subdir('matmul')
 subdir('move')
 subdir('pointwise')

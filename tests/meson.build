@@ -40,6 +40,7 @@ programs = {
 }
 on_model = [] # those that also run on the model of the GPU
 subdir('attention')
+subdir('experts')
 subdir('matmul')
 subdir('memory')
 subdir('repack')

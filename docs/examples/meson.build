@@ -1,6 +1,7 @@
-examples = {'attention': [], 'experts': [], 'int8_two_four': [], 'linear_layer': []}
+examples = {'attention': [], 'int8_two_four': [], 'linear_layer': []}
 if with_cuda
-  examples += {'cuda_graph': cuda_runtime, 'pruning': cuda_runtime, 'top_k_attention': cuda_runtime}
+  examples += {'cuda_graph': cuda_runtime, 'experts': cuda_runtime}
+  examples += {'pruning': cuda_runtime, 'top_k_attention': cuda_runtime}
 endif
 foreach name, more : examples
   test('example_' + name, executable(name, name + '.c', dependencies: [bsk_dep, libm, more]))

@@ -8,6 +8,12 @@
  * One input may be compressed 2:4, with its groups along k: A as stored, or B transposed. The
  * elements that it dropped are never multiplied, and it fixes its two extents as a layout does.
  *
+ * A *grouped* product has offsets, a gathered input, a gated activation or block scales; see
+ * docs/experts.md. One of its inputs, the weights, may be sparse or compressed. The other holds
+ * tokens and is dense. It takes no i8, no tuning text and no bias for each token, and no batch but
+ * its groups. A run may shorten the tokens alone, and needs no workspace. With a gate or a gradient
+ * its beta must be 0.
+ *
  *     A and B            out
  *     f16 or bf16        the same type, or f32
  *     f32                f32
@@ -30,12 +36,18 @@ typedef enum bsk_precision {
 } bsk_precision;
 
 /* How many values a scale or a bias has. Rows and columns are the output's. Every matrix of a batch
- * uses the same values. */
+ * uses the same values, but with BSK_RAGGED_M each group has its own b_scale and bias. */
 typedef enum bsk_spread {
   BSK_ABSENT = 0,
   BSK_PER_TENSOR = 1, /* one */
   BSK_PER_ROW = 2,    /* m */
-  BSK_PER_COL = 3     /* n */
+  BSK_PER_COL = 3,    /* n */
+
+  /* Block scales of fp8 inputs, as bsk_quantise writes them: row by row over the input as it is
+   * stored, and matrix after matrix. The tokens, whose k must be contiguous, take the first kind
+   * and the weights the second. */
+  BSK_PER_1X128 = 4,
+  BSK_PER_128X128 = 5
 } bsk_spread;
 
 typedef enum bsk_activation {
@@ -47,12 +59,21 @@ typedef enum bsk_activation {
   /* For a backward pass: x times the activation's derivative at `saved_input`. */
   BSK_ACTIVATION_RELU_GRADIENT = 4, /* the derivative is 1 in (0, relu_limit], and otherwise 0 */
   BSK_ACTIVATION_GELU_GRADIENT = 5,
-  BSK_ACTIVATION_SILU_GRADIENT = 6
+  BSK_ACTIVATION_SILU_GRADIENT = 6,
+
+  /* Gates: the product has 2 n columns [gate, up], and out is activation(gate) * up. */
+  BSK_ACTIVATION_SWIGLU = 7, /* by SiLU */
+  BSK_ACTIVATION_GEGLU = 8,
+
+  /* The product is the gradient of a gate's n results. `saved_input` is its [gate, up], and out has
+   * their gradients in 2 n columns. */
+  BSK_ACTIVATION_SWIGLU_GRADIENT = 9,
+  BSK_ACTIVATION_GEGLU_GRADIENT = 10
 } bsk_activation;
 
 typedef enum bsk_second_output {
   BSK_SECOND_OUTPUT_NONE = 0,
-  BSK_SECOND_OUTPUT_PRE_ACTIVATION = 1 /* laid out and typed like `out` */
+  BSK_SECOND_OUTPUT_PRE_ACTIVATION = 1 /* like `out`; before a gate, twice its row and stride */
 } bsk_second_output;
 
 /* Sharing one tile's sum among several thread blocks, which helps when tiles are few or uneven. The
@@ -67,12 +88,32 @@ typedef enum bsk_split_k {
   BSK_SPLIT_K_STREAM = 4       /* parts of equal length, `split_factor` to a multiprocessor */
 } bsk_split_k;
 
+/* The extent that offsets on the device cut into groups. Group g has offsets[g] up to
+ * offsets[g + 1], and may be empty. An offset is raised to the one before, and cut to the extent.
+ * What lies in no group is neither used nor written. */
+typedef enum bsk_ragged {
+  BSK_RAGGED_NONE = 0,
+  BSK_RAGGED_M =
+      1, /* the rows of A and out, both as stored; B's batch has a matrix for each group */
+  BSK_RAGGED_K = 2 /* the stored rows of A, transposed, and of B; out's batch has a matrix for each
+                      group, and may be sparse. Its only epilogue is alpha and beta. */
+} bsk_ragged;
+
+/* The input whose stored rows are gathered: the product takes row sources[i] as its row i, and
+ * zeros if there is no such row. Those rows must be tokens: A's m, or a ragged k. The operand
+ * describes the memory, and scales go by its rows. */
+typedef enum bsk_gathered {
+  BSK_GATHERED_NONE = 0,
+  BSK_GATHERED_A = 1,
+  BSK_GATHERED_B = 2
+} bsk_gathered;
+
 typedef struct bsk_matmul_params {
   BSK_SIZE_FIELD(bsk_matmul_params);
   bsk_operand a, b, out; /* an extent that no layout fixes is a maximum; a run may use less */
   bsk_precision precision;
-  bsk_spread a_scale; /* per tensor or per row */
-  bsk_spread b_scale; /* per tensor or per column */
+  bsk_spread a_scale; /* per tensor, row or block */
+  bsk_spread b_scale; /* per tensor, column or block */
   bsk_spread bias;
   bsk_type bias_type; /* f16, bf16 or f32 (the default) */
   bsk_activation activation;
@@ -82,6 +123,8 @@ typedef struct bsk_matmul_params {
   int32_t reserved;
   const char *variant; /* a name from bsk_matmul_variant; NULL lets the plan choose */
   const char *tuning;  /* a text from bsk_matmul_tune, which stands for the choices left open */
+  bsk_ragged ragged;
+  bsk_gathered gathered;
 } bsk_matmul_params;
 
 #define BSK_MATMUL(...) BSK_PARAMS(bsk_matmul_params, __VA_ARGS__)
@@ -112,6 +155,11 @@ typedef struct bsk_matmul_args {
   /* Each is given exactly when that operand's layout is dynamic; see topology.h. The run then
    * needs the plan's workspace, in which it writes its tables. */
   const void *a_topology, *b_topology, *out_topology;
+
+  /* Device memory, given exactly when the plan is ragged, or gathers. */
+  const int32_t *offsets;     /* one more than the groups */
+  const int32_t *sources;     /* one for each token of the product */
+  const int64_t *source_rows; /* a host value: the gathered input's rows, if fewer than planned */
 } bsk_matmul_args;
 
 #define BSK_MATMUL_ARGS(...) BSK_PARAMS(bsk_matmul_args, __VA_ARGS__)
@@ -136,7 +184,8 @@ BSK_API const char *bsk_matmul_variant(int index);
 
 /* Times every variant and split-K mode that `params` leaves open, on scratch operands of its own,
  * and writes the fastest as one line of text. Store it, and pass it as `tuning` to later plans. A
- * text that no longer applies is ignored with a warning in the log. It refuses dynamic layouts. */
+ * text that no longer applies is ignored with a warning in the log. It refuses dynamic layouts and
+ * grouped products. */
 BSK_API bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params,
                                    char text[BSK_TUNING_BYTES]);
 

@@ -33,6 +33,15 @@ bsk_status bsk_check_choice(const char *name, int value, int last) {
                    : BSK_INVALID("%s is %d; it must lie between 0 and %d", name, value, last);
 }
 
+bsk_status bsk_shorten_extent(const char *name, const int64_t *wanted, int64_t *extent) {
+  if (!wanted) return BSK_OK;
+  if (*wanted < 0 || *wanted > *extent)
+    return BSK_INVALID("%s is %" PRId64 "; it must lie between 0 and the planned %" PRId64, name,
+                       *wanted, *extent);
+  *extent = *wanted;
+  return BSK_OK;
+}
+
 bsk_status bsk_check_array(const char *name, const void *array, uint64_t count, size_t item_bytes) {
   if (count == 0) return BSK_OK;
   if (!array) return BSK_INVALID("%s is NULL", name);

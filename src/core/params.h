@@ -16,6 +16,9 @@ bool bsk_all_zero(const void *memory, size_t bytes);
 // Refuses a field that lies outside 0 to `last`. A reserved field's `last` is 0.
 bsk_status bsk_check_choice(const char *name, int value, int last);
 
+// Lowers a planned extent to a run's, of which NULL leaves it as it is.
+bsk_status bsk_shorten_extent(const char *name, const int64_t *wanted, int64_t *extent);
+
 // One of the caller's arrays in host memory. It may be NULL only if it is empty.
 bsk_status bsk_check_array(const char *name, const void *array, uint64_t count, size_t item_bytes);
 

@@ -223,10 +223,11 @@ bsk_status bsk_gpu_tensor_map(const bsk_gpu *gpu, const bsk_tensor_shape *shape,
     strides[i] = extents[i] > 1 ? shape->strides[i] * shape->element_bytes : 16;
     box[i] = bsk_max(shape->box[i], 1);
   }
-  return ON_GPU(gpu, "describing a tensor to TMA",
-                gpu->encode_tensor_map(
-                    (CUtensorMap *)map, types[shape->element_bytes], shape->rank,
-                    (void *)shape->base, extents, strides + 1, box, every_element,
-                    CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[shape->swizzle_bytes],
-                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  return ON_GPU(
+      gpu, "describing a tensor to TMA",
+      gpu->encode_tensor_map((CUtensorMap *)map, types[shape->element_bytes], shape->rank,
+                             (char *)shape->base + shape->origin * shape->element_bytes, extents,
+                             strides + 1, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                             swizzles[shape->swizzle_bytes], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }

@@ -51,6 +51,7 @@ bsk_status bsk_gpu_launch(const bsk_gpu *gpu, const bsk_launch *launch);
 // the extents give zeros, and stores there are dropped.
 typedef struct bsk_tensor_shape {
   const void *base; // aligned to 16 bytes
+  int64_t origin;   // from `base` to element 0, if no box takes what lies before `base`
   int element_bytes;
   int rank;           // 2 to 5
   int64_t extents[5]; // 1 to 2^32

@@ -46,16 +46,18 @@ static float vector_value(const bsk_matmul_vector *vector, bsk_type type, int64_
                                  row * vector->row_step + col * vector->col_step);
 }
 
-static float activate(const bsk_epilogue *epilogue, float x) {
+float bsk_function_at(const bsk_epilogue *epilogue, float x) {
   switch (epilogue->activation) {
   case BSK_ACTIVATION_RELU: return x < 0 ? 0 : x > epilogue->relu_limit ? epilogue->relu_limit : x;
-  case BSK_ACTIVATION_GELU: return 0.5f * x * erfcf(-x * 0.70710678f);
-  case BSK_ACTIVATION_SILU: return x / (1 + expf(-x));
+  case BSK_ACTIVATION_GELU:
+  case BSK_ACTIVATION_GELU_GRADIENT: return 0.5f * x * erfcf(-x * 0.70710678f);
+  case BSK_ACTIVATION_SILU:
+  case BSK_ACTIVATION_SILU_GRADIENT: return x / (1 + expf(-x));
   default: return x;
   }
 }
 
-static float slope_at(const bsk_epilogue *epilogue, float x) {
+float bsk_slope_at(const bsk_epilogue *epilogue, float x) {
   if (epilogue->activation == BSK_ACTIVATION_RELU_GRADIENT)
     return isnan(x) ? x : (float)(x > 0 && x <= epilogue->relu_limit);
   if (epilogue->activation == BSK_ACTIVATION_GELU_GRADIENT)
@@ -86,8 +88,9 @@ void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, in
   }
   if (epilogue->pre_activation) bsk_store_element(out->type, epilogue->pre_activation, at, value);
   if (epilogue->saved_input && inside)
-    value *= slope_at(epilogue, (float)bsk_load_element(out->type, epilogue->saved_input, at));
-  bsk_store_element(out->type, epilogue->out, at, activate(epilogue, value));
+    value *= bsk_slope_at(epilogue, (float)bsk_load_element(out->type, epilogue->saved_input, at));
+  bsk_store_element(out->type, epilogue->out, at,
+                    epilogue->saved_input ? value : bsk_function_at(epilogue, value));
 }
 
 static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {

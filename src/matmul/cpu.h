@@ -12,3 +12,7 @@ void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, in
 
 // Drops the bits that the tensor cores ignore.
 float bsk_cut_to_tf32(float value);
+
+// An epilogue's activation, and for a gradient the smooth one that it belongs to; and its slope.
+float bsk_function_at(const bsk_epilogue *epilogue, float x);
+float bsk_slope_at(const bsk_epilogue *epilogue, float x);

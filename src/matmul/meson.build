@@ -1,4 +1,5 @@
 sources += files(
+  'calls.c',
   'cost.c',
   'covering_tiles.c',
   'cpu.c',

@@ -30,12 +30,16 @@ static bsk_status check_input(const char *name, const bsk_operand *input) {
                            bsk_is_compressed(input) ? BSK_TAKES_COMPRESSED : BSK_TAKES_DYNAMIC);
 }
 
-static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const bsk_operand *out) {
+static bsk_status check_operands(const bsk_operand *a, const bsk_operand *b,
+                                 const bsk_operand *out) {
   BSK_TRY(check_input("a", a));
   BSK_TRY(check_input("b", b));
   BSK_TRY(check_compression(a, b));
   BSK_TRY(bsk_check_operand("out", out, BSK_TAKES_DYNAMIC));
-  BSK_TRY(bsk_check_no_overlap("out", out));
+  return bsk_check_no_overlap("out", out);
+}
+
+static bsk_status check_shapes(const bsk_operand *a, const bsk_operand *b, const bsk_operand *out) {
   if (bsk_cols(a) != bsk_rows(b) || bsk_rows(a) != bsk_rows(out) || bsk_cols(b) != bsk_cols(out))
     return BSK_INVALID(
         "after transposition a is %" PRId64 " x %" PRId64 ", b is %" PRId64 " x %" PRId64
@@ -78,19 +82,24 @@ static void note_layout(bsk_matmul_problem *problem, const bsk_layout *layout) {
   if (grid->heads != 1) problem->pattern_heads = grid->heads, problem->slab_heads = 1;
 }
 
-static bsk_status check_traversal(const bsk_operand *operand) {
+bsk_status bsk_check_traversal(const bsk_operand *operand) {
   return operand->layout && operand->orientation == BSK_TRANSPOSED
              ? bsk_require_columns(operand->layout)
              : BSK_OK;
 }
 
+bsk_status bsk_check_matmul_fields(const bsk_matmul_params *asked) {
+  BSK_TRY(check_choices(asked));
+  BSK_TRY(check_operands(&asked->a, &asked->b, &asked->out));
+  BSK_TRY(check_types(asked));
+  return bsk_check_epilogue(asked);
+}
+
 bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem) {
   bsk_matmul_params asked;
   BSK_TRY(BSK_IMPORT(params, &asked));
-  BSK_TRY(check_choices(&asked));
+  BSK_TRY(bsk_check_matmul_fields(&asked));
   BSK_TRY(check_shapes(&asked.a, &asked.b, &asked.out));
-  BSK_TRY(check_types(&asked));
-  BSK_TRY(bsk_check_epilogue(&asked));
 
   const bool swapped =
       bsk_is_compressed(&asked.b) || (asked.b.layout && asked.a.format == BSK_FORMAT_DENSE);
@@ -109,9 +118,9 @@ bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_p
   note_layout(problem, asked.a.layout);
   note_layout(problem, asked.b.layout);
   note_layout(problem, asked.out.layout);
-  BSK_TRY(check_traversal(&problem->a));
-  BSK_TRY(check_traversal(&problem->b));
-  return check_traversal(&problem->out);
+  BSK_TRY(bsk_check_traversal(&problem->a));
+  BSK_TRY(bsk_check_traversal(&problem->b));
+  return bsk_check_traversal(&problem->out);
 }
 
 double bsk_tile_count(const bsk_matmul_problem *problem, int32_t rows, int32_t cols) {

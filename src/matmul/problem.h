@@ -31,6 +31,12 @@ typedef struct bsk_matmul_problem {
   bsk_layout_profile profile; // bsk_profile_problem fills it in
 } bsk_matmul_problem;
 
+// What a grouped product must meet too: all but the rules for extents and batches.
+bsk_status bsk_check_matmul_fields(const bsk_matmul_params *asked);
+
+// A normalised operand that is transposed needs its layout by columns.
+bsk_status bsk_check_traversal(const bsk_operand *operand);
+
 bsk_status bsk_matmul_problem_init(const bsk_matmul_params *params, bsk_matmul_problem *problem);
 
 // About how many tiles of this shape the output has.

@@ -17,10 +17,8 @@ static bsk_status shorten(const char *name, const int64_t *wanted, bool fixed, i
   if (fixed)
     return BSK_INVALID("%s is %" PRId64 ", but compression or a layout fixes it at %" PRId64, name,
                        *wanted, *first);
-  if (*wanted < 0 || *wanted > *first)
-    return BSK_INVALID("%s is %" PRId64 "; it must lie between 0 and the planned %" PRId64, name,
-                       *wanted, *first);
-  *first = *second = *wanted;
+  BSK_TRY(bsk_shorten_extent(name, wanted, first));
+  *second = *first;
   return BSK_OK;
 }
 

@@ -5,6 +5,8 @@
 #include <time.h>
 
 #include "core/arithmetic.h"
+#include "core/params.h"
+#include "grouped/problem.h"
 #include "matmul/plan.h"
 #include "matmul/tuning.h"
 
@@ -137,6 +139,9 @@ bsk_status bsk_matmul_tune(bsk_context *context, const bsk_matmul_params *params
   BSK_REQUIRE(text);
   bsk_matmul_problem problem;
   const char *untuned;
+  BSK_TRY(BSK_IMPORT(params, &problem.asked));
+  if (bsk_is_grouped(&problem.asked))
+    return BSK_UNSUPPORTED("this matmul is grouped, and so has no choices to time");
   BSK_TRY(bsk_matmul_problem_init(params, &problem));
   BSK_TRY(bsk_require_static("a", problem.asked.a.layout));
   BSK_TRY(bsk_require_static("b", problem.asked.b.layout));

@@ -352,8 +352,6 @@ bool bsk_is_candidate(const bsk_matmul_variant_row *row, const bsk_matmul_proble
          !split_drawback(&row->variant, problem, facts);
 }
 
-const char *bsk_matmul_variant(int index) { return bsk_variant_name(&bsk_matmul_variants, index); }
-
 bsk_status bsk_build_tables(const bsk_matmul_variant_row *row, const bsk_matmul_problem *problem,
                             const bsk_device_facts *facts, bsk_matmul_tables *tables) {
   BSK_TRY(bsk_tables_init(tables, problem, facts, row->shape));

@@ -135,3 +135,10 @@ bsk_status bsk_check_broadcast(const char *name, const bsk_operand *operand, int
                      "output's, %" PRId64 " and %" PRId64,
                      name, operand->batch, operand->heads, batch, heads);
 }
+
+bsk_status bsk_require_one_dense_matrix(const char *name, const bsk_operand *operand) {
+  if (operand->format == BSK_FORMAT_DENSE && operand->orientation == BSK_AS_STORED &&
+      operand->batch == 1 && operand->heads == 1)
+    return BSK_OK;
+  return BSK_UNSUPPORTED("%s must be one dense matrix, and not transposed", name);
+}

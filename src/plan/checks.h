@@ -26,3 +26,6 @@ bsk_status bsk_check_output(const char *name, const bsk_operand *operand);
 // Each of the operand's two levels must be 1 or the output's.
 bsk_status bsk_check_broadcast(const char *name, const bsk_operand *operand, int64_t batch,
                                int64_t heads);
+
+// A checked operand must be one dense matrix, as it is stored.
+bsk_status bsk_require_one_dense_matrix(const char *name, const bsk_operand *operand);

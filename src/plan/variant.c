@@ -8,6 +8,12 @@ const char *bsk_variant_name(const bsk_variant_table *table, int index) {
   return index >= 0 && index < table->count ? table->variants[index]->name : NULL;
 }
 
+bool bsk_has_variant(const bsk_variant_table *table, const char *name) {
+  for (int i = 0; name && i < table->count; i++)
+    if (strcmp(table->variants[i]->name, name) == 0) return true;
+  return false;
+}
+
 const char *bsk_variant_refusal(const bsk_variant *variant, const void *problem,
                                 const bsk_device_facts *facts) {
   if (!(variant->path & facts->paths)) return "it is not for this device";

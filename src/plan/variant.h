@@ -37,6 +37,9 @@ const char *bsk_variant_refusal(const bsk_variant *variant, const void *problem,
 // NULL past the end.
 const char *bsk_variant_name(const bsk_variant_table *table, int index);
 
+// False for NULL.
+bool bsk_has_variant(const bsk_variant_table *table, const char *name);
+
 // The variant named `forced`, or if that is NULL or retired the one with the least
 // estimate, or else the first without a refusal or a drawback.
 bsk_status bsk_choose_variant(const bsk_variant_table *table, const void *problem,

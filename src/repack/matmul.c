@@ -1,10 +1,12 @@
-// The matmul's public calls. A product whose operands would keep it from the fast kernels runs on
+// A product whose operands would keep it from the fast kernels runs on
 // copies of them in the workspace:
 //
 //     | the product's own workspace | A | B | out |
 //
 // The transposed copy of a dynamic operand has its own topology behind it.
 // Its plan also holds one for the operands as they lie, for runs that lack that much.
+#include "repack/matmul.h"
+
 #include <bsk/move.h>
 #include <bsk/topology.h>
 
@@ -84,8 +86,8 @@ static bsk_status make_plan(bsk_context *context, bsk_repacking *repacking, bsk_
   return bsk_plan_publish(build((repacking_plan *)built, repacking), built, plan);
 }
 
-bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params, bsk_plan **plan) {
-  BSK_REQUIRE(plan);
+bsk_status bsk_plan_with_repacking(bsk_context *context, const bsk_matmul_params *params,
+                                   bsk_plan **plan) {
   bsk_repacking repacking;
   BSK_TRY(bsk_choose_repacking(context, params, &repacking));
   const bsk_status status = make_plan(context, &repacking, plan);
@@ -93,8 +95,8 @@ bsk_status bsk_matmul_plan(bsk_context *context, const bsk_matmul_params *params
   return status;
 }
 
-bsk_status bsk_matmul_check(const bsk_context *context, const bsk_matmul_params *params,
-                            const char **variant) {
+bsk_status bsk_check_with_repacking(const bsk_context *context, const bsk_matmul_params *params,
+                                    const char **variant) {
   bsk_repacking repacking;
   BSK_TRY(bsk_choose_repacking(context, params, &repacking));
   const bsk_status status = bsk_check_product(context, &repacking.repacked, variant);
@@ -150,7 +152,8 @@ static bsk_status run_repacked(const repacking_plan *plan, const bsk_matmul_args
   return move(out->store, &run.out, moved, stream);
 }
 
-bsk_status bsk_matmul(const bsk_plan *plan, const bsk_matmul_args *args, bsk_stream stream) {
+bsk_status bsk_run_with_repacking(const bsk_plan *plan, const bsk_matmul_args *args,
+                                  bsk_stream stream) {
   if (!plan || plan->operation != &operation) return bsk_run_product(plan, args, stream);
   const repacking_plan *planned = (const repacking_plan *)plan;
   bsk_matmul_args given;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "matmul/activations.h"
+
 const type_set type_sets[] = {
     {BSK_BF16, BSK_BF16, BSK_BF16, 0},
     {BSK_F16, BSK_F16, BSK_F16, 0},
@@ -188,28 +190,6 @@ static double sum_error(const stage *set) {
   return instructions * 0x1p-12;
 }
 
-static double relu_limit(const trial *attempt) {
-  return attempt->args.relu_limit > 0 ? attempt->args.relu_limit : INFINITY;
-}
-
-static double slope_at(const trial *attempt, double x) {
-  switch (attempt->params.activation) {
-  case BSK_ACTIVATION_RELU_GRADIENT: return x > 0 && x <= relu_limit(attempt);
-  case BSK_ACTIVATION_GELU_GRADIENT:
-    return erfc(-x / sqrt(2)) / 2 + x * exp(-x * x / 2) / sqrt(2 * acos(-1));
-  default: return (1 + exp(-x) * (1 + x)) / pow(1 + exp(-x), 2);
-  }
-}
-
-static double activate(const trial *attempt, double x) {
-  switch (attempt->params.activation) {
-  case BSK_ACTIVATION_RELU: return isnan(x) ? x : fmin(fmax(x, 0), relu_limit(attempt));
-  case BSK_ACTIVATION_GELU: return x * erfc(-x / sqrt(2)) / 2;
-  case BSK_ACTIVATION_SILU: return x / (1 + exp(-x));
-  default: return x;
-  }
-}
-
 static double stored_as(bsk_type type, double value) {
   return rounded(type, type == BSK_I8 ? fmin(fmax(value, -128), 127) : value);
 }
@@ -252,12 +232,14 @@ static void check_element(const stage *set, int64_t at, double sum, double magni
                        (rounds ? 0x1p-21 * (fabs(factor * sum) + fabs(old) + fabs(bias)) : 0);
   if (params->second_output) compare(set, &set->second, at, value, error);
   if (is_gradient(params)) {
-    const double saved = set->saved.values[at], slope = slope_at(set->attempt, saved);
+    const double saved = set->saved.values[at],
+                 slope = slope_at(params->activation, args->relu_limit, saved);
     const double slope_error = 0x1p-21 * (1 + fabs(saved));
     compare(set, &set->out, at, slope * value, fabs(slope) * error + slope_error * fabs(value));
     return;
   }
-  compare(set, &set->out, at, activate(set->attempt, value), 1.13 * error); // GELU's steepest slope
+  compare(set, &set->out, at, activation_at(params->activation, args->relu_limit, value),
+          1.13 * error); // GELU's steepest slope
 }
 
 static void check_row(const stage *set, int64_t batch, int64_t head, int64_t row) {

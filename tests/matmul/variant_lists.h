@@ -1,4 +1,5 @@
-// The matmul's variants for run_on_targets, apart by whether they take a compressed input.
+// The matmul's variants for run_on_targets, apart by whether they take a compressed input. Those
+// for grouped products have tests of their own.
 #pragma once
 
 #include <string.h>
@@ -9,6 +10,7 @@ static inline const char *listed_variant(int index, bool compressed) {
   const char *name;
   for (int i = 0; (name = bsk_matmul_variant(i)); i++) {
     const bool takes_both = strncmp(name, "sm", 2) != 0;
+    if (strstr(name, "grouped")) continue;
     if ((takes_both || (strstr(name, "-s24-") != NULL) == compressed) && index-- == 0) break;
   }
   return name;

@@ -68,6 +68,12 @@ void model_check_memory(const char *name, const void *memory, size_t bytes) {
   model_require(bytes == 0, "%zu bytes of %s are not device memory", bytes, name);
 }
 
+void model_check_grid(const bsk_launch *launch, int64_t items, int64_t per_cta) {
+  model_require(launch->ctas * per_cta >= items && (launch->ctas - 1) * per_cta < items + !items,
+                "%" PRId64 " CTAs of %" PRId64 " are not for %" PRId64 " items", launch->ctas,
+                per_cta, items);
+}
+
 bsk_stream bsk_gpu_private_stream(const bsk_gpu *gpu) {
   (void)gpu;
   return NULL;

@@ -27,6 +27,9 @@ typedef struct model_kernel {
 // The bytes must lie in one allocation. Tests put guards inside it, which catch the near misses.
 void model_check_memory(const char *name, const void *memory, size_t bytes);
 
+// A grid must have the CTAs that so many items need, and no more.
+void model_check_grid(const bsk_launch *launch, int64_t items, int64_t per_cta);
+
 // The address of an element of the box at `corner`, or NULL if TMA clips it. `line` counts through
 // all dimensions of the box but the contiguous one.
 void *model_box_element(const bsk_tensor_map *map, bsk_corner corner, int line, int along);

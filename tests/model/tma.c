@@ -9,6 +9,7 @@ enum { RANK = 4 };
 
 typedef struct description {
   char *base;
+  int64_t origin; // in bytes
   int64_t extents[RANK], byte_strides[RANK];
   int32_t box[RANK], swizzle_bytes;
 } description;
@@ -20,8 +21,10 @@ bsk_status bsk_gpu_tensor_map(const bsk_gpu *gpu, const bsk_tensor_shape *shape,
   (void)gpu;
   model_require(shape->rank == RANK && (uintptr_t)shape->base % 16 == 0,
                 "a map's rank or base is bad");
-  description made = {.base = (char *)shape->base, .swizzle_bytes = shape->swizzle_bytes};
-  int64_t last = 0;
+  description made = {.base = (char *)shape->base,
+                      .origin = shape->origin * shape->element_bytes,
+                      .swizzle_bytes = shape->swizzle_bytes};
+  int64_t last = made.origin;
   for (int i = 0; i < RANK; i++) {
     const int64_t extent = made.extents[i] = shape->extents[i];
     const int64_t stride = made.byte_strides[i] = shape->strides[i] * shape->element_bytes;
@@ -59,10 +62,11 @@ void *model_box_element(const bsk_tensor_map *map, bsk_corner corner, int line, 
   memcpy(&it, map, sizeof it);
   const int64_t at[RANK] = {corner.col + along, corner.row + line % it.box[1],
                             corner.head + line / it.box[1], corner.batch};
-  char *address = it.base;
+  int64_t offset = it.origin;
   for (int i = 0; i < RANK; i++) {
     if (at[i] < 0 || at[i] >= it.extents[i]) return NULL;
-    address += at[i] * it.byte_strides[i];
+    offset += at[i] * it.byte_strides[i];
   }
-  return address;
+  model_require(offset >= 0, "a box starts before its tensor");
+  return it.base + offset;
 }

@@ -6,12 +6,6 @@
 #include "model/model.h"
 #include "topology/cpu.h"
 
-static void check_grid(const bsk_launch *launch, int64_t items, int64_t per_cta) {
-  model_require(launch->ctas * per_cta >= items && (launch->ctas - 1) * per_cta < items + !items,
-                "%" PRId64 " CTAs of %" PRId64 " are not for %" PRId64 " items", launch->ctas,
-                per_cta, items);
-}
-
 static void check_words(const char *name, const void *array, int64_t words) {
   model_check_memory(name, array, words * sizeof(int32_t));
 }
@@ -24,17 +18,17 @@ static void run_step(const bsk_launch *launch, const void *detail) {
   check_words("cuts", call->cuts, 2 * rows);
   check_words("overflow", call->overflow, rows);
   if (step == BSK_STEP_RANK_ROWS || step == BSK_STEP_COUNT)
-    check_grid(launch, rows, BSK_TOPOLOGY_WARPS);
-  if (step == BSK_STEP_RANK_PATTERNS) check_grid(launch, call->patterns, 1);
-  if (step == BSK_STEP_TRIM) check_grid(launch, call->patterns, BSK_TOPOLOGY_WARPS);
+    model_check_grid(launch, rows, BSK_TOPOLOGY_WARPS);
+  if (step == BSK_STEP_RANK_PATTERNS) model_check_grid(launch, call->patterns, 1);
+  if (step == BSK_STEP_TRIM) model_check_grid(launch, call->patterns, BSK_TOPOLOGY_WARPS);
   if (step == BSK_STEP_EMIT) {
-    check_grid(launch, rows, call->rows_per_cta);
+    model_check_grid(launch, rows, call->rows_per_cta);
     check_words("starts", call->out.by_rows.starts, rows + 1);
     check_words("places", call->out.places, 2 * capacity);
   }
   if (step == BSK_STEP_TRANSPOSE) {
-    check_grid(launch, (int64_t)call->patterns * ((call->block_cols + BSK_STRIPE - 1) / BSK_STRIPE),
-               1);
+    model_check_grid(
+        launch, (int64_t)call->patterns * ((call->block_cols + BSK_STRIPE - 1) / BSK_STRIPE), 1);
     check_words("blocks", call->out.by_columns.blocks, capacity);
   }
   bsk_topology_on_cpu(call, step);
@@ -49,7 +43,7 @@ const bsk_kernel bsk_topology_kernels[BSK_TOPOLOGY_STEPS] = {
 
 static void run_summary(const bsk_launch *launch, const void *detail) {
   const bsk_summary_call *call = launch->arguments;
-  check_grid(launch, call->parts, BSK_SUMMARY_WARPS / call->part_warps);
+  model_check_grid(launch, call->parts, BSK_SUMMARY_WARPS / call->part_warps);
   for (int64_t part = 0; part < call->parts; part++)
     bsk_summarise_on_cpu(call, *(const bsk_summary *)detail, part);
 }

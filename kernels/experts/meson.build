@@ -1,0 +1,1 @@
+portable_sources += files('combine.cu', 'quantise.cu', 'route.cu')

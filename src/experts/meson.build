@@ -1,0 +1,1 @@
+sources += files('combine.c', 'cpu.c', 'quantise.c', 'route.c')
