@@ -1,5 +1,6 @@
 #include "hardening/describe.h"
 
+#include "hardening/experts.h"
 #include "support/tensor.h"
 
 ADAPT(matmul, bsk_matmul_plan)
@@ -76,8 +77,12 @@ static bsk_operand topology_of(const call *it) {
 
 // ---- Matmul ----
 
-static void product(call *it, bsk_operand a, bsk_operand b, bsk_operand out) {
+void start_matmul(call *it) {
   START(matmul), WORKSPACE(matmul), VARIANTS(matmul, bsk_matmul_variant);
+}
+
+static void product(call *it, bsk_operand a, bsk_operand b, bsk_operand out) {
+  start_matmul(it);
   OPERAND(matmul, a, a, READ), OPERAND(matmul, b, b, READ), OPERAND(matmul, out, out, WRITTEN);
   CHOICE(matmul, precision, 0), CHOICE(matmul, split_k, BSK_SPLIT_K_NONE);
   CHOICE(matmul, split_factor, 0), CHOICE(matmul, reserved, 0);
@@ -501,6 +506,17 @@ static const struct {
     ENTRY(prune_check, 64),
     ENTRY(compress, 64),
     ENTRY(decompress, 128),
+    ENTRY(gated_groups, 0),
+    ENTRY(gated_groups, 64),
+    ENTRY(gradient_of_gates, 128),
+    ENTRY(sums_of_groups, 0),
+    ENTRY(sums_of_groups, 32),
+    ENTRY(scaled_groups, 128),
+    ENTRY(route, 4),
+    ENTRY(combine, 4),
+    ENTRY(combine_backward, 0),
+    ENTRY(quantise, 1),
+    ENTRY(quantise, 128),
 };
 
 int call_count(void) { return COUNT_OF(entries); }

@@ -17,11 +17,13 @@ static const scale usual_scale = {3, 256, 256, 128, 0.5};
 typedef enum field_trait {
   READ = 1,
   WRITTEN = 2,
-  OPTIONAL = 4, // a run may pass NULL
-  IN_PLACE = 8, // the output may be this input
+  COUNTS_UP = 128, // from 0
+  OPTIONAL = 4,    // a run may pass NULL
+  IN_PLACE = 8,    // the output may be this input
   ANY_SHAPE = 16,
-  TOPOLOGY = 32, // of the call's dynamic layout; its bytes past the blocks are unspecified
-  TOTAL = 64     // over the whole batch
+  SEQUENCES = 1024, // the offsets of packed ones, which have the scale's rows on average
+  TOPOLOGY = 32,    // of the call's dynamic layout; its bytes past the blocks are unspecified
+  TOTAL = 64        // over the whole batch
 } field_trait;
 
 // A member of the parameters or the arguments, as an offset into the call.
@@ -61,6 +63,9 @@ typedef struct call {
     bsk_compression_params compress, decompress;
     bsk_topology_params topology;
     bsk_summary_params block_means, block_norms;
+    bsk_route_params route;
+    bsk_combine_params combine, combine_backward;
+    bsk_quantise_params quantise;
   } params;
   union {
     size_t size;
@@ -78,6 +83,10 @@ typedef struct call {
     bsk_prune_check_args prune_check;
     bsk_topology_args topology;
     bsk_summary_args block_means, block_norms;
+    bsk_route_args route;
+    bsk_combine_args combine;
+    bsk_combine_backward_args combine_backward;
+    bsk_quantise_args quantise;
   } args;
   fields operands, choices, pointers, extents;
   size_t variant, workspace, workspace_bytes; // offsets; 0 if there is no such field

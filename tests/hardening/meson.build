@@ -2,6 +2,7 @@ hardening = static_library(
   'hardening',
   'builders.c',
   'catalogue.c',
+  'experts.c',
   'stage.c',
   '../topology/twin.c',
   dependencies: support,

@@ -134,8 +134,9 @@ static void pass_other_shapes(const stage *set, const bsk_plan *plan) {
 static void pass_other_plans(const stage *set, const bsk_plan *plan) {
   for (int index = 0; index < call_count(); index++) {
     call other = call_new(index, usual_scale);
-    const bool both_softmax = strstr(other.name, "softmax") && strstr(set->it.name, "softmax");
-    if (other.run != set->it.run && !both_softmax)
+    const bool shares_plans = (strstr(other.name, "softmax") && strstr(set->it.name, "softmax")) ||
+                              (strstr(other.name, "combine") && strstr(set->it.name, "combine"));
+    if (other.run != set->it.run && !shares_plans)
       expect_no_run(plan, &other, "plan", "the plan is for");
     call_free(&other);
   }

@@ -19,9 +19,17 @@ static bytes build_topology(bsk_context *context, const call *it) {
   return copy;
 }
 
+static bytes sequence_offsets(const call *it) {
+  int32_t *offsets = zeroed(it->size.batch + 1, sizeof *offsets);
+  for (int64_t i = 0; i <= it->size.batch; i++)
+    offsets[i] = i * it->size.rows - (i < it->size.batch ? i % PERIOD * 37 : 0);
+  return (bytes){(uint8_t *)offsets, (it->size.batch + 1) * sizeof *offsets};
+}
+
 // Indices and lengths stay inside the layout. A mask hides half.
 static bytes draw_period(bsk_context *context, const call *it, const field *pointer) {
   if (pointer->traits & TOPOLOGY) return build_topology(context, it);
+  if (pointer->traits & SEQUENCES) return sequence_offsets(it);
   bsk_operand operand = pointer->operand;
   if (operand.layout && operand.layout == it->dynamic) operand.layout = it->layouts[0];
   if (operand.batch > PERIOD) operand.batch = PERIOD;
@@ -31,7 +39,8 @@ static bytes draw_period(bsk_context *context, const call *it, const field *poin
   const int64_t lowest = counts || operand.type == BSK_U8 ? 0 : -2;
   const int64_t choices = counts ? it->size.rows : operand.type == BSK_U8 ? 2 : 5;
   for (int64_t i = 0; i < values.count; i++)
-    values.values[i] = (double)(lowest + rng_below(&random, choices));
+    values.values[i] =
+        (double)(pointer->traits & COUNTS_UP ? i : lowest + rng_below(&random, choices));
   tensor_upload(&values, 1);
   const bytes period = download(context, values.data, values.memory.bytes);
   tensor_free(&values);

@@ -39,8 +39,8 @@ static void impossible_requests_name_their_reason(void **state) {
   const bsk_matmul_params good = dense_product(BSK_F16, BSK_F16);
   params = good, params.precision = BSK_PRECISION_TF32;
   assert_plan_refused(*state, params, BSK_ERROR_INVALID, "needs f32");
-  params = good, params.activation = (bsk_activation)9;
-  assert_plan_refused(*state, params, BSK_ERROR_INVALID, "activation is 9");
+  params = good, params.activation = (bsk_activation)99;
+  assert_plan_refused(*state, params, BSK_ERROR_INVALID, "activation is 99");
   params = good, params.a_scale = BSK_PER_COL;
   assert_plan_refused(*state, params, BSK_ERROR_INVALID, "a_scale");
   params = good, params.a = bsk_batched(good.a, 3, 1), params.out = bsk_batched(good.out, 2, 1);
