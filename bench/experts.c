@@ -337,6 +337,50 @@ static bool run_product(bench *on, const bench_case *problem, bench_result *resu
   return !result->correct || bench_time(on, queue_product, &product, &result->run);
 }
 
+// ---- Quantising the tokens ----
+
+typedef struct quantising {
+  bsk_plan *plan;
+  bench_matrix in, out, scales;
+} quantising;
+
+static bool queue_quantising(const void *closure) {
+  const quantising *it = closure;
+  BENCH_TRY(bsk_quantise(
+      it->plan,
+      BSK_QUANTISE_ARGS(.in = it->in.data, .out = it->out.data, .scales = it->scales.data), NULL));
+  return true;
+}
+
+static bool check_quantised(bench *on, const quantising *it) {
+  const int64_t row = random_below(it->in.operand.rows), col = random_below(it->in.operand.cols);
+  double scale = 0;
+  for (int64_t i = col / 128 * 128; i < it->in.operand.cols && i / 128 == col / 128; i++)
+    scale = fmax(scale, fabs(random_element(&it->in, 0, row, i)) / 448);
+  const double quotient = random_element(&it->in, 0, row, col) / scale;
+  const double rounding = fmax(fabs(quotient) * 0x1p-4, 0x1p-10); // of e4m3
+  return expect_element(on, &it->scales, 0, row, col / 128, scale, 0) &&
+         expect_element(on, &it->out, 0, row, col, quotient, rounding);
+}
+
+static bool run_quantising(bench *on, const bench_case *problem, bench_result *result) {
+  quantising it;
+  if (!random_matrix(on, bsk_dense(problem->m, problem->k, problem->type), &it.in) ||
+      !poisoned_matrix(on, bsk_dense(problem->m, problem->k, BSK_F8_E4M3), &it.out) ||
+      !poisoned_matrix(on, bsk_dense(problem->m, (problem->k + 127) / 128, BSK_F32), &it.scales))
+    return false;
+  BENCH_TRY(bsk_quantise_plan(
+      on->context,
+      BSK_QUANTISE(.in = it.in.operand, .out = it.out.operand, .spread = BSK_PER_1X128), &it.plan));
+  bench_own_plan(on, it.plan);
+  result->variant = bsk_plan_variant(it.plan), result->rows = problem->m, result->cols = problem->k;
+  result->bytes = bytes_of(&it.in) + bytes_of(&it.out) + bytes_of(&it.scales);
+  result->correct = queue_quantising(&it);
+  for (int i = 0; result->correct && i < TOKEN_SAMPLES; i++)
+    result->correct = check_quantised(on, &it);
+  return !result->correct || bench_time(on, queue_quantising, &it, &result->run);
+}
+
 #define LAYER(name, mode, tokens, density)                                                         \
   PRODUCT_CASE(name, run_layer, mode, tokens, 2048, 1024, 64, 128, density, BSK_BF16)
 #define PRODUCT(name, mode, type)                                                                  \
@@ -355,6 +399,7 @@ static const bench_case cases[] = {
     PRODUCT("down", DOWNWARD, BSK_BF16),
     PRODUCT("up-fp8", 0, BSK_F8_E4M3),
     PRODUCT("down-fp8", DOWNWARD, BSK_F8_E4M3),
+    PRODUCT_CASE("quantise-16k", run_quantising, 0, 16384, 7168, 0, 1, 128, 1, BSK_BF16),
 };
 
 static void shrink(bench_case *problem) {

@@ -13,7 +13,8 @@
 namespace bsk {
 
 constexpr int GROUPED_ROWS = 64, GROUPED_COLS = 128, HALF_REGS = GROUPED_COLS / 2;
-using GroupedSums = float[2][HALF_REGS]; // each half's, as mma.sync and wgmma leave them
+constexpr int BOX_REGS = GROUPED_ROWS / 2; // of a square of a half
+using GroupedSums = float[2][HALF_REGS];   // each half's, as mma.sync and wgmma leave them
 
 class GroupedEpilogue {
 public:
@@ -25,6 +26,24 @@ public:
                              int first_y, void *buffer, int barrier)
       : product(product), out(product.out), tile(tile), first_y(first_y), barrier(barrier),
         buffer(static_cast<float *>(buffer)) {}
+
+  // Each of the four in its place. The buffer must be free once the four warps have met.
+  BSK_DEVICE void transpose_boxes(GroupedSums &acc) const {
+    const auto at = [&](int y, int x) { return buffer + y * GROUPED_ROWS + (x ^ (y & 6) << 2); };
+#pragma unroll
+    for (int box = 0; box < 4; box++) {
+      float *sums = acc[box / 2] + box % 2 * BOX_REGS;
+      sync_threads(barrier, THREADS);
+#pragma unroll
+      for (int i = 0; i < BOX_REGS; i++) *at(own_x(i / 4) + i % 2, own_y(i / 2 % 2)) = sums[i];
+      sync_threads(barrier, THREADS);
+#pragma unroll
+      for (int i = 0; i < BOX_REGS; i += 2) {
+        const float2 pair = *reinterpret_cast<float2 *>(at(own_y(i / 2 % 2), own_x(i / 4)));
+        sums[i] = pair.x, sums[i + 1] = pair.y;
+      }
+    }
+  }
 
   // Alpha, the scales and the bias.
   BSK_DEVICE void scale(GroupedSums &acc) const {

@@ -22,14 +22,18 @@ template <int COLS, int STRIPS> struct StepScales {
   // By cp.async. `source` is the column's or -1, and `strip_row` that of strip x.
   BSK_DEVICE void copy(const bsk_grouped_product &product, int group, int x, int source,
                        int strip_row, int k) const {
-    copy_word((x & ~14) | (x & 6) << 1 | (x & 8) >> 2,
-              bsk_b_block_scale(&product, max(source, 0), k), source >= 0);
+    copy_word(index_of(x), bsk_b_block_scale(&product, max(source, 0), k), source >= 0);
     if (x < STRIPS)
       copy_word(COLS + x, bsk_a_block_scale(&product, group, max(strip_row, 0), k), true);
   }
 
   BSK_DEVICE float of_strip(int strip) const {
     return __uint_as_float(load_shared(address + 4 * (COLS + strip)));
+  }
+
+  // Of column x + ahead. The two have no bit in common.
+  BSK_DEVICE float of_column(int x, int ahead) const {
+    return __uint_as_float(load_shared(address + 4 * index_of(x) + 4 * index_of(ahead)));
   }
 
   // The factors of a thread's columns in a patch of that strip.
@@ -43,6 +47,8 @@ template <int COLS, int STRIPS> struct StepScales {
   }
 
 private:
+  static BSK_DEVICE int index_of(int x) { return (x & ~14) | (x & 6) << 1 | (x & 8) >> 2; }
+
   BSK_DEVICE void copy_word(int index, const float *from, bool exists) const {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address + 4 * index),
                  "l"(from), "r"(exists ? 4 : 0)

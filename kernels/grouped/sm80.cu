@@ -52,13 +52,50 @@ public:
   }
 };
 
+// A lane's two chunks of a strip's part of a step. Lines lie along the contiguous dimension: they
+// are the strip's 16 rows if that is k, and else the step's 32 k.
+class StripCopier {
+public:
+  BSK_DEVICE StripCopier(const bsk_view &input, bool k_major)
+      : k_major(k_major), shift(bsk_input_bytes(input.type) / 2),
+        pitch((k_major ? input.row_stride : input.col_stride) << shift) {}
+
+  BSK_DEVICE int line(int chunk) const { return first_line + chunk * (k_major ? 8 : 16); }
+
+  // A chunk comes from line source_of(chunk) of those at `start`, or is zeros if that is negative.
+  template <class SourceOf>
+  BSK_DEVICE void copy(uint32_t input, int half, const char *start, int rows, int depth,
+                       SourceOf source_of) const {
+    const int bytes = max(min((min(k_major ? depth : rows, DEPTH) << shift) - along, 16), 0);
+#pragma unroll
+    for (int chunk = 0; chunk < 2; chunk++) {
+      const int source = source_of(chunk);
+      copy_async(input + place + half * INPUT_BYTES / 2 + chunk * (k_major ? 8 * DEPTH : 16 * 128),
+                 start + along + source * pitch,
+                 line(chunk) < (k_major ? rows : depth) && source >= 0 ? bytes : 0);
+    }
+  }
+
+private:
+  const bool k_major;
+  const int shift;
+  const int64_t pitch;
+  const int first_line = lane_index() >> (k_major ? 2 : 1);
+  const int along = (lane_index() & (k_major ? 3 : 1)) * 16;
+  const uint32_t place =
+      place_of(k_major, threadIdx.x / WARP * BSK_PATCH + (k_major ? first_line : along / 2),
+               k_major ? along : 2 * first_line);
+};
+
 class Tile {
 public:
   BSK_DEVICE Tile(const bsk_grouped_product &product, const bsk_grouped_tile &tile, uint32_t ring)
       : product(product), tile(tile), ring(ring),
         steps(product.a, tile,
               bsk_row_of_half(&product, &tile, lane_index() / WARPS % 2,
-                              lane_index() % WARPS * BSK_PATCH)) {}
+                              lane_index() % WARPS * BSK_PATCH)) {
+    find_sources();
+  }
 
   // TYPE is f16 for fp8.
   template <bsk_type TYPE, bool WIDENS> BSK_DEVICE void multiply(GroupedSums &acc) {
@@ -69,9 +106,8 @@ public:
       __syncthreads();
       const uint32_t own = present >> warp;
       present = next, next = load_step((stage + 2) % STAGES);
-#pragma unroll 1
-      for (int k = 0; k < depth_bytes() && own & (1 | 1 << WARPS); k += 32)
-        multiply_slice<TYPE, WIDENS>(acc, stage, k, own);
+      WIDENS || product.b_is_k_major ? multiply_step<TYPE, WIDENS, true>(acc, stage, own)
+                                     : multiply_step<TYPE, false, false>(acc, stage, own);
     }
     copy_wait<0>();
   }
@@ -82,6 +118,9 @@ private:
   const uint32_t ring;
   Steps steps;
   const int warp = uniform(threadIdx.x / WARP);
+  const StripCopier a_copier{product.a, product.a_is_k_major};
+  const StripCopier b_copier{product.b, product.b_is_k_major};
+  int sources[2][2]; // the lines in memory of the lane's chunks of B, in each half
 
   BSK_DEVICE int size() const { return bsk_input_bytes(product.a.type); }
   BSK_DEVICE int depth_bytes() const {
@@ -93,62 +132,57 @@ private:
     return {ring + SCALES_AT + stage * Scales::BYTES};
   }
 
-  // The warp copies its 16 of an input's rows in one half, of which `rows` exist. offset_of(y, k)
-  // gives an element's, counted from those rows and from the step; or -1 for zeros.
-  template <class OffsetOf>
-  BSK_DEVICE void copy_strip(uint32_t target, int half, const void *data, bool k_major, int rows,
-                             OffsetOf offset_of) const {
-    const int lane = lane_index(), shift = size() / 2;
-    const int depth = min(depth_bytes() >> shift, tile.k - steps.k);
+  // The first of the warp's columns in a half of B.
+  BSK_DEVICE int own_x(int half) const { return half * GROUPED_ROWS + warp * BSK_PATCH; }
+
+  BSK_DEVICE void find_sources() {
 #pragma unroll
-    for (int i = 0; i < 2; i++) {
-      const int y = k_major ? lane / 4 + 8 * i : lane % 2 * 8;
-      const int k = k_major ? lane % 4 * 16 >> shift : lane / 2 + 16 * i;
-      const int64_t offset = y < rows && k < depth ? offset_of(y, k) : -1;
-      const int elements = min(k_major ? depth - k : rows - y, 16);
-      copy_async(target + place_of(k_major, half * GROUPED_ROWS + warp * BSK_PATCH + y, k << shift),
-                 static_cast<const char *>(data) + (offset < 0 ? 0 : offset << shift),
-                 offset < 0 ? 0 : min(elements << shift, 16));
+    for (int i = 0; i < 4; i++) {
+      const bool k_major = product.b_is_k_major;
+      const int first = k_major ? own_x(i / 2) : steps.k, line = b_copier.line(i % 2);
+      sources[i / 2][i % 2] =
+          line < (k_major ? tile.cols : tile.k) - first
+              ? bsk_source_of(&product, (k_major ? tile.col : tile.first_k) + first + line)
+              : -1;
     }
   }
 
-  BSK_DEVICE void load_half(int stage, int half, uint32_t strips) const {
-    const bsk_view &a = product.a, &b = product.b;
-    const int strip = half * WARPS + warp, first_k = tile.first_k + steps.k;
-    const int row = __shfl_sync(ALL_LANES, steps.row, strip);
-    const int entry = __shfl_sync(ALL_LANES, steps.walk.entry, strip);
-    if (strips >> strip & 1)
-      copy_strip(a_of(stage), half, product.a_data, product.a_is_k_major,
-                 static_cast<int>(a.rows) - row, [&](int y, int k) {
-                   return bsk_view_matrix(&a, tile.group, 0) +
-                          bsk_view_offset(&a, a.is_sparse ? bsk_block_of_entry(&a, entry) : 0,
-                                          row + y, first_k + k);
-                 });
-    const int x = strip * BSK_PATCH;
-    copy_strip(b_of(stage), half, product.b_data, product.b_is_k_major, tile.cols - x,
-               [&](int y, int k) -> int64_t {
-                 int col = tile.col + x + y;
-                 k += first_k;
-                 if (product.ragged_k)
-                   k = bsk_source_of(&product, k);
-                 else
-                   col = bsk_source_of(&product, col);
-                 return k < 0 || col < 0 ? -1 : col * b.row_stride + k * b.col_stride;
-               });
+  BSK_DEVICE void load_inputs(int stage, uint32_t strips) const {
+    const bsk_view &a = product.a;
+    const int k = tile.first_k + steps.k,
+              depth = min(depth_bytes() >> size() / 2, tile.k - steps.k);
+    const int block =
+        a.is_sparse && steps.walk.k == steps.k ? bsk_block_of_entry(&a, steps.walk.entry) : 0;
+    const int64_t offset =
+        bsk_view_matrix(&a, tile.group, 0) + bsk_view_offset(&a, block, steps.row, k);
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const int strip = half * WARPS + warp;
+      if (strips >> strip & 1)
+        a_copier.copy(a_of(stage), half,
+                      static_cast<const char *>(product.a_data) +
+                          size() * __shfl_sync(ALL_LANES, offset, strip),
+                      static_cast<int>(a.rows) - __shfl_sync(ALL_LANES, steps.row, strip), depth,
+                      [&](int chunk) { return a_copier.line(chunk); });
+      const int64_t along = product.b_is_k_major ? k : tile.col + own_x(half);
+      b_copier.copy(b_of(stage), half, static_cast<const char *>(product.b_data) + size() * along,
+                    max(tile.cols - own_x(half), 0), depth,
+                    [&](int chunk) { return sources[half][chunk]; });
+    }
   }
 
   // Returns the strips that take part; none past the last step.
   BSK_DEVICE uint32_t load_step(int stage) {
     const uint32_t strips = steps.strips();
-#pragma unroll 1
-    for (int half = 0; strips && half < 2; half++) load_half(stage, half, strips);
+    if (strips) load_inputs(stage, strips);
     const int thread = threadIdx.x;
     if (strips && product.a_block_scales)
       scales_of(stage).copy(product, tile.group, thread,
                             thread < tile.cols ? bsk_source_of(&product, tile.col + thread) : -1,
                             steps.row, steps.k);
     copy_commit();
-    steps.advance(product.a, tile, depth_bytes() / size());
+    steps.advance(product.a, tile, depth_bytes() >> size() / 2);
+    if (!product.b_is_k_major) find_sources();
     return strips;
   }
 
@@ -171,7 +205,22 @@ private:
       to[i] = widen_pair((odd ? from[i] : from[i] << 8) & 0xff00ff00, type);
   }
 
-  template <bsk_type TYPE, bool WIDENS>
+  // The first loop spares the usual step a branch for each pair of instructions.
+  template <bsk_type TYPE, bool WIDENS, bool B_IS_K_MAJOR>
+  BSK_DEVICE void multiply_step(GroupedSums &acc, int stage, uint32_t own) const {
+    constexpr uint32_t BOTH_HALVES = 1 | 1 << WARPS;
+    if (!WIDENS && (own & BOTH_HALVES) == BOTH_HALVES && depth_bytes() == DEPTH) {
+#pragma unroll
+      for (int k = 0; k < DEPTH; k += 32)
+        multiply_slice<TYPE, WIDENS, B_IS_K_MAJOR>(acc, stage, k, BOTH_HALVES);
+    } else if (own & BOTH_HALVES) {
+#pragma unroll 1
+      for (int k = 0; k < depth_bytes(); k += 32)
+        multiply_slice<TYPE, WIDENS, B_IS_K_MAJOR>(acc, stage, k, own);
+    }
+  }
+
+  template <bsk_type TYPE, bool WIDENS, bool B_IS_K_MAJOR>
   BSK_DEVICE void multiply_slice(GroupedSums &acc, int stage, int k, uint32_t own) const {
     uint32_t a[2][4], wide_a[2][2][4];
     float strip_scales[2];
@@ -187,7 +236,7 @@ private:
 #pragma unroll
     for (int x = 0; x < COLS; x += 16) {
       uint32_t b[4], wide_b[2][4];
-      load_fragment(b, b_of(stage), WIDENS || product.b_is_k_major, x, k);
+      load_fragment(b, b_of(stage), B_IS_K_MAJOR, x, k);
       if constexpr (WIDENS)
         for (int odd = 0; odd < 2; odd++) widen(wide_b[odd], b, odd, product.b.type);
 #pragma unroll

@@ -25,17 +25,28 @@ struct Consumer {
   const bool gathers;
   Cursor<Ring::STAGES> cursor;
 
-  BSK_DEVICE uint32_t strip(int half) const {
-    return ring.a(cursor.stage, consumer + half * CONSUMERS);
+  BSK_DEVICE uint32_t strip(int half) const { return ring.a(cursor.stage, consumer, half); }
+
+  BSK_DEVICE Cursor<Ring::STAGES> next() const {
+    Cursor<Ring::STAGES> at = cursor;
+    at.advance();
+    return at;
   }
 
   BSK_DEVICE void await() const { ring.full(cursor.stage).wait(cursor.parity); }
 
-  // Returns the step's flags.
-  BSK_DEVICE uint32_t await_inputs() const {
-    await();
+  BSK_DEVICE void await_inputs(Cursor<Ring::STAGES> at) const {
+    ring.full(at.stage).wait(at.parity);
     if (gathers) fence_async_proxy(); // wgmma reads what cp.async wrote
-    return uniform(lane_index() == 0 ? ring.note(cursor.stage).flags : 0);
+  }
+
+  BSK_DEVICE uint32_t flags_at(int stage) const {
+    return uniform(lane_index() == 0 ? ring.note(stage).flags : 0);
+  }
+
+  BSK_DEVICE uint32_t await_flags() const {
+    await_inputs(cursor);
+    return flags_at(cursor.stage);
   }
 
   BSK_DEVICE void release(int stage) const {
@@ -84,14 +95,14 @@ struct Consumer {
     uint32_t all_flags = 0;
 #pragma unroll 1
     for (int previous = -1;; cursor.advance()) {
-      const uint32_t flags = await_inputs();
+      const uint32_t flags = await_flags();
       if (flags & Ring::YIELDS && consumer == 1) sync_threads(LEAD_BARRIER, CONSUMERS * WARPGROUP);
       const WgmmaInput<In::A_MAJOR> a(strip(0), DEPTH, BSK_TMA_BOX);
       const WgmmaInput<In::B_MAJOR> b(ring.b(cursor.stage), DEPTH, BSK_TMA_BOX);
       issue_step<SLICES>(flags >> consumer & BOTH_HALVES, [&](int half, int slice) {
-        multiply_slice<COLS, In>(
-            acc[half], a.first + (half * CONSUMERS * Ring::BOX_BYTES + slice * a.slice_bytes),
-            b.first + slice * b.slice_bytes);
+        multiply_slice<COLS, In>(acc[half],
+                                 a.first + (half * Ring::BOX_BYTES + slice * a.slice_bytes),
+                                 b.first + slice * b.slice_bytes);
       });
       wgmma_wait<1>();
       if (previous >= 0) release(previous);
@@ -108,7 +119,7 @@ struct Consumer {
     const bsk_brick brick = bsk_brick_of(TYPE);
 #pragma unroll 1
     for (;; release_by_lanes()) {
-      const uint32_t flags = await_inputs();
+      const uint32_t flags = await_flags();
       const uint32_t own = brick.value_bytes + 4 * (threadIdx.x % WARPGROUP);
       const uint32_t metadata[] = {load_shared(strip(0) + own), load_shared(strip(1) + own)};
       const Descriptor b = describe_tile(ring.b(cursor.stage), DEPTH);
@@ -124,40 +135,64 @@ struct Consumer {
     }
   }
 
+  // The tokens are wgmma's rows here, so a thread needs two of their scales and not 32. That leaves
+  // each box of sums transposed. While wgmma runs, this fetches the next step's flags, and returns
+  // them.
+  template <int FIRST, int LAST>
+  BSK_DEVICE uint32_t add_scaled_step(GroupedSums &acc, bool is_last) const {
+    constexpr int HALVES = LAST - FIRST + 1;
+    const Descriptor a = describe_tile(strip(FIRST), DEPTH);
+    const Descriptor b = describe_tile(ring.b(cursor.stage), DEPTH);
+    const Ring::Scales scales = ring.scales(cursor.stage);
+    const int x = threadIdx.x % WARPGROUP / WARP * BSK_PATCH + lane_index() / 4;
+    uint32_t flags = 0;
+#pragma unroll
+    for (int across = 0; across < 2; across++) {
+      float sums[HALVES * BOX_REGS], factors[HALVES][2];
+      wgmma_fence();
+#pragma unroll
+      for (int i = 0; i < SLICES; i++)
+        multiply_slice<HALVES * GROUPED_ROWS, Inputs<BSK_F8_E4M3>>(
+            sums, b + (across * Ring::BOX_BYTES + 32 * i), a + 32 * i, i > 0);
+      wgmma_commit();
+#pragma unroll
+      for (int i = 0; i < 2 * HALVES; i++)
+        factors[i / 2][i % 2] = scales.of_strip(consumer + (FIRST + i / 2) * CONSUMERS) *
+                                scales.of_column(x, across * BSK_TMA_BOX + i % 2 * 8);
+      if (!is_last && across == 0) await_inputs(next());
+      if (!is_last && across == 1) flags = flags_at(next().stage);
+      wgmma_wait<0>();
+      pin(sums);
+#pragma unroll
+      for (int i = 0; i < HALVES * BOX_REGS; i++) {
+        float &sum = acc[FIRST + i / BOX_REGS][across * BOX_REGS + i % BOX_REGS];
+        sum = fmaf(sums[i], factors[i / BOX_REGS][i / 2 % 2], sum);
+      }
+    }
+    return flags;
+  }
+
+  BSK_DEVICE uint32_t skip_step(bool is_last) const {
+    if (is_last) return 0;
+    await_inputs(next());
+    return flags_at(next().stage);
+  }
+
   // A step is a block of scales. Adding its sums outside the instruction also keeps all their bits.
   BSK_DEVICE void multiply_scaled(GroupedSums &acc) {
-    constexpr int AHEAD = 3; // patches whose factors there are registers for
+    const uint32_t both = BOTH_HALVES << consumer;
 #pragma unroll 1
-    for (;; release_by_lanes()) {
-      const uint32_t flags = await_inputs();
-      const Descriptor b = describe_tile(ring.b(cursor.stage), DEPTH);
-      const Ring::Scales scales = ring.scales(cursor.stage);
-#pragma unroll
-      for (int half = 0; half < 2; half++) {
-        if (!(flags >> (consumer + half * CONSUMERS) & 1)) continue;
-        const Descriptor a = describe_tile(strip(half), DEPTH);
-        float sums[HALF_REGS];
-        wgmma_fence();
-#pragma unroll
-        for (int i = 0; i < SLICES; i++)
-          multiply_slice<COLS, Inputs<BSK_F8_E4M3>>(sums, a + 32 * i, b + 32 * i, i > 0);
-        wgmma_commit();
-        const float of_strip = scales.of_strip(consumer + half * CONSUMERS);
-        float4 factors[AHEAD];
-#pragma unroll
-        for (int patch = 0; patch < AHEAD; patch++)
-          factors[patch] = scales.of_patch(patch, of_strip);
-        wgmma_wait<0>();
-        pin(sums);
-#pragma unroll
-        for (int patch = 0; patch < COLS / BSK_PATCH; patch++) {
-          add_scaled(acc[half] + patch * PATCH_VALUES, sums + patch * PATCH_VALUES,
-                     factors[patch % AHEAD]);
-          if (patch + AHEAD < COLS / BSK_PATCH)
-            factors[patch % AHEAD] = scales.of_patch(patch + AHEAD, of_strip);
-        }
-      }
-      if (flags & Ring::IS_LAST) return;
+    for (uint32_t flags = await_flags();; release_by_lanes()) {
+#pragma unroll 1
+      for (; (flags & (both | Ring::IS_LAST)) == both; release_by_lanes()) // few branches
+        flags = add_scaled_step<0, 1>(acc, false);
+      const uint32_t halves = flags >> consumer & BOTH_HALVES;
+      const bool is_last = flags & Ring::IS_LAST;
+      flags = halves == BOTH_HALVES ? add_scaled_step<0, 1>(acc, is_last)
+              : halves == 1         ? add_scaled_step<0, 0>(acc, is_last)
+              : halves              ? add_scaled_step<1, 1>(acc, is_last)
+                                    : skip_step(is_last);
+      if (is_last) return;
     }
   }
 
@@ -194,7 +229,13 @@ BSK_DEVICE void consume(const bsk_grouped_sm90_product &arguments, Ring ring, in
     const GroupedEpilogue epilogue(product, tile, index * GROUPED_ROWS,
                                    __cvta_shared_to_generic(ring.buffer(index)),
                                    OWN_BARRIERS + index);
-    const BoxSender sender(arguments, ring.buffer(index), OWN_BARRIERS + index, corner,
+    bool transposed = product.a.type == BSK_F8_E4M3;
+    if (transposed && !(arguments.stores_boxes && product.epilogue.plain)) {
+      tma_store_wait_read<0>();
+      epilogue.transpose_boxes(acc);
+      transposed = false;
+    }
+    const BoxSender sender(arguments, ring.buffer(index), OWN_BARRIERS + index, corner, transposed,
                            place_in_buffer);
     epilogue.scale(acc);
     if (!arguments.stores_boxes)
@@ -214,10 +255,14 @@ __global__ void __launch_bounds__(THREADS, 1)
   const Ring ring{uniform(shared_address(shared))};
   const int warpgroup = uniform(threadIdx.x / WARPGROUP);
   if (threadIdx.x < Ring::STAGES) {
-    ring.full(threadIdx.x).init(1 + (needs_copies(product) ? Ring::COPYING_WARPS * WARP : 0));
+    ring.full(threadIdx.x)
+        .init(Ring::NOTING_LANES + (needs_copies(product) ? Ring::COPYING_WARPS * WARP : 0));
     ring.empty(threadIdx.x).init(CONSUMERS * WARPGROUP);
     publish_barriers();
   }
+  if (threadIdx.x == WARP && !bsk_view_is_compressed(&product.a)) prefetch_map(arguments.a);
+  if (threadIdx.x == WARP && !product.sources) prefetch_map(arguments.b);
+  if (threadIdx.x == WARP && arguments.stores_boxes) prefetch_map(arguments.out);
   for (int stage = warpgroup; !product.a_block_scales && stage < Ring::STAGES;
        stage += CONSUMERS + 1)
     ring.scales(stage).fill_with_ones(threadIdx.x % WARPGROUP);

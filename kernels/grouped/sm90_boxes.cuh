@@ -12,13 +12,14 @@ namespace bsk {
 
 class BoxSender {
 public:
-  static constexpr int BOXES = GroupedRing::OPERAND_STEPS, BOX_REGS = 2 * HALF_REGS / BOXES;
+  static constexpr int BOXES = GroupedRing::OPERAND_STEPS;
 
   // Lane i has the corner of box i % BOXES. `place` says which of the buffer's is next.
   BSK_DEVICE BoxSender(const bsk_grouped_sm90_product &arguments, uint32_t buffer, int barrier,
-                       Corner corner, uint32_t &place)
+                       Corner corner, bool sums_are_transposed, uint32_t &place)
       : arguments(arguments), product(arguments.product), buffer(buffer), barrier(barrier),
-        corner(corner), boxes(__ballot_sync(ALL_LANES, corner.batch >= 0)), place(place) {}
+        corner(corner), row_major(product.out_is_row_major != sums_are_transposed),
+        boxes(__ballot_sync(ALL_LANES, corner.batch >= 0)), place(place) {}
 
   BSK_DEVICE void send(GroupedSums &acc) const {
     const bsk_epilogue &epilogue = product.epilogue;
@@ -70,6 +71,7 @@ private:
   const uint32_t buffer;
   const int barrier;
   const Corner corner;
+  const bool row_major; // whether the rows of a box of sums are lines of the output
   const uint32_t boxes; // a bit for each that has a place in the output
   uint32_t &place;
 
@@ -144,7 +146,7 @@ private:
   BSK_DEVICE void read(uint32_t box, Pairs &pairs) const {
     const uint32_t thread = fresh_thread() & (WARPGROUP - 1);
     auto *patches = reinterpret_cast<uint32_t (*)[4]>(pairs);
-    if (product.out_is_row_major)
+    if (row_major)
       for (int i = 0; i < 4; i++) load_matrices<false>(patches[i], box + line_of<true>(thread, i));
     else
       for (int i = 0; i < 4; i++) load_matrices<true>(patches[i], box + line_of<false>(thread, i));
@@ -157,7 +159,7 @@ private:
     place ^= GroupedRing::BOX_BYTES;
     tma_store_wait_read<1>();
     sync_threads(barrier, WARPGROUP);
-    if (product.out_is_row_major)
+    if (row_major)
       for (int i = 0; i < 4; i++)
         store_matrices<false>(to + line_of<true>(thread, i), pairs + 4 * i);
     else

@@ -69,19 +69,16 @@ struct BoxLoader {
       box = output_box(strip.row, lane / GroupedRing::STRIPS % 2);
 
     const Barrier full = ring.full(step.stage);
-    const uint32_t target = ring.a(step.stage, lane);
+    const uint32_t target = ring.box(step.stage, lane);
     ring.empty(step.stage).wait(step.parity);
     GroupedRing::Note &note = ring.note(step.stage);
     if (step.flags & GroupedRing::IS_LAST) {
       if (lane == 0) note.tile = tile;
-      if (lane < sizeof note.boxes / sizeof box)
+      if (lane < GroupedRing::NOTING_LANES)
         note.boxes[lane / GroupedRing::STRIPS][lane % GroupedRing::STRIPS] = box;
-      __syncwarp();
     }
-    if (lane == 0) {
-      note.flags = strips | step.flags;
-      full.arrive_expecting(bytes);
-    }
+    if (lane == 0) note.flags = strips | step.flags;
+    announce(full, bytes);
     if (loads_brick) {
       const char *source =
           static_cast<const char *>(product.a_data) + 2 * bsk_view_matrix(&a, tile.group, 0) +
@@ -108,13 +105,20 @@ struct BoxLoader {
     const bool loads = at.batch >= 0 && lane < (product.gate ? 2 : 1) * CONSUMERS;
     const uint32_t bytes = __popc(__ballot_sync(ALL_LANES, loads)) * GroupedRing::BOX_BYTES;
     ring.empty(step.stage).wait(step.parity);
-    if (lane == 0) ring.full(step.stage).arrive_expecting(bytes);
+    announce(ring.full(step.stage), bytes);
     if (loads)
-      tma_load_once(ring.a(step.stage, lane), arguments.operand, at, ring.full(step.stage));
+      tma_load_once(ring.box(step.stage, lane), arguments.operand, at, ring.full(step.stage));
     __syncwarp();
   }
 
 private:
+  static BSK_DEVICE void announce(Barrier full, uint32_t bytes) {
+    if (lane_index() == 0)
+      full.arrive_expecting(bytes);
+    else if (lane_index() < GroupedRing::NOTING_LANES)
+      full.arrive();
+  }
+
   BSK_DEVICE Corner output_box(int row, int across) const {
     const int x = across * BSK_TMA_BOX,
               block = bsk_grouped_out_block(&arguments.product, &tile, row, x);
@@ -179,23 +183,32 @@ private:
       sources[i] = i * LINES_AT_ONCE < left ? own[i * LINES_AT_ONCE] : -1;
   }
 
+  // It counts in chunks, since a 64-bit multiplication waits some 45 cycles beside wgmma.
   BSK_DEVICE void gather(Step step) const {
-    const int shift = size_shift(product), own = thread % 8 * BSK_CHUNK_BYTES >> shift;
-    const int left = (RAGGED_K ? tile.cols : tile.k - step.k) - own;
-    const uint32_t pitch =
-        static_cast<uint32_t>(RAGGED_K ? product.b.col_stride : product.b.row_stride) << shift;
+    const int shift = bsk_log2(BSK_CHUNK_BYTES) - size_shift(product), own = thread % 8;
+    const int left = (RAGGED_K ? tile.cols : tile.k - step.k) - (own << shift);
+    const uint32_t pitch = (RAGGED_K ? product.b.col_stride : product.b.row_stride) >> shift;
+    const uint32_t first = ((RAGGED_K ? tile.col : step.k) >> shift) + own;
     const uint32_t target =
         ring.b(step.stage) + swizzle(thread * BSK_CHUNK_BYTES, GroupedRing::DEPTH);
-    const char *start =
-        static_cast<const char *>(product.b_data) + ((RAGGED_K ? tile.col : step.k) + own << shift);
-    asm("" : "+l"(start)); // or each address takes two more additions
 #pragma unroll
-    for (int i = 0; i < LINES; i++)
+    for (int i = 0; i < LINES; i++) {
+      const char *line = chunk_at(product.b_data, first + sources[i] * pitch);
 #pragma unroll
       for (int box = 0; box < COPIES / LINES; box++)
         copy_or_clear(target + (box * BSK_TMA_BOX + i * LINES_AT_ONCE) * GroupedRing::DEPTH,
-                      start + static_cast<uint64_t>(sources[i]) * pitch + box * GroupedRing::DEPTH,
+                      line + box * GroupedRing::DEPTH,
                       sources[i] >= product.source_rows || box * BSK_TMA_BOX >= left);
+    }
+  }
+
+  // Written out, or the compiler makes such a multiplication of it.
+  static BSK_DEVICE const char *chunk_at(const void *data, uint32_t chunk) {
+    asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0;"
+        "  add.cc.u32 low, low, %1; addc.u32 high, high, %2; mov.b64 %0, {low, high}; }"
+        : "+l"(data)
+        : "r"(chunk << 4), "r"(__funnelshift_r(chunk, 0, 28)));
+    return static_cast<const char *>(data);
   }
 
   // Unlike a count of bytes, the flag takes no arithmetic on the address.

@@ -1,6 +1,6 @@
 // The shared memory of Hopper's grouped kernel.
 //
-//     [stage 0: 4 strips of A, 2 boxes of B]...[each consumer's buffer][scales][notes][barriers]
+//     [stage 0: strips 0 2 1 3, 2 boxes of B]...[each consumer's buffer][scales][notes][barriers]
 //
 // Strips 0 and 1 are the tile's first half, and consumer i multiplies strips i and i + 2. The
 // producer leaves a note with each stage, so consumers follow neither the offsets nor the layout.
@@ -28,6 +28,9 @@ struct GroupedRing {
     alignas(16) Corner boxes[COLS / BSK_TMA_BOX][STRIPS]; // of the output; batch -1 for none
   };
 
+  // Each writes a box, and arrives for it, or racecheck would not see the order.
+  static constexpr int NOTING_LANES = sizeof(Note::boxes) / sizeof(Corner);
+
   // The flags are a bit for each strip that takes part, and these.
   static constexpr uint32_t IS_LAST = 1 << STRIPS;
   static constexpr uint32_t YIELDS = 2 << STRIPS; // consumer 0 takes the steps from here on first
@@ -42,10 +45,14 @@ struct GroupedRing {
   static_assert(SHAPE.half_rows == CONSUMERS * GROUPED_ROWS && SHAPE.strip_rows == GROUPED_ROWS);
 
   uint32_t base;
-  BSK_DEVICE uint32_t a(int stage, int strip) const {
-    return base + stage * STAGE_BYTES + strip * BOX_BYTES;
+  BSK_DEVICE uint32_t a(int stage, int consumer, int half) const {
+    return base + stage * STAGE_BYTES + (2 * consumer + half) * BOX_BYTES;
   }
-  BSK_DEVICE uint32_t b(int stage) const { return a(stage, STRIPS); }
+  BSK_DEVICE uint32_t b(int stage) const { return a(stage, CONSUMERS, 0); }
+  // Strip `nth`, and after the strips B's boxes.
+  BSK_DEVICE uint32_t box(int stage, int nth) const {
+    return nth < STRIPS ? a(stage, nth % CONSUMERS, nth / CONSUMERS) : a(stage, 0, nth);
+  }
   BSK_DEVICE uint32_t buffer(int consumer) const {
     return base + BUFFERS_AT + consumer * GroupedEpilogue::BYTES;
   }

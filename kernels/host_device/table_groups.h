@@ -40,7 +40,8 @@ BSK_INLINE bsk_grouped_row bsk_row_of_group(const bsk_table_call *call, int32_t 
 // A panel's rows are neighbouring threads, and on a GPU lanes of one warp.
 BSK_INLINE void bsk_mark_panel(const bsk_table_call *call, int32_t thread) {
   const bsk_view *view = bsk_grouped_view(call);
-  const int32_t index = thread >> call->height_shift, row = thread - (index << call->height_shift);
+  const int32_t index = thread >> call->height_shift,
+                row = thread & ((1 << call->height_shift) - 1);
   const int32_t panel = index % call->pitch;
   bool stores = row < call->height && (int64_t)panel * call->depth < view->cols;
   if (stores) {

@@ -40,6 +40,8 @@ static const char *sm90_refusal(const bsk_variant *variant, const void *describe
     return "its only fp8 is e4m3, dense or in blocks of 128 and up";
   if (problem->asked.gathered && b->cols * bsk_type_size(b->type) % BSK_CHUNK_BYTES)
     return "it gathers only rows that are multiples of 16 bytes";
+  if (problem->asked.gathered && bsk_operand_bytes(*bsk_tokens_of(problem)) > INT64_C(1) << 36)
+    return "it gathers from at most 64 GiB";
   if (!suits_tma(a) || !suits_tma(b) || !suits_tma(&problem->out))
     return "an operand's rows overlap, or it is too large for TMA's coordinates";
   return tensor_core_refusal(variant, problem);
