@@ -7,7 +7,7 @@
  *
  * All four are dense and of one type: f16, bf16 or f32. Both sizes are multiples of 8 up to 256,
  * and there are at most 2^28 queries and keys. Head h reads key head h / (heads / key heads). In
- * the forward pass, k and v may have a batch of 1.
+ * the forward pass, k and v may have a batch of 1, may both be e4m3, and may be pools of pages.
  *
  * A query sees a key if the layout stores their block, both lie within their valid lengths, and
  * neither causality, the window, the mask nor the length of the key's block hides it. A hidden
@@ -34,6 +34,14 @@ typedef enum bsk_lengths {
   BSK_LENGTHS_BOTH = 3
 } bsk_lengths;
 
+/* Whose sequences lie one after another, without padding. Keys include their values. */
+typedef enum bsk_packing {
+  BSK_PACKED_NONE = 0,
+  BSK_PACKED_KEYS = 1,
+  BSK_PACKED_QUERIES = 2,
+  BSK_PACKED_BOTH = 3
+} bsk_packing;
+
 /* The forward pass, d_k, d_v and d_bias have the same bits on every run in either mode, given the
  * workspace that the plan asks for. */
 typedef enum bsk_determinism {
@@ -44,8 +52,8 @@ typedef enum bsk_determinism {
 /* One set of parameters serves both passes. */
 typedef struct bsk_attention_params {
   BSK_SIZE_FIELD(bsk_attention_params);
-  /* Queries x keys, ordinary or dynamic. Its batch is 1 or q's. Its heads are 1, q's or k's: a
-   * pattern then serves the heads that share a key head. */
+  /* Queries x keys, ordinary or dynamic, in square or rectangular blocks. Its batch is 1 or q's.
+   * Its heads are 1, q's or k's: a pattern then serves the heads that share a key head. */
   const bsk_layout *layout;
   bsk_operand q, k, v, out;
 
@@ -69,6 +77,18 @@ typedef struct bsk_attention_params {
    * to 0 .. the block. The others are hidden. It is i32, dense and not transposed, 1 x block
    * columns, with one head and a batch of 1 or q's. */
   bsk_operand key_block_lengths;
+
+  /* Packed tensors have a batch of 1, and each run's offsets say where their sequences start. For
+   * everything else the batch is `sequences`, and tokens count from their sequence's start. The
+   * layout's extent is the longest that a sequence may be. */
+  bsk_packing packing;
+  int32_t sequences; /* 0 unless something is packed */
+
+  /* Optional, for the forward pass: the page that holds each stretch of a sequence's keys. It is
+   * one i32 matrix, dense and not transposed, with a row for each batch entry that is long enough
+   * for the layout's keys. k and v are then pages x key heads x tokens of a page x size, and a page
+   * has 16 tokens or a larger power of two. A page number outside them reads as zeros. */
+  bsk_operand page_table;
 } bsk_attention_params;
 
 #define BSK_ATTENTION(...) BSK_PARAMS(bsk_attention_params, __VA_ARGS__)
@@ -90,7 +110,7 @@ typedef struct bsk_attention_args {
   const void *q, *k, *v, *mask, *bias;
   const int32_t *query_lengths, *key_lengths; /* one per batch entry; clamped to 0 .. the extent */
   void *out;
-  float *lse; /* each query's natural log-sum-exp, [batch][heads][queries]; may be NULL */
+  float *lse; /* each query's natural log-sum-exp, by q's batch, heads and rows; may be NULL */
 
   const float *scale; /* a finite host value; NULL means 1 / sqrt(head size) */
 
@@ -100,6 +120,15 @@ typedef struct bsk_attention_args {
   /* Device memory, given exactly when the layout is dynamic, and when the plan has such lengths. */
   const void *topology;
   const int32_t *key_block_lengths;
+
+  /* Device memory, given exactly when the plan has them. There are `sequences` + 1 offsets, and any
+   * that fall or pass their tensor are clamped. Tokens outside every sequence, or past the layout's
+   * extent in theirs, may hold anything and are not written. */
+  const int32_t *query_offsets, *key_offsets;
+  const int32_t *page_table;
+
+  /* Device memory, only for e4m3: a finite factor for each key head. NULL means 1. */
+  const float *key_scales, *value_scales;
 } bsk_attention_args;
 
 #define BSK_ATTENTION_ARGS(...) BSK_PARAMS(bsk_attention_args, __VA_ARGS__)
@@ -135,6 +164,9 @@ typedef struct bsk_attention_backward_args {
   /* As in the forward pass. */
   const void *topology;
   const int32_t *key_block_lengths;
+  const int32_t *query_offsets, *key_offsets;
+
+  const float *d_lse; /* the gradient of lse, and laid out like it; NULL means 0 */
 } bsk_attention_backward_args;
 
 #define BSK_ATTENTION_BACKWARD_ARGS(...) BSK_PARAMS(bsk_attention_backward_args, __VA_ARGS__)
@@ -147,6 +179,40 @@ BSK_API bsk_status bsk_attention_backward_plan(bsk_context *context,
 BSK_API bsk_status bsk_attention_backward(const bsk_plan *plan,
                                           const bsk_attention_backward_args *args,
                                           bsk_stream stream);
+
+/* ---- Merging ---- */
+
+/* Joins the attention of the same queries over two sets of keys into that over both.
+ *
+ * a, b and out are dense, batch x heads x queries x size, and each f16, bf16 or f32. Their
+ * log-sum-exps are f32, batch x heads x queries x 1; one that is left out lies without gaps, as
+ * bsk_attention writes it. A row whose log-sum-exp is minus infinity may hold anything. */
+typedef struct bsk_attention_merge_params {
+  BSK_SIZE_FIELD(bsk_attention_merge_params);
+  bsk_operand a, b, out;
+  bsk_operand a_lse, b_lse, lse;
+} bsk_attention_merge_params;
+
+#define BSK_ATTENTION_MERGE(...) BSK_PARAMS(bsk_attention_merge_params, __VA_ARGS__)
+
+/* Device memory. A result may be the very elements of an input, to add one part after another. */
+typedef struct bsk_attention_merge_args {
+  BSK_SIZE_FIELD(bsk_attention_merge_args);
+  const void *a, *b;
+  const float *a_lse, *b_lse;
+  void *out;
+  float *lse; /* may be NULL */
+} bsk_attention_merge_args;
+
+#define BSK_ATTENTION_MERGE_ARGS(...) BSK_PARAMS(bsk_attention_merge_args, __VA_ARGS__)
+
+BSK_API bsk_status bsk_attention_merge_plan(bsk_context *context,
+                                            const bsk_attention_merge_params *params,
+                                            bsk_plan **plan);
+
+/* Writes `out`, and `lse` if it is given. It needs no workspace. */
+BSK_API bsk_status bsk_attention_merge(const bsk_plan *plan, const bsk_attention_merge_args *args,
+                                       bsk_stream stream);
 
 BSK_END_DECLS
 

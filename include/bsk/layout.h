@@ -21,11 +21,20 @@ typedef struct bsk_block_grid {
   int64_t batch, heads;
   int64_t rows, cols; /* in elements; they need not be multiples of the block */
   int32_t block;      /* 16, 32, 64, 128 or 256 */
-  int32_t reserved[7];
+  __extension__ union {
+    /* 0 for square blocks. Attention alone also takes blocks of this many queries, a power of two
+     * from 1 to 256, by `block` keys. */
+    int32_t block_height;
+    int32_t reserved[7];
+  };
 } bsk_block_grid;
 
 /* A grid of one pattern. */
 BSK_API bsk_block_grid bsk_grid(int64_t rows, int64_t cols, int32_t block);
+
+/* The same with rectangular blocks, for attention. */
+BSK_API bsk_block_grid bsk_grid_rectangular(int64_t rows, int64_t cols, int32_t block_height,
+                                            int32_t block_width);
 
 /* The same grid with batch * heads patterns. */
 BSK_API bsk_block_grid bsk_grid_batched(bsk_block_grid grid, int64_t batch, int64_t heads);

@@ -1,8 +1,7 @@
 // The memory-bound launches around the backward pass. A CTA takes 64 queries of one head, or a
 // part of a split item.
-#include "attention/scores.cuh"
+#include "attention/partial_rows.cuh"
 #include "common/overlap.cuh"
-#include "host_device/item_parts.h"
 
 namespace bsk {
 namespace {
@@ -23,8 +22,8 @@ template <bsk_type TYPE> BSK_DEVICE float dot_of_eight(uint4 a, uint4 b) {
 // One lane's part of the dot product of a query's out and d_out.
 BSK_DEVICE float partial_delta(const bsk_attention_call &call, int batch, int head, int query) {
   const bsk_view &out = call.out.view, &d_out = call.d_out.view;
-  const int64_t in_out = bsk_view_matrix(&out, batch, head) + query * out.row_stride;
-  const int64_t in_d_out = bsk_view_matrix(&d_out, batch, head) + query * d_out.row_stride;
+  const int64_t in_out = bsk_row_offset(&call, BSK_BY_QUERIES, &out, {batch, head, query});
+  const int64_t in_d_out = bsk_row_offset(&call, BSK_BY_QUERIES, &d_out, {batch, head, query});
   const int lane = threadIdx.x % ROW_LANES;
   float sum = 0;
   if (call.vectorised) {
@@ -42,14 +41,10 @@ BSK_DEVICE float partial_delta(const bsk_attention_call &call, int batch, int he
   return sum;
 }
 
-// Fills the workspace: lse2, the deltas, and zeros in the counters and in d_q_sums. It may run
-// beside the kernel that builds a walk, and then ends after it.
-__global__ void __launch_bounds__(THREADS)
-    prepare(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows<BSK_STEP>(call.heads, call.queries);
+BSK_DEVICE void prepare_queries(const bsk_attention_call &call, bsk_walk_item own) {
   const int64_t first = bsk_padded_query(&call, own.batch, own.head, own.row);
   const int length = bsk_band_of(&call, BSK_BY_QUERIES, own.batch).rows;
-  if (blockIdx.x == 0 && threadIdx.x < 2) call.claimed[threadIdx.x] = 0;
+  const int64_t first_lse = bsk_query_index(&call, own.batch, own.head, own.row);
   auto *acc = reinterpret_cast<float4 *>(call.d_q_sums + first * call.d_q_width);
   for (int i = threadIdx.x; i < BSK_STEP * call.d_q_width / 4; i += THREADS) acc[i] = {};
 
@@ -57,8 +52,9 @@ __global__ void __launch_bounds__(THREADS)
     const int query = own.row + row;
     float lse = -INFINITY, delta = 0;
     if (query < length) {
-      lse = call.lse[bsk_query_index(&call, own.batch, own.head, query)];
+      lse = call.lse[first_lse + row];
       delta = partial_delta(call, own.batch, own.head, query);
+      if (threadIdx.x % ROW_LANES == 0) delta -= bsk_lse_gradient(&call, first_lse + row);
     }
     for (int lanes = 1; lanes < ROW_LANES; lanes *= 2)
       delta += __shfl_xor_sync(ALL_LANES, delta, lanes);
@@ -67,19 +63,26 @@ __global__ void __launch_bounds__(THREADS)
     call.lse2[first + row] = fabsf(lse) >= 0x1p24f ? INFINITY : lse * LOG2_E;
     call.deltas[first + row] = delta;
   }
-  if (blockIdx.x + 1 == gridDim.x) await_earlier_kernels();
 }
 
-BSK_DEVICE uint32_t scaled_pair(bsk_type type, float first, float second, float factor) {
-  return type == BSK_F16 ? pack_pair<BSK_F16>(first * factor, second * factor)
-                         : pack_pair<BSK_BF16>(first * factor, second * factor);
+// Fills the workspace: lse2, the deltas, and zeros in the counters and in d_q_sums. It may run
+// beside the kernel that builds a walk, and then ends after it.
+__global__ void __launch_bounds__(THREADS)
+    prepare(const __grid_constant__ bsk_attention_call call) {
+  if (blockIdx.x == 0 && threadIdx.x < 2) call.claimed[threadIdx.x] = 0;
+  const bsk_walk_item own = own_rows<BSK_STEP>(call, BSK_BY_QUERIES);
+  if (own.row != BSK_NO_ROW) prepare_queries(call, own);
+  if (blockIdx.x + 1 == gridDim.x) await_earlier_kernels();
 }
 
 // Scales d_q_sums into d_q. Sixteen adjacent sums are eight columns of two rows, eight apart.
 __global__ void __launch_bounds__(THREADS)
     round_d_q(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows<BSK_STEP>(call.heads, call.queries);
+  const bsk_walk_item own = own_rows<BSK_STEP>(call, BSK_BY_QUERIES);
+  if (own.row == BSK_NO_ROW) return;
   const bsk_view &view = call.d_q.view;
+  const int queries = bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens;
+  const int64_t first_row = bsk_row_offset(&call, BSK_BY_QUERIES, &view, {own.batch, own.head, 0});
   const int chunks = call.d_q_width / 8, warp_chunks = chunks / 2;
   const auto *tile = reinterpret_cast<const float4 *>(
       call.d_q_sums + bsk_padded_query(&call, own.batch, own.head, own.row) * call.d_q_width);
@@ -94,11 +97,11 @@ __global__ void __launch_bounds__(THREADS)
     const float4 *acc = tile + (warp * warp_chunks + chunk % warp_chunks) * WARP + 4 * row;
     const float4 a = acc[0], b = acc[1], c = acc[2], d = acc[3];
     const int query = own.row + strip * BSK_STRIP + row;
-    auto *target = static_cast<uint4 *>(call.d_q.data) + chunk +
-                   (bsk_view_matrix(&view, own.batch, own.head) + query * view.row_stride) / 8;
-    if (query < call.queries)
+    auto *target =
+        static_cast<uint4 *>(call.d_q.data) + chunk + (first_row + query * view.row_stride) / 8;
+    if (query < queries)
       *target = {rounded(a.x, a.y), rounded(b.x, b.y), rounded(c.x, c.y), rounded(d.x, d.y)};
-    if (query + 8 < call.queries)
+    if (query + 8 < queries)
       target[view.row_stride] = {rounded(a.z, a.w), rounded(b.z, b.w), rounded(c.z, c.w),
                                  rounded(d.z, d.w)};
   }
@@ -110,25 +113,18 @@ __global__ void __launch_bounds__(THREADS)
   if (!bsk_is_part(&call, blockIdx.x)) return;
   const bsk_item_part own = call.parts[blockIdx.x];
   const int across = call.part_width / 4, first_part = blockIdx.x - own.which;
+  const int keys = bsk_sequence_of(&call, BSK_BY_KEYS, own.item.batch).tokens;
   for (int i = own.which * THREADS + threadIdx.x; i < 2 * call.part_rows * across;
        i += own.count * THREADS) {
     const int gradient = i / across / call.part_rows, row = i / across % call.part_rows;
     const int key = own.item.row + row, col = i % across * 4;
-    const bsk_attention_tensor &result = gradient ? call.d_v : call.d_k;
-    if (key >= call.keys || col >= result.view.cols) continue;
-    float4 sum = {};
+    if (key >= keys) continue;
+    Addend sums;
 #pragma unroll 8
-    for (int part = first_part; part < first_part + own.count; part++) {
-      const float4 term =
-          *reinterpret_cast<float4 *>(bsk_part_sums(&call, part, gradient, row) + col);
-      sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
-    }
-    const float factor = gradient ? 1 : call.scale;
-    const int64_t at = bsk_view_matrix(&result.view, own.item.batch, own.item.head) +
-                       key * result.view.row_stride + col;
-    static_cast<uint2 *>(result.data)[at / 4] = {
-        scaled_pair(result.view.type, sum.x, sum.y, factor),
-        scaled_pair(result.view.type, sum.z, sum.w, factor)};
+    for (int part = first_part; part < first_part + own.count; part++)
+      sums.merge(Addend::at(bsk_part_sums(&call, part, gradient, row), call.part_width, col));
+    sums.finish(call, BSK_BY_KEYS, {own.item.batch, own.item.head, key},
+                gradient * call.part_width + col, call.part_width);
   }
 }
 

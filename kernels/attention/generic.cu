@@ -27,20 +27,24 @@ BSK_DEVICE Shared &shared() {
 BSK_DEVICE int thread_row() { return threadIdx.x / BSK_STRIP; }
 BSK_DEVICE int thread_col() { return threadIdx.x % BSK_STRIP; }
 
-// The offset of this thread's token among the 16 from `first` on.
-BSK_DEVICE int64_t token_offset(const bsk_view &view, int batch, int head, int first) {
-  return bsk_view_matrix(&view, batch, head) + (first + thread_row()) * view.row_stride;
-}
-
-BSK_DEVICE void load_tokens(Tokens &tokens, const bsk_attention_tensor &tensor, int batch, int head,
-                            int first, int length) {
+// 16 tokens from `from.row` on. Those from `length` on become zeros.
+BSK_DEVICE void load_tokens(Tokens &tokens, const bsk_attention_call &call, bsk_side side,
+                            const bsk_attention_tensor &tensor, bsk_walk_item from, int length,
+                            float scale = 1) {
   const bsk_view &view = tensor.view;
-  const int64_t token = token_offset(view, batch, head, first);
+  const int token = from.row + thread_row();
+  const bsk_token_place place = bsk_place_token(&call, side, from.batch, token);
+  const bool exists = token < length && place.matrix != BSK_NO_PAGE;
+  const int64_t first = bsk_token_offset(&view, place, from.head);
 #pragma unroll 1
   for (int i = thread_col(); i < view.cols; i += BSK_STRIP)
-    tokens[thread_row()][i] = first + thread_row() < length
-                                  ? load_float(view.type, tensor.data, token + i * view.col_stride)
-                                  : 0;
+    tokens[thread_row()][i] =
+        exists ? scale * load_float(view.type, tensor.data, first + i * view.col_stride) : 0;
+}
+
+// Whether the queries of a strip lie in several block rows.
+BSK_DEVICE bool has_low_blocks(const bsk_attention_call &call) {
+  return call.layouts[BSK_BY_QUERIES].block_height < BSK_STRIP;
 }
 
 // 16 queries and 16 keys of one head.
@@ -51,15 +55,20 @@ struct Patch {
 
   BSK_DEVICE void load_queries() const {
     __syncthreads();
-    load_tokens(shared().q, call.q, batch, head, query, band.rows);
-    if (call.d_out.data) load_tokens(shared().d_out, call.d_out, batch, head, query, band.rows);
+    const bsk_walk_item from = {batch, head, query};
+    load_tokens(shared().q, call, BSK_BY_QUERIES, call.q, from, band.rows);
+    if (call.d_out.data)
+      load_tokens(shared().d_out, call, BSK_BY_QUERIES, call.d_out, from, band.rows);
     __syncthreads();
   }
 
   BSK_DEVICE void load_keys(int key_head) const {
     __syncthreads();
-    load_tokens(shared().k, call.k, batch, key_head, key, band.cols);
-    load_tokens(shared().v, call.v, batch, key_head, key, band.cols);
+    const bsk_walk_item from = {batch, key_head, key};
+    load_tokens(shared().k, call, BSK_BY_KEYS, call.k, from, band.cols,
+                bsk_head_scale(call.key_scales, key_head));
+    load_tokens(shared().v, call, BSK_BY_KEYS, call.v, from, band.cols,
+                bsk_head_scale(call.value_scales, key_head));
     __syncthreads();
   }
 
@@ -73,7 +82,8 @@ struct Patch {
   // Of query y and key x.
   BSK_DEVICE float score(int y, int x) const {
     if (!bsk_band_covers(band, query + y, 1, key + x, 1) ||
-        !bsk_is_valid_key(&call, batch, key + x))
+        !bsk_is_valid_key(&call, batch, key + x) ||
+        (has_low_blocks(call) && !bsk_attends(&call, batch, head, query + y, key)))
       return -INFINITY;
     const auto locate = [&](const bsk_attention_tensor &extra) {
       return extra.data ? bsk_view_locate(&extra.view, batch, head, query + y, key + x) : -1;
@@ -123,17 +133,31 @@ struct RowAcc {
     }
   }
 
-  BSK_DEVICE void store(bsk_walk_item rows, float factor) const {
+  BSK_DEVICE void store(const bsk_attention_call &call, bsk_side side, bsk_walk_item rows,
+                        float factor) const {
     const bsk_view &view = tensor.view;
-    const int64_t token = token_offset(view, rows.batch, rows.head, rows.row);
+    rows.row += thread_row();
+    if (rows.row >= bsk_sequence_of(&call, side, rows.batch).tokens) return;
+    const int64_t token = bsk_row_offset(&call, side, &view, rows);
 #pragma unroll
     for (int i = 0; i < ACC_REGS; i++) {
       const int element = i * BSK_STRIP + thread_col();
-      if (element < view.cols && rows.row + thread_row() < view.rows)
+      if (element < view.cols)
         store_float(view.type, tensor.data, token + element * view.col_stride, acc[i] * factor);
     }
   }
 };
+
+// The first 16 columns from `col` on in which any of a strip's block rows stores something.
+BSK_DEVICE int next_patch(const bsk_attention_call &call, bsk_side side, bsk_walk_item strip,
+                          int col) {
+  const int end_row = min(strip.row + BSK_STRIP, bsk_most_tokens(&call, side));
+  int next = BSK_ENDLESS_REACH;
+#pragma unroll 1
+  for (int row = strip.row; row < end_row; row += call.layouts[side].block_height)
+    next = min(next, bsk_next_attended(&call, side, strip.batch, strip.head, row, col));
+  return next / BSK_STRIP * BSK_STRIP;
+}
 
 // Calls visit(col) for every 16 columns that the layout stores and the band reaches.
 template <class Visit>
@@ -141,7 +165,7 @@ BSK_DEVICE void for_each_patch(const bsk_attention_call &call, bsk_side side, in
                                int row, Visit visit) {
   const bsk_range reach = bsk_band_reach(bsk_band_of(&call, side, batch), row, BSK_STRIP);
   for (int col = reach.first / BSK_STRIP * BSK_STRIP;
-       (col = bsk_next_attended(&call, side, batch, head, row, col)) < reach.end; col += BSK_STRIP)
+       (col = next_patch(call, side, {batch, head, row}, col)) < reach.end; col += BSK_STRIP)
     visit(col);
 }
 
@@ -178,7 +202,8 @@ template <class Visit> BSK_DEVICE void for_each_key_patch(Patch &patch, Visit vi
 
 __global__ void __launch_bounds__(THREADS, 2)
     forward(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows(call.heads, call.queries);
+  const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
+  if (own.row == BSK_NO_ROW) return;
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
   RowAcc out{call.out};
@@ -187,9 +212,10 @@ __global__ void __launch_bounds__(THREADS, 2)
     const float P = softmax.absorb(patch.score(thread_row(), thread_col()));
     out.add(P, shared().v, softmax.decay);
   });
-  out.store(own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
+  out.store(call, BSK_BY_QUERIES, own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
   const int query = own.row + thread_row();
-  if (call.lse && query < call.queries && thread_col() == 0)
+  if (call.lse && query < bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens &&
+      thread_col() == 0)
     call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
         softmax.row_max + logf(softmax.row_sum);
 }
@@ -210,19 +236,21 @@ BSK_DEVICE void store_lse_residuals(Patch &patch) {
 // Also leaves the residuals for the other gradients.
 __global__ void __launch_bounds__(THREADS, 2)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows(call.heads, call.queries);
+  const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
+  if (own.row == BSK_NO_ROW) return;
   Patch patch{call, own.batch, own.head, own.row, 0};
   patch.load_queries();
   store_lse_residuals(patch);
   RowAcc d_q{call.d_q};
   for_each_key_patch(patch,
                      [&] { d_q.add(patch.gradient(thread_row(), thread_col()).dS, shared().k); });
-  d_q.store(own, call.scale);
+  d_q.store(call, BSK_BY_QUERIES, own, call.scale);
 }
 
 __global__ void __launch_bounds__(THREADS, 1)
     key_gradients(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows(call.key_heads, call.keys);
+  const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_KEYS);
+  if (own.row == BSK_NO_ROW) return;
   Patch patch{call, own.batch, own.head * call.group, 0, own.row};
   patch.load_keys(own.head);
   RowAcc d_k{call.d_k}, d_v{call.d_v};
@@ -234,8 +262,8 @@ __global__ void __launch_bounds__(THREADS, 1)
       d_k.add(gradient.dS, shared().q);
       d_v.add(gradient.P, shared().d_out);
     });
-  d_k.store(own, call.scale);
-  d_v.store(own, 1);
+  d_k.store(call, BSK_BY_KEYS, own, call.scale);
+  d_v.store(call, BSK_BY_KEYS, own, 1);
 }
 
 // Walks the bias's blocks, not the layout's, since all of them must be written.
@@ -243,13 +271,15 @@ __global__ void __launch_bounds__(THREADS, 2)
     bias_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_view &bias = call.bias.view;
   const int rows = bsk_stored_rows(&bias, call.queries), cols = bsk_stored_cols(&bias, call.keys);
-  const bsk_walk_item own = own_rows(call.bias_heads, rows);
+  const bsk_walk_item own = bsk_bias_strip_of_cta(&call, blockIdx.x);
   for (int key = 0; (key = bsk_next_column(&bias, own.batch, own.head, own.row, key)) < cols;
        key += BSK_STRIP) {
     float sum = 0;
     for (int batch = own.batch; batch < call.batch; batch += call.bias_batch)
       for (int head = own.head; head < call.heads; head += call.bias_heads) {
-        if (!bsk_attends(&call, batch, head, own.row, key)) continue;
+        if (key >= call.keys ||
+            next_patch(call, BSK_BY_QUERIES, {batch, head, own.row}, key) != key)
+          continue;
         const Patch patch{call, batch, head, own.row, key};
         patch.load_queries();
         patch.load_keys(head / call.group);

@@ -6,8 +6,9 @@
 
 namespace bsk {
 
-template <int ROWS = BSK_STRIP> BSK_DEVICE bsk_walk_item own_rows(int heads, int rows) {
-  return bsk_rows_of_cta(blockIdx.x, heads, rows, ROWS);
+template <int ROWS>
+BSK_DEVICE bsk_walk_item own_rows(const bsk_attention_call &call, bsk_side side) {
+  return bsk_rows_of_cta(&call, side, blockIdx.x, ROWS);
 }
 
 // A warp's first four lanes hold one quarter of a step each. The others hold copies, or 0.

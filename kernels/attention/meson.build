@@ -1,2 +1,11 @@
-portable_sources += files('backward_pre_post.cu', 'generic.cu', 'sm80.cu', 'sm80_d_bias.cu', 'walk_build.cu')
-sm90_sources += files('sm90_d_keys.cu', 'sm90_d_queries.cu', 'sm90_forward.cu')
+portable_sources += files(
+  'backward_pre_post.cu',
+  'generic.cu',
+  'merge.cu',
+  'sm80.cu',
+  'sm80_d_bias.cu',
+  'sm80_decode.cu',
+  'sm80_decode_backward.cu',
+  'walk_build.cu',
+)
+sm90_sources += files('sm90_d_keys.cu', 'sm90_d_queries.cu', 'sm90_forward.cu', 'sm90_select.cu')

@@ -225,19 +225,24 @@ struct Softmax {
     if (moved) scale_rows(acc, decays[0], decays[1]);
   }
 
+  // Over all of the row's columns.
+  BSK_DEVICE float total(int half) const {
+    const float pair = row_sum[half] + __shfl_xor_sync(ALL_LANES, row_sum[half], 1);
+    return pair + __shfl_xor_sync(ALL_LANES, pair, 2);
+  }
+
   // Normalises the weighted sums, and stores the log-sum-exp.
   template <int COUNT>
   BSK_DEVICE void finish(float (&acc)[COUNT], const bsk_attention_call &call, Strip strip) const {
+    const int rows_left = bsk_sequence_of(&call, BSK_BY_QUERIES, strip.batch).tokens - strip.row;
+    const int64_t first = bsk_query_index(&call, strip.batch, strip.head, strip.row);
     float inverses[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      float total = row_sum[half] + __shfl_xor_sync(ALL_LANES, row_sum[half], 1);
-      total += __shfl_xor_sync(ALL_LANES, total, 2);
-      inverses[half] = total == 0 ? 0 : __fdividef(1, total);
-      const int query = strip.row + row_of(2 * half);
-      if (call.lse && query < call.queries && lane_index() % 4 == 0)
-        call.lse[bsk_query_index(&call, strip.batch, strip.head, query)] =
-            row_max[half] + logf(total);
+      const float sum = total(half);
+      inverses[half] = sum == 0 ? 0 : __fdividef(1, sum);
+      if (call.lse && row_of(2 * half) < rows_left && lane_index() % 4 == 0)
+        call.lse[first + row_of(2 * half)] = row_max[half] + logf(sum);
     }
     scale_rows(acc, inverses[0], inverses[1]);
   }
@@ -246,6 +251,7 @@ struct Softmax {
 // The backward pass needs two numbers of each query. These two give the one for a thread's sum.
 struct PerRow {
   float values[2];
+  BSK_DEVICE PerRow(float upper, float lower) : values{upper, lower} {}
   BSK_DEVICE PerRow(const float *array, const bsk_attention_call &call, Strip strip) {
     array += bsk_padded_query(&call, strip.batch, strip.head, strip.row);
     values[0] = array[row_of(0)], values[1] = array[row_of(2)];

@@ -34,24 +34,33 @@ template <int SIZE, int ROW_TILES> struct Tiles {
 
 BSK_DEVICE int strip_row() { return threadIdx.x / WARP * BSK_STRIP; }
 
-BSK_DEVICE uint16_t *matrix_of(const bsk_attention_tensor &tensor, int batch, int head) {
-  return static_cast<uint16_t *>(tensor.data) + bsk_view_matrix(&tensor.view, batch, head);
-}
+// Where a warp's quarter of a step lies, and how many of its tokens exist.
+struct Quarter {
+  bsk_token_place first;
+  int tokens;
 
-// Each warp copies one quarter. Tokens from `length` on, and elements past the head, become zeros.
+  BSK_DEVICE Quarter(const bsk_attention_call &call, bsk_side side, int batch, Step step,
+                     int length) {
+    const int token = step.token<ROWS>(strip_row());
+    first = bsk_place_token(&call, side, batch, token);
+    tokens = first.matrix == BSK_NO_PAGE ? 0 : length - token;
+  }
+};
+
+// Each warp copies one quarter. Missing tokens, and elements past the head, become zeros.
 template <int SIZE>
-BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int batch, int head,
-                          Step step, int length) {
-  const uint16_t *matrix = matrix_of(tensor, batch, head);
-  const int first = step.token<ROWS>(strip_row());
+BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int head,
+                          Quarter from) {
+  const auto *data = static_cast<const uint16_t *>(tensor.data);
+  const uint16_t *first = data + bsk_token_offset(&tensor.view, from.first, head);
 #pragma unroll 1
   for (int row = lane_index() / 8; row < BSK_STRIP; row += 4) {
-    const uint16_t *token = matrix + (first + row) * tensor.view.row_stride;
+    const uint16_t *token = first + row * tensor.view.row_stride;
 #pragma unroll
     for (int box = 0; box < SIZE; box += BOX) {
       const int col = box + lane_index() % 8 * 8;
-      const bool exists = first + row < length && col < tensor.view.cols;
-      copy_async(element_address<ROWS>(tile, strip_row() + row, col), exists ? token + col : matrix,
+      const bool exists = row < from.tokens && col < tensor.view.cols;
+      copy_async(element_address<ROWS>(tile, strip_row() + row, col), exists ? token + col : data,
                  exists ? 16 : 0);
     }
   }
@@ -121,16 +130,18 @@ template <bsk_type TYPE> BSK_DEVICE void keep_rounding_errors(float (&values)[SC
   }
 }
 
-template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void store_strip(const float (&acc)[COUNT], const bsk_attention_tensor &tensor,
-                            Strip strip, int first_col = 0) {
+template <bsk_type TYPE, bsk_side SIDE, int COUNT>
+BSK_DEVICE void store_strip(const float (&acc)[COUNT], const bsk_attention_call &call,
+                            const bsk_attention_tensor &tensor, Strip strip, int first_col = 0) {
   const bsk_view &view = tensor.view;
-  uint16_t *matrix = matrix_of(tensor, strip.batch, strip.head);
+  const int rows_left = bsk_sequence_of(&call, SIDE, strip.batch).tokens - strip.row;
+  uint16_t *first = static_cast<uint16_t *>(tensor.data) +
+                    bsk_row_offset(&call, SIDE, &view, {strip.batch, strip.head, strip.row});
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2) {
-    const int row = strip.row + row_of(i), col = first_col + col_of(i);
-    if (row < static_cast<int>(view.rows) && col < static_cast<int>(view.cols))
-      *reinterpret_cast<uint32_t *>(matrix + row * view.row_stride + col) =
+    const int col = first_col + col_of(i);
+    if (row_of(i) < rows_left && col < static_cast<int>(view.cols))
+      *reinterpret_cast<uint32_t *>(first + row_of(i) * view.row_stride + col) =
           pack_pair<TYPE>(acc[i], acc[i + 1]);
   }
 }
@@ -141,15 +152,15 @@ BSK_DEVICE void follow_keys(const bsk_attention_call &call, bsk_walk_item item, 
   using Memory = Tiles<SIZE, ROW_TILES>;
   const KvIterator<BSK_BY_QUERIES, ROWS, BSK_STEP> iterator(call, item.batch, item.head, item.row);
   if (iterator.count == 0) return;
+  const Quarter queries(call, BSK_BY_QUERIES, item.batch, Step::adjacent<ROWS>(item.row),
+                        iterator.band.rows);
   for (int i = 0; i < ROW_TILES; i++)
-    copy_tile<SIZE>(Memory::rows(i), i ? call.d_out : call.q, item.batch, item.head,
-                    Step::adjacent<ROWS>(item.row), iterator.band.rows);
+    copy_tile<SIZE>(Memory::rows(i), i ? call.d_out : call.q, item.head, queries);
   const int key_head = item.head / call.group;
   const auto load = [&](int number, Step step) {
-    copy_tile<SIZE>(Memory::cols(number, 0), call.k, item.batch, key_head, step,
-                    iterator.band.cols);
-    copy_tile<SIZE>(Memory::cols(number, 1), call.v, item.batch, key_head, step,
-                    iterator.band.cols);
+    const Quarter keys(call, BSK_BY_KEYS, item.batch, step, iterator.band.cols);
+    copy_tile<SIZE>(Memory::cols(number, 0), call.k, key_head, keys);
+    copy_tile<SIZE>(Memory::cols(number, 1), call.v, key_head, keys);
   };
   follow<Memory::STAGES>(iterator, load, use);
 }
@@ -159,6 +170,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     forward(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 1>;
   const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
+  if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
   float acc[SIZE / 2] = {};
   Softmax softmax;
@@ -175,7 +187,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     add_weighted<TYPE>(acc, S, Memory::cols(number, 1), hidden);
   });
   softmax.finish(acc, call, strip);
-  store_strip<TYPE>(acc, call.out, strip);
+  store_strip<TYPE, BSK_BY_QUERIES>(acc, call, call.out, strip);
 }
 
 // What follows from the result can live in uniform registers. Wide heads leave no others.
@@ -189,6 +201,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 2>;
   const bsk_walk_item item = uniform_item(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
+  if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
   const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
   float d_q[SIZE / 2] = {};
@@ -215,7 +228,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
   });
   scale_rows(d_q, call.scale, call.scale);
-  store_strip<TYPE>(d_q, call.d_q, strip);
+  store_strip<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, strip);
 }
 
 // Registers hold 128 columns of both gradients, so wider heads take two rounds.
@@ -225,10 +238,11 @@ __global__ void __launch_bounds__(THREADS, 1)
   using Memory = Tiles<SIZE, 2>;
   constexpr int WIDTH = SIZE < 128 ? SIZE : 128;
   const bsk_walk_item item = call.walks[BSK_BY_KEYS].items[blockIdx.x];
-  const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
+  if (item.row == BSK_NO_ROW) return;
+  const Quarter keys(call, BSK_BY_KEYS, item.batch, Step::adjacent<ROWS>(item.row),
+                     bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows);
   for (int i = 0; i < 2; i++)
-    copy_tile<SIZE>(Memory::rows(i), i ? call.v : call.k, item.batch, item.head,
-                    Step::adjacent<ROWS>(item.row), keys);
+    copy_tile<SIZE>(Memory::rows(i), i ? call.v : call.k, item.head, keys);
 
 #pragma unroll 1
   for (int col = 0; col < SIZE; col += WIDTH) {
@@ -238,9 +252,9 @@ __global__ void __launch_bounds__(THREADS, 1)
     for (int head = item.head * call.group; head < (item.head + 1) * call.group; head++) {
       const KvIterator<BSK_BY_KEYS, ROWS, BSK_STEP> iterator(call, item.batch, head, item.row);
       const auto load = [&](int number, Step step) {
+        const Quarter queries(call, BSK_BY_QUERIES, item.batch, step, iterator.band.cols);
         for (int i = 0; i < 2; i++)
-          copy_tile<SIZE>(Memory::cols(number, i), i ? call.d_out : call.q, item.batch, head, step,
-                          iterator.band.cols);
+          copy_tile<SIZE>(Memory::cols(number, i), i ? call.d_out : call.q, head, queries);
         const int which = lane_index() / 16, offset = lane_index() % 16 * 4;
         const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<ROWS>(offset));
         if (threadIdx.x < WARP)
@@ -263,8 +277,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     }
     const Strip strip = {item.batch, item.head, item.row + strip_row()};
     scale_rows(d_k, call.scale, call.scale);
-    store_strip<TYPE>(d_k, call.d_k, strip, col);
-    store_strip<TYPE>(d_v, call.d_v, strip, col);
+    store_strip<TYPE, BSK_BY_KEYS>(d_k, call, call.d_k, strip, col);
+    store_strip<TYPE, BSK_BY_KEYS>(d_v, call, call.d_v, strip, col);
   }
   copy_commit(); // without any step, K and V are still on their way
   copy_wait<0>();

@@ -16,13 +16,13 @@ struct Tokens {
   const uint4 *halves[2];
   int chunks;
 
-  BSK_DEVICE Tokens(const bsk_attention_tensor &tensor, int batch, int head, int first)
+  BSK_DEVICE Tokens(const bsk_attention_tensor &tensor, bsk_token_place first, int head)
       : chunks(tensor.view.cols / 8) {
     const bsk_view &view = tensor.view;
     for (int half = 0; half < 2; half++) {
-      const int token = min(first + row_of(2 * half), static_cast<int>(view.rows) - 1);
+      const int row = min(first.row + row_of(2 * half), static_cast<int>(view.rows) - 1);
       halves[half] = static_cast<const uint4 *>(tensor.data) +
-                     (bsk_view_matrix(&view, batch, head) + token * view.row_stride) / 8;
+                     bsk_token_offset(&view, {first.matrix, row}, head) / 8;
     }
   }
 
@@ -45,26 +45,31 @@ template <bsk_type TYPE> BSK_DEVICE void add_products(float (&acc)[8], Tokens ro
   }
 }
 
+// Bit i of `stored` says that the layout has the block of row i.
 template <bsk_type TYPE>
 BSK_DEVICE void add_patch(float (&acc)[8], const float (&bias)[8], const bsk_attention_call &call,
-                          Strip strip, int key) {
+                          Strip strip, int key, unsigned stored) {
   const auto [batch, head, query] = strip;
+  const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
+  if (query >= band.rows || key >= band.cols) return;
+  const bsk_token_place queries = bsk_place_token(&call, BSK_BY_QUERIES, batch, query);
+  const bsk_token_place keys = bsk_place_token(&call, BSK_BY_KEYS, batch, key);
   float S[8] = {}, dS[8] = {};
-  add_products<TYPE>(S, {call.q, batch, head, query}, {call.k, batch, head / call.group, key});
-  add_products<TYPE>(dS, {call.d_out, batch, head, query}, {call.v, batch, head / call.group, key});
+  add_products<TYPE>(S, {call.q, queries, head}, {call.k, keys, head / call.group});
+  add_products<TYPE>(dS, {call.d_out, queries, head}, {call.v, keys, head / call.group});
 #pragma unroll
   for (int i = 0; i < 8; i++) S[i] = fmaf(S[i], call.scale, bias[i]);
   recompute_P(S, 1, PerRow(call.lse2, call, strip));
   through_softmax(dS, S, PerRow(call.deltas, call, strip));
 
-  const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
   const bsk_view &mask = call.mask.view;
   const int64_t corner = call.mask.data ? bsk_view_locate(&mask, batch, head, query, key) : -1;
   const int valid_end = bsk_valid_keys_end(&call, batch, key);
 #pragma unroll
   for (int i = 0; i < 8; i++) {
     const int64_t in_mask = corner + row_of(i) * mask.row_stride + col_of(i) * mask.col_stride;
-    if (bsk_band_covers(band, query + row_of(i), 1, key + col_of(i), 1) &&
+    if (stored >> row_of(i) & 1 &&
+        bsk_band_covers(band, query + row_of(i), 1, key + col_of(i), 1) &&
         key + col_of(i) < valid_end &&
         !(corner >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]))
       acc[i] += dS[i];
@@ -76,7 +81,7 @@ __global__ void __launch_bounds__(WARPS *WARP, 1)
     bias_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_view &view = call.bias.view;
   const int rows = bsk_stored_rows(&view, call.queries), cols = bsk_stored_cols(&view, call.keys);
-  const bsk_walk_item own = own_rows(call.bias_heads, rows);
+  const bsk_walk_item own = bsk_bias_strip_of_cta(&call, blockIdx.x);
   const bsk_type type = view.type == BSK_F32 ? BSK_F32 : TYPE;
   unsigned turn = 0;
   for (int key = 0; (key = bsk_next_column(&view, own.batch, own.head, own.row, key)) < cols;
@@ -92,9 +97,11 @@ __global__ void __launch_bounds__(WARPS *WARP, 1)
     for (int i = 0; i < 8; i++)
       bias[i] = exists(i) ? load_float(type, call.bias.data, offset(i)) : 0;
     for (int batch = own.batch; batch < call.batch; batch += call.bias_batch)
-      for (int head = own.head; head < call.heads; head += call.bias_heads)
-        if (bsk_attends(&call, batch, head, own.row, key))
-          add_patch<TYPE>(acc, bias, call, {batch, head, own.row}, key);
+      for (int head = own.head; head < call.heads; head += call.bias_heads) {
+        const unsigned stored = __ballot_sync(
+            ALL_LANES, bsk_attends(&call, batch, head, own.row + lane_index() % BSK_STRIP, key));
+        if (stored) add_patch<TYPE>(acc, bias, call, {batch, head, own.row}, key, stored);
+      }
 #pragma unroll
     for (int i = 0; i < 8; i++)
       if (exists(i)) store_float(type, call.d_bias, offset(i), acc[i]);

@@ -77,13 +77,13 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<BSK_STEP>(0));
       const Stage queries = stream.acquire();
       queries.write(step);
-      loader.template fill<BSK_STEP>(queries,
-                                     {maps.cols[0], call.q, item.batch, head, iterator.band.cols},
-                                     step, BSK_STEP, call.lse2 + query);
+      loader.template fill<BSK_STEP, BSK_BY_QUERIES>(
+          queries, {maps.cols[0], call.q, item.batch, head, iterator.band.cols}, step, BSK_STEP,
+          call.lse2 + query);
       const Stage d_out = stream.acquire();
       if (lane_index() == 0)
         store_shared(d_out.note(D_Q_TILE), query / BSK_STEP), store_shared(d_out.note(HEAD), head);
-      loader.template fill<BSK_STEP>(
+      loader.template fill<BSK_STEP, BSK_BY_QUERIES>(
           d_out, {maps.cols[1], call.d_out, item.batch, head, iterator.band.cols}, step, BSK_STEP,
           call.deltas + query);
     }
@@ -91,8 +91,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
 
   BSK_DEVICE void produce() {
     Loader<SIZE> loader{call, landed()};
-    for_each_task<BSK_BY_KEYS>(call, role, [&](int task) {
-      const bsk_walk_item item = bsk_item_of_task(&call, task);
+    for_each_task<BSK_BY_KEYS, true>(call, role, [&](int task, bsk_walk_item item) {
       const int first_head = item.head * call.group, end_head = first_head + call.group;
       int steps = 0;
 #pragma unroll 1
@@ -104,9 +103,9 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
         if (i == 0) stage.write(Assignment{item.batch, item.head, item.row, steps});
         if (i == 1 && lane_index() == 0)
           store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
-        loader.template fill<ROWS>(stage,
-                                   {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
-                                   Step::adjacent<ROWS>(item.row), ROWS);
+        loader.template fill<ROWS, BSK_BY_KEYS>(
+            stage, {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
+            Step::adjacent<ROWS>(item.row), ROWS);
       }
 #pragma unroll 1
       for (int head = first_head; head < end_head; head++) stream_head(loader, task, item, head);
@@ -224,9 +223,9 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
         store_part(d_v, part, 1);
         continue;
       }
-      outbox().template send<TYPE>(d_v, maps.results[1], strip);
+      outbox().template send<TYPE, BSK_BY_KEYS>(d_v, call, call.d_v, maps.results[1], strip);
       scale_rows(d_k, call.scale, call.scale);
-      outbox().template send<TYPE>(d_k, maps.results[0], strip);
+      outbox().template send<TYPE, BSK_BY_KEYS>(d_k, call, call.d_k, maps.results[0], strip);
     }
     outbox().wait_until_empty();
   }

@@ -14,7 +14,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   using Rows = uint32_t[SIZE / 16][4];
 
   BSK_DEVICE void produce() {
-    Team::produce_items(2, [](const auto &iterator, auto send) {
+    Team::template produce_items<false>([](const auto &iterator, auto send) {
       for (int i = 0; i < iterator.steps(); i++) {
         const Step step = iterator.step(i);
         send(Team::KEYS, step);
@@ -76,7 +76,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       float d_q[SIZE / 2] = {};
       if (item.steps > 0) sum_steps(d_q, queries, d_out, strip, item.steps);
       scale_rows(d_q, call.scale, call.scale);
-      outbox.template send<TYPE>(d_q, maps.results[0], strip);
+      outbox.template send<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, maps.results[0], strip);
     }
     outbox.wait_until_empty();
   }

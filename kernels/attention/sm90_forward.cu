@@ -2,6 +2,8 @@
 //
 // An item is ROWS queries. They and their weights stay in registers. While the tensor cores add one
 // step's values, the warpgroup takes the softmax of the next, so the ring carries Q K0 K1 V0 K2 V1.
+// A long item comes in parts, whose rows go to the workspace.
+#include "attention/partial_rows.cuh"
 #include "attention/sm90_query_team.cuh"
 
 namespace bsk {
@@ -18,7 +20,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
                         TAKES_TURNS = TEAMS == 1 && SIZE > 64;
 
   BSK_DEVICE void produce() {
-    Team::produce_items(1, [](const auto &iterator, auto send) {
+    Team::template produce_items<true>([](const auto &iterator, auto send) {
       Step previous = {};
       for (int i = 0; i < iterator.steps(); i++) {
         const Step step = iterator.step(i);
@@ -100,14 +102,19 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
       const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
+      const int part = first.word(Team::PART);
       uint32_t queries[SIZE / 16][4];
       take_strip<ROWS>(queries, first, role.strip_row());
 
       float acc[SIZE / 2] = {};
       Softmax softmax;
       if (item.steps > 0) attend(acc, softmax, queries, strip, item.steps);
+      if (part >= 0) {
+        store_partial_rows(bsk_partial_row(&call, part, role.strip_row()), acc, softmax);
+        continue;
+      }
       softmax.finish(acc, call, strip);
-      outbox.template send<TYPE>(acc, maps.results[0], strip);
+      outbox.template send<TYPE, BSK_BY_QUERIES>(acc, call, call.out, maps.results[0], strip);
     }
     outbox.wait_until_empty();
   }

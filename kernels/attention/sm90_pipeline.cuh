@@ -26,16 +26,11 @@ BSK_DEVICE bool elected() {
   return chosen;
 }
 
-// One matrix of a tensor. Its tokens from `length` on are to read as zeros.
+// One sequence of one head. Its tokens from `length` on are to read as zeros.
 struct Source {
   const bsk_tensor_map &map;
+  const bsk_attention_tensor &tensor;
   int batch, head, length;
-
-  // The map has one matrix at a level that broadcasts.
-  BSK_DEVICE Source(const bsk_tensor_map &map, const bsk_attention_tensor &tensor, int batch,
-                    int head, int length)
-      : map(map), batch(tensor.view.batch_stride ? batch : 0),
-        head(tensor.view.head_stride ? head : 0), length(length) {}
 };
 
 // The producer warp's way of filling a stage, after it has written the note.
@@ -45,26 +40,53 @@ template <int SIZE> struct Loader {
   uint32_t parity = 0;
 
   // `box_rows` is the number of adjacent tokens that the tensor map moves at once.
-  template <int ROWS>
+  template <int ROWS, bsk_side SIDE, bool MAY_BE_PAGED = false>
   BSK_DEVICE void fill(Stage stage, Source source, Step step, int box_rows,
                        const float *row_values = nullptr) {
-    const bool ragged =
-        bsk_has_lengths(&call) &&
+    const bool overhangs =
+        call.is_ragged &&
         __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
-    const Barrier arrival = ragged ? landed : stage.full();
+    const Barrier arrival = overhangs ? landed : stage.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
     if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
     if (row_values && elected()) bulk_load(stage.row_values(), row_values, ROWS * 4, arrival);
+    if (MAY_BE_PAGED && call.page_table.pages) {
+      load_pages<ROWS>(stage, source, step, box_rows, arrival);
+    } else {
+      // The map has one matrix at a level that broadcasts, and for packed sequences.
+      const int batch = source.tensor.view.batch_stride ? source.batch : 0;
+      const int first = bsk_sequence_of(&call, SIDE, source.batch).first;
 #pragma unroll 1
-    for (int row = 0; row < ROWS; row += box_rows) {
-      const int token = step.token<ROWS>(row);
-      if (elected())
-#pragma unroll
-        for (int col = 0; col < SIZE; col += BOX)
-          tma_load(stage.tile + (col / BOX * ROWS + row) * BOX_ROW_BYTES, source.map,
-                   {col, token, source.head, source.batch}, arrival);
+      for (int row = 0; row < ROWS; row += box_rows)
+        load_box<ROWS>(stage, row, source, {batch, first + step.token<ROWS>(row)}, arrival);
     }
-    if (ragged) trim<ROWS>(stage, step, source.length);
+    if (overhangs) trim<ROWS>(stage, step, source.length);
+  }
+
+  template <int ROWS>
+  static BSK_DEVICE void load_box(Stage stage, int row, Source source, bsk_token_place from,
+                                  Barrier arrival) {
+    const int head = source.tensor.view.head_stride ? source.head : 0;
+    if (elected())
+#pragma unroll
+      for (int col = 0; col < SIZE; col += BOX)
+        tma_load(stage.tile + (col / BOX * ROWS + row) * BOX_ROW_BYTES, source.map,
+                 {col, from.row, head, from.matrix}, arrival);
+  }
+
+  // Lane i looks up the page of strip i. BSK_NO_PAGE lies outside the map, and so reads as zeros.
+  template <int ROWS>
+  BSK_DEVICE void load_pages(Stage stage, Source source, Step step, int box_rows,
+                             Barrier arrival) const {
+    const int own_page =
+        bsk_page_of(&call, source.batch, step.token<ROWS>(lane_index() * BSK_STRIP % ROWS));
+    const int page_tokens = 1 << call.page_table.shift;
+#pragma unroll 1
+    for (int row = 0; row < ROWS; row += min(box_rows, page_tokens)) {
+      const int page = __shfl_sync(ALL_LANES, own_page, row / BSK_STRIP);
+      load_box<ROWS>(stage, row, source, {page, step.token<ROWS>(row) & (page_tokens - 1)},
+                     arrival);
+    }
   }
 
   // A weight of zero would not silence the NaN that a token past the length may hold.
@@ -72,11 +94,14 @@ template <int SIZE> struct Loader {
     landed.wait(parity);
     parity ^= 1;
 #pragma unroll 1
-    for (int row = 0; row < ROWS; row++)
-      if (step.token<ROWS>(row) >= length)
+    for (int first = 0; first < ROWS; first += ROWS / 4) {
+      const int valid = max(length - step.token<ROWS>(first), 0);
+#pragma unroll 1
+      for (int row = first + valid; row < first + ROWS / 4; row++)
 #pragma unroll
         for (int box = 0; box < SIZE / BOX; box++)
           store_shared(stage.tile + (box * ROWS + row) * BOX_ROW_BYTES + 4 * lane_index(), 0);
+    }
     fence_async_proxy();
     stage.full().arrive();
   }
@@ -146,8 +171,21 @@ template <int SIZE> struct Outbox {
     __syncwarp();
   }
 
-  template <bsk_type TYPE>
-  BSK_DEVICE void send(const float (&acc)[SIZE / 2], const bsk_tensor_map &map, Strip to) const {
+  // TMA clips only at a tensor's end, so the last rows of a packed sequence leave by plain stores.
+  BSK_DEVICE void copy_rows(const bsk_attention_tensor &tensor, int64_t first, int rows) const {
+    const int col = lane_index() % (SIZE / 8) * 8;
+    auto *target = static_cast<uint4 *>(tensor.data) + (first + col) / 8;
+    if (col >= tensor.view.cols) return;
+#pragma unroll 1
+    for (int row = lane_index() / (SIZE / 8); row < rows; row += WARP / (SIZE / 8))
+      target[row * tensor.view.row_stride / 8] = *static_cast<const uint4 *>(
+          __cvta_shared_to_generic(element_address<BSK_STRIP>(address, row, col)));
+  }
+
+  template <bsk_type TYPE, bsk_side SIDE>
+  BSK_DEVICE void send(const float (&acc)[SIZE / 2], const bsk_attention_call &call,
+                       const bsk_attention_tensor &tensor, const bsk_tensor_map &map,
+                       Strip to) const {
     uint32_t rounded[SIZE / 16][4];
     pack<TYPE>(rounded, acc);
     wait_until_empty();
@@ -156,6 +194,13 @@ template <int SIZE> struct Outbox {
       store_matrices<false>(patch_address<BSK_STRIP>(address, 0, 16 * i), rounded[i]);
     fence_async_proxy();
     __syncwarp();
+    if (call.packed[SIDE]) {
+      const bsk_sequence own = bsk_sequence_of(&call, SIDE, to.batch);
+      const int rows_left = own.tokens - to.row;
+      to = {0, to.head, own.first + to.row};
+      if (rows_left < BSK_STRIP)
+        return copy_rows(tensor, bsk_token_offset(&tensor.view, {0, to.row}, to.head), rows_left);
+    }
     if (elected())
 #pragma unroll
       for (int col = 0; col < SIZE; col += BOX)

@@ -7,8 +7,9 @@
 namespace bsk {
 
 template <int SIZE, int ROWS> struct QueryTeam {
-  using Tiles = Ring<6, ROWS, SIZE>;
+  using Tiles = Ring<6, ROWS, SIZE, BSK_CHUNK_BYTES>;
   static constexpr int TEAMS = Role<ROWS>::TEAMS, KEYS = 0, VALUES = 1;
+  static constexpr int PART = 4; // the word after an assignment: the number of the part, or -1
 
   struct Shared {
     typename Tiles::Tiles tiles[TEAMS];
@@ -36,17 +37,19 @@ template <int SIZE, int ROWS> struct QueryTeam {
     landed().init(WARP);
   }
 
-  // For each item, sends its Q, and its d_out if there are two tiles of rows. Then it calls
+  // For each item, sends its Q, and in the backward pass its d_out. Then it calls
   // follow(iterator, send), which is to call send(KEYS or VALUES, step) in the order of their use.
-  template <class Follow> BSK_DEVICE void produce_items(int row_tiles, Follow follow) {
+  template <bool FORWARD, class Follow> BSK_DEVICE void produce_items(Follow follow) {
     Loader<SIZE> loader{call, landed()};
-    for_each_task<BSK_BY_QUERIES>(call, role, [&](unsigned task) {
-      const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[task];
-      const KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
-      for (int i = 0; i < row_tiles; i++) {
+    for_each_task<BSK_BY_QUERIES, FORWARD>(call, role, [&](int task, bsk_walk_item item) {
+      KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
+      if (FORWARD) bsk_keep_share(&call, task, 0, &iterator);
+      for (int i = 0; i < (FORWARD ? 1 : 2); i++) {
         const Stage stage = ring.acquire();
         stage.write(Assignment{item.batch, item.head, item.row, iterator.steps()});
-        loader.template fill<ROWS>(
+        if (FORWARD && lane_index() == 0)
+          store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
+        loader.template fill<ROWS, BSK_BY_QUERIES>(
             stage,
             {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head, iterator.band.rows},
             Step::adjacent<ROWS>(item.row), ROWS);
@@ -55,10 +58,11 @@ template <int SIZE, int ROWS> struct QueryTeam {
       follow(iterator, [&](int which, Step step) {
         const Stage stage = ring.acquire();
         stage.write(step);
-        loader.template fill<ROWS>(stage,
-                                   {maps.cols[which], which == KEYS ? call.k : call.v, item.batch,
-                                    key_head, iterator.band.cols},
-                                   step, iterator.span_cols());
+        loader.template fill<ROWS, BSK_BY_KEYS, FORWARD>(stage,
+                                                         {maps.cols[which],
+                                                          which == KEYS ? call.k : call.v,
+                                                          item.batch, key_head, iterator.band.cols},
+                                                         step, iterator.span_cols());
       });
     });
     ring.close();

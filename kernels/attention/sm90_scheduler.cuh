@@ -27,12 +27,15 @@ static_assert(Role<bsk_attention_sm90_128_shape.tile_rows>::TEAMS ==
               bsk_attention_sm90_128_shape.teams);
 
 // A team's first task is fixed, and it claims the later ones as it becomes free. There is no
-// counter if the first tasks are all.
-template <bsk_side SIDE, int ROWS, class Visit>
+// counter if the first tasks are all. Calls visit(task, item).
+template <bsk_side SIDE, bool TAKES_PARTS, int ROWS, class Visit>
 BSK_DEVICE void for_each_task(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
   for (unsigned task = role.team() * gridDim.x + blockIdx.x;
-       task < (SIDE == BSK_BY_KEYS ? bsk_task_count(&call) : call.walks[SIDE].item_count);) {
-    visit(task);
+       task < (TAKES_PARTS ? bsk_task_count(&call, SIDE) : call.walks[SIDE].item_count);) {
+    const bsk_walk_item item =
+        TAKES_PARTS ? bsk_item_of_task(&call, SIDE, task) : call.walks[SIDE].items[task];
+    if (item.row == BSK_NO_ROW) break;
+    visit(task, item);
     if (!call.claimed) break;
     if (lane_index() == 0) task = atomicAdd(call.claimed + SIDE, 1);
     task = uniform(task) + Role<ROWS>::TEAMS * gridDim.x;

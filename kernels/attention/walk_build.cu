@@ -1,4 +1,4 @@
-// Writes the tables of a walk from a topology; host_device/walk_build.h says how.
+// Writes the tables of a walk that only a run can know; host_device/walk_build.h says how.
 //
 // CTA 0 sorts the items by counting in shared memory. Those of one bin land in any order, on which
 // no result depends. Meanwhile each warp of the other CTAs writes the spans of one tile.
@@ -28,11 +28,11 @@ BSK_DEVICE void split_items(const bsk_walk_call &build, bsk_cost_summary all) {
   __shared__ bsk_split_counts counts;
   if (threadIdx.x == 0) counts = {};
   __syncthreads();
-  const int items = all.most > all.share ? build.call.walks[BSK_BY_KEYS].item_count : 0;
+  const int items = all.most > all.share ? build.call.walks[build.recipe.side].item_count : 0;
   for (unsigned i = threadIdx.x; i < items; i += THREADS) {
     const int count = bsk_parts_of(build.costs[i], all.share);
     if (count == 1) continue;
-    const bsk_walk_item item = bsk_item_at(&build.recipe, i);
+    const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
     auto *parts = const_cast<bsk_item_part *>(build.call.parts) + atomicAdd(&counts.parts, count);
     for (int which = 0; which < count; which++) parts[which] = bsk_part_of(item, which, count);
     atomicAdd(&counts.items, 1);
@@ -54,7 +54,7 @@ BSK_DEVICE void sort_items(const bsk_walk_call &build, bsk_cost_summary all) {
   __syncthreads();
   auto *items = const_cast<bsk_walk_item *>(walk.items);
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS)
-    items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.recipe, i);
+    items[atomicAdd(bins + build.costs[i], 1)] = bsk_item_at(&build.call, &build.recipe, i);
 }
 
 BSK_DEVICE void order_items(const bsk_walk_call &build) {
@@ -65,19 +65,21 @@ BSK_DEVICE void order_items(const bsk_walk_call &build) {
   int most = 0;
   int64_t total = 0;
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
-    const bsk_walk_item item = bsk_item_at(&build.recipe, i);
+    const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
     const int cost = bsk_item_cost(&build.call, &build.recipe, item);
     const_cast<bsk_walk_item *>(walk.items)[i] = item;
     build.costs[i] = cost;
     most = max(most, cost);
-    total += cost;
+    total += max(cost, 0);
   }
   most = __reduce_max_sync(ALL_LANES, most);
   if (lane_index() == 0) warp_maxima[warp_index()] = most;
   total = cta_total(total, partials);
   most = __reduce_max_sync(ALL_LANES, warp_maxima[lane_index()]);
 
-  const bool all_alike = total == int64_t{most} * walk.item_count; // as after a top-k
+  // As after a top-k.
+  const bool all_alike =
+      total == int64_t{most} * walk.item_count && !build.call.packed[build.recipe.side];
   if (all_alike && !build.recipe.may_split) return;
   const bsk_cost_summary all = bsk_summarise_costs(&build, most, total);
   if (build.recipe.may_split) split_items(build, all);

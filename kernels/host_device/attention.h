@@ -74,8 +74,10 @@ BSK_INLINE int32_t bsk_first_span_from(const bsk_span *spans, int32_t first, int
 
 // A tile of rows. By keys, `head` is a key head, and the tile visits each head of its group.
 typedef struct bsk_walk_item {
-  int32_t batch, head, row;
+  int32_t batch, head, row; // the row is BSK_NO_ROW if the tile lies past its packed sequence
 } bsk_walk_item;
+
+enum { BSK_NO_ROW = -1 };
 
 // Tile `index`, of `tiles` in each of `heads` matrices a batch entry.
 BSK_INLINE bsk_walk_item bsk_tile_at(int32_t index, int32_t heads, int32_t tiles,
@@ -105,7 +107,7 @@ BSK_INLINE int32_t bsk_tile_index(const bsk_walk *walk, bsk_walk_item tile, int3
          tile.row / tile_rows;
 }
 
-// Of the items by keys that are split: see item_parts.h.
+// Of the items that are split: see item_parts.h.
 typedef struct bsk_item_part {
   bsk_walk_item item;
   uint16_t which, count; // an item's parts are adjacent
@@ -120,11 +122,21 @@ typedef struct bsk_attention_tensor {
   void *data; // NULL if there is none
 } bsk_attention_tensor;
 
+typedef struct bsk_page_table {
+  const int32_t *pages; // NULL unless k and v are pools
+  int64_t batch_stride;
+  int32_t shift; // a page has 1 << shift tokens
+  int32_t count; // of pages in the pools
+} bsk_page_table;
+
 typedef struct bsk_attention_call {
-  int32_t batch, heads, key_heads, group, queries, keys;
+  int32_t batch, heads, key_heads, group;
+  int32_t queries, keys;           // the most in a sequence
   int32_t pattern_group;           // the query heads that one of the layout's heads serves
   int32_t reach_back, reach_ahead; // from a query's own key
   bool bottom_right;
+  bool packed[2];  // by side
+  bool is_ragged;  // the run has lengths, offsets or pages, so it knows more than its plan did
   bool vectorised; // tokens are 16-bit elements in runs of 16 aligned bytes
   float scale;
   int32_t span_flags; // added to every span
@@ -132,12 +144,16 @@ typedef struct bsk_attention_call {
   const int32_t *key_block_lengths;    // NULL if all keys of a block are valid
   int32_t key_block_shift, key_blocks; // of the layout
   int64_t key_blocks_batch_stride;
+  const int32_t *offsets[2]; // by side
+  bsk_page_table page_table;
+  const float *key_scales, *value_scales; // NULL for 1
 
   bsk_walk walks[2];   // by side
   bsk_view layouts[2]; // by side, for what has no walk
 
   bsk_attention_tensor q, k, v, out, mask, bias, d_out, d_q, d_k, d_v;
   float *lse;
+  const float *d_lse; // NULL for 0
   void *d_bias;
   int32_t bias_batch, bias_heads;
 
@@ -145,10 +161,10 @@ typedef struct bsk_attention_call {
   int32_t *claimed;     // by side: items taken by persistent kernels; zero at the start
   float *lse2;          // to base 2; plus infinity for a query without a gradient
   float *lse_residuals; // the CPU and generic paths keep bsk_lse_residual in place of lse2
-  float *deltas;        // the dot product of out and d_out
+  float *deltas;        // the dot product of out and d_out, less d_lse
   float *d_q_sums; // `d_q_width` for each query, in the order of the registers that add to them
   int32_t d_q_width;
-  int32_t padded_queries; // a multiple of BSK_STEP
+  int32_t padded_queries; // of one matrix of q; a multiple of BSK_STEP
 
   const bsk_split_counts *splits; // NULL if no item is split
   const bsk_item_part *parts;
@@ -156,14 +172,71 @@ typedef struct bsk_attention_call {
   int32_t part_rows, part_width;
 } bsk_attention_call;
 
-BSK_INLINE int64_t bsk_query_index(const bsk_attention_call *call, int64_t batch, int32_t head,
-                                   int32_t query) {
-  return (batch * call->heads + head) * call->queries + query;
+BSK_INLINE int32_t bsk_most_tokens(const bsk_attention_call *call, bsk_side side) {
+  return side == BSK_BY_KEYS ? call->keys : call->queries;
 }
 
-BSK_INLINE int64_t bsk_padded_query(const bsk_attention_call *call, int64_t batch, int32_t head,
+// Those of all sequences, if the side is packed.
+BSK_INLINE int32_t bsk_packed_tokens(const bsk_attention_call *call, bsk_side side) {
+  return (int32_t)(side == BSK_BY_KEYS ? call->k.view.rows : call->q.view.rows);
+}
+
+// The rows of its matrices that are a sequence's own, valid or not.
+typedef struct bsk_sequence {
+  int32_t first, tokens;
+} bsk_sequence;
+
+BSK_INLINE bsk_sequence bsk_sequence_of(const bsk_attention_call *call, bsk_side side,
+                                        int32_t batch) {
+  bsk_sequence own = {0, bsk_most_tokens(call, side)};
+  if (!call->offsets[side]) return own;
+  own.first = bsk_clamp(call->offsets[side][batch], 0, bsk_packed_tokens(call, side));
+  const int32_t end =
+      bsk_clamp(call->offsets[side][batch + 1], own.first, bsk_packed_tokens(call, side));
+  own.tokens = bsk_clamp(end - own.first, 0, own.tokens);
+  return own;
+}
+
+// The tiles of packed sequences are numbered in slots. Each sequence starts one slot further on
+// than its offset alone would put it, which leaves room for its last, short tile.
+//
+//     offsets  0      70 70         200       in tiles of 64
+//     slots    A0 A1  -  C0 C1 C2   -
+BSK_INLINE int32_t bsk_first_slot(const bsk_attention_call *call, bsk_side side, int32_t batch,
+                                  int32_t tile_rows) {
+  return bsk_clamp(call->offsets[side][batch], 0, bsk_packed_tokens(call, side)) / tile_rows +
+         batch;
+}
+
+BSK_INLINE int32_t bsk_slot_count(const bsk_attention_call *call, bsk_side side,
+                                  int32_t tile_rows) {
+  return bsk_packed_tokens(call, side) / tile_rows + call->batch;
+}
+
+// A query's place in lse.
+BSK_INLINE int64_t bsk_query_index(const bsk_attention_call *call, int32_t batch, int32_t head,
+                                   int32_t query) {
+  const int64_t matrix = call->packed[BSK_BY_QUERIES] ? head : (int64_t)batch * call->heads + head;
+  return matrix * call->q.view.rows + bsk_sequence_of(call, BSK_BY_QUERIES, batch).first + query;
+}
+
+// Its place in the workspace, where each sequence starts at a multiple of BSK_STEP.
+BSK_INLINE int64_t bsk_padded_query(const bsk_attention_call *call, int32_t batch, int32_t head,
                                     int32_t query) {
-  return (batch * call->heads + head) * call->padded_queries + query;
+  if (call->packed[BSK_BY_QUERIES])
+    return (int64_t)head * call->padded_queries +
+           bsk_first_slot(call, BSK_BY_QUERIES, batch, BSK_STEP) * BSK_STEP + query;
+  return ((int64_t)batch * call->heads + head) * call->padded_queries + query;
+}
+
+BSK_INLINE int64_t bsk_padded_query_count(const bsk_attention_call *call) {
+  return (int64_t)(call->packed[BSK_BY_QUERIES] ? 1 : call->batch) * call->heads *
+         call->padded_queries;
+}
+
+// A query that sees nothing has no gradient, whatever d_lse holds.
+BSK_INLINE float bsk_lse_gradient(const bsk_attention_call *call, int64_t index) {
+  return call->d_lse && call->lse[index] != -INFINITY ? call->d_lse[index] : 0;
 }
 
 // What storing a large log-sum-exp as a float lost, given its excess when it is summed again. An
@@ -176,18 +249,18 @@ BSK_INLINE bool bsk_is_large_lse(float lse) {
   return fabsf(lse) >= BSK_LARGE_SCORE && isfinite(lse);
 }
 
-BSK_INLINE bool bsk_has_lengths(const bsk_attention_call *call) {
-  return call->query_lengths || call->key_lengths;
-}
-
 BSK_INLINE bsk_band bsk_band_of(const bsk_attention_call *call, bsk_side side, int32_t batch) {
   int32_t queries = call->queries, keys = call->keys;
-  if (call->query_lengths) queries = bsk_clamp(call->query_lengths[batch], 0, queries);
-  if (call->key_lengths) keys = bsk_clamp(call->key_lengths[batch], 0, keys);
+  if (call->is_ragged) {
+    queries = bsk_sequence_of(call, BSK_BY_QUERIES, batch).tokens;
+    keys = bsk_sequence_of(call, BSK_BY_KEYS, batch).tokens;
+    if (call->query_lengths) queries = bsk_clamp(call->query_lengths[batch], 0, queries);
+    if (call->key_lengths) keys = bsk_clamp(call->key_lengths[batch], 0, keys);
+  }
   const int32_t own = call->bottom_right ? keys - queries : 0;
   const bsk_band by_queries = {queries, keys, own - call->reach_back, own + call->reach_ahead};
   const bsk_band by_keys = {keys, queries, -by_queries.highest, -by_queries.lowest};
-  return side == BSK_BY_QUERIES ? by_queries : by_keys;
+  return side == BSK_BY_KEYS ? by_keys : by_queries;
 }
 
 // The end of the valid keys of the block that holds `key`, or of the last block if none does.

@@ -1,7 +1,8 @@
-// Splitting the long items of a walk by keys, such as that of a column which every query picks.
+// Splitting the long items of a walk: in the forward pass a global block's row, and by keys a
+// column that every query picks.
 //
 // Workers take the parts first, and then the items that are whole. A part visits its share of each
-// head's spans, and leaves d_k and d_v in f32. A later launch adds the parts in order.
+// head's spans, and leaves its sums in f32. A later launch joins the parts in order.
 //
 //     items   A B | C D E           the split ones come first
 //     tasks   A0 A1 A2 B0 B1 | C D E
@@ -9,11 +10,11 @@
 
 #include "host_device/kv_iterator.h"
 
-// An item is split if it has more blocks than a worker's share of all, and than this.
+// An item is split if it has more blocks than a worker's share of all with a margin, and than this.
 enum { BSK_LONGEST_SHORT_ITEM = 32 };
 
-BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers) {
-  const int64_t share = (total_cost + workers - 1) / workers;
+BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers, int32_t margin) {
+  const int64_t share = (total_cost + workers - 1) / workers + margin;
   return share > BSK_LONGEST_SHORT_ITEM ? share : (int64_t)BSK_LONGEST_SHORT_ITEM;
 }
 
@@ -29,8 +30,8 @@ BSK_INLINE bsk_item_part bsk_part_of(bsk_walk_item item, int32_t which, int32_t 
   return part;
 }
 
-BSK_INLINE int32_t bsk_task_count(const bsk_attention_call *call) {
-  const int32_t items = call->walks[BSK_BY_KEYS].item_count;
+BSK_INLINE int32_t bsk_task_count(const bsk_attention_call *call, bsk_side side) {
+  const int32_t items = call->walks[side].item_count;
   return call->splits ? items - call->splits->items + call->splits->parts : items;
 }
 
@@ -38,10 +39,11 @@ BSK_INLINE bool bsk_is_part(const bsk_attention_call *call, int32_t task) {
   return call->splits && task < call->splits->parts;
 }
 
-BSK_INLINE bsk_walk_item bsk_item_of_task(const bsk_attention_call *call, int32_t task) {
+BSK_INLINE bsk_walk_item bsk_item_of_task(const bsk_attention_call *call, bsk_side side,
+                                          int32_t task) {
   if (bsk_is_part(call, task)) return call->parts[task].item;
   if (call->splits) task += call->splits->items - call->splits->parts;
-  return call->walks[BSK_BY_KEYS].items[task];
+  return call->walks[side].items[task];
 }
 
 // Cuts a head's spans down to a task's. The shares rotate, in case there are fewer spans than
@@ -55,13 +57,23 @@ BSK_INLINE void bsk_keep_share(const bsk_attention_call *call, int32_t task, int
   spans->count = (int32_t)(each + (which < extra));
 }
 
-// A part's sums are [d_k, d_v][row of the tile][part_width].
+// By keys, a part's sums are [d_k, d_v][row of the tile][part_width].
 BSK_INLINE float *bsk_part_sums(const bsk_attention_call *call, int32_t part, int32_t gradient,
                                 int32_t row) {
   return call->part_sums +
          (((int64_t)part * 2 + gradient) * call->part_rows + row) * call->part_width;
 }
 
+// In the forward pass each row of a part is `part_width` weighted sums, not yet divided, and then
+// these. A log-sum-exp in their place would lose the sum beside a large maximum.
+enum { BSK_ROW_MAX, BSK_ROW_SUM, BSK_ROW_STATE = 4 };
+
+BSK_INLINE float *bsk_partial_row(const bsk_attention_call *call, int32_t part, int32_t row) {
+  return call->part_sums +
+         ((int64_t)part * call->part_rows + row) * (call->part_width + BSK_ROW_STATE);
+}
+
+// Each has a CTA for each part that there may be.
 BSK_BEGIN_DECLS
-extern const bsk_kernel bsk_attention_add_parts_kernel; // a CTA for each part that there may be
+extern const bsk_kernel bsk_attention_add_parts_kernel, bsk_attention_merge_parts_kernel;
 BSK_END_DECLS

@@ -1,7 +1,7 @@
 // The way of a tile of rows through one head's spans, in steps. By keys its columns are queries.
 #pragma once
 
-#include "host_device/attention.h"
+#include "host_device/sequences.h"
 
 // The tile's own spans, and what this run's lengths leave of its band.
 typedef struct bsk_kv_iterator {
@@ -20,7 +20,7 @@ BSK_INLINE bsk_kv_iterator bsk_kv_start(const bsk_attention_call *call, bsk_kv_s
   const bsk_band band = bsk_band_of(call, shape.side, tile.batch);
   const bsk_range spans = walk->tiles[bsk_tile_index(walk, tile, shape.rows)];
   int32_t first = spans.first, end = spans.end;
-  if (bsk_has_lengths(call)) { // planning did not know them
+  if (call->is_ragged) { // planning did not know the lengths
     const bsk_range reach = bsk_band_reach(band, tile.row, shape.rows);
     const int32_t first_col = reach.first >> walk->span_shift << walk->span_shift;
     const int32_t end_col = reach.first < reach.end ? (reach.end + 15) & -16 : 0;
@@ -38,7 +38,8 @@ BSK_INLINE int32_t bsk_kv_steps(const bsk_attention_call *call, bsk_kv_shape sha
 
 // A step has four quarters, which need not be neighbours if blocks are small. Each is written like
 // a span, but if one is short the whole step counts as short. The last step is filled up with
-// hidden copies of the last span, whose values are finite.
+// hidden copies of the last span, whose values are finite; or, as steps of more than BSK_STEP have
+// no hidden quarters, with columns past the last key.
 BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape shape,
                                    const bsk_kv_iterator *at, int32_t step, int32_t quarter) {
   const bsk_walk *walk = &call->walks[shape.side];
@@ -47,8 +48,11 @@ BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape 
   bsk_span span =
       walk->spans[at->first + (index < at->count ? index : at->count - 1)] | call->span_flags;
   span += bsk_span_at(offset & ((1 << walk->span_shift) - 1));
-  if (index >= at->count) span |= BSK_SPAN_HIDDEN;
-  if (bsk_has_lengths(call) &&
+  if (index >= at->count)
+    span = shape.cols > BSK_STEP
+               ? bsk_span_at(BSK_MAX_TOKENS - shape.cols + offset % shape.cols) | BSK_SPAN_PARTIAL
+               : span | BSK_SPAN_HIDDEN;
+  if (call->is_ragged &&
       !bsk_band_covers(at->band, at->row, shape.rows, bsk_span_col(span), shape.cols / 4))
     span |= BSK_SPAN_PARTIAL;
   // By keys, each quarter answers for a quarter of the tile.
@@ -59,8 +63,21 @@ BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape 
   return span;
 }
 
-// The rows of a CTA in a launch without a walk, over `heads` matrices a batch entry.
-BSK_INLINE bsk_walk_item bsk_rows_of_cta(int32_t cta, int32_t heads, int32_t rows,
+// The rows of a CTA in a launch without a walk, which has one for each tile of each head.
+BSK_INLINE bsk_walk_item bsk_rows_of_cta(const bsk_attention_call *call, bsk_side side, int32_t cta,
                                          int32_t tile_rows) {
-  return bsk_tile_at(cta, heads, (rows + tile_rows - 1) / tile_rows, tile_rows);
+  const int32_t heads = side == BSK_BY_KEYS ? call->key_heads : call->heads;
+  return bsk_tile_of_batch(call, side, cta, heads, 1, tile_rows);
+}
+
+BSK_INLINE int64_t bsk_ctas_of_rows(const bsk_attention_call *call, bsk_side side,
+                                    int32_t tile_rows) {
+  const int32_t heads = side == BSK_BY_KEYS ? call->key_heads : call->heads;
+  return heads * bsk_tiles_of_head(call, side, tile_rows);
+}
+
+// The same for a strip of the bias.
+BSK_INLINE bsk_walk_item bsk_bias_strip_of_cta(const bsk_attention_call *call, int32_t cta) {
+  const int32_t rows = bsk_stored_rows(&call->bias.view, call->queries);
+  return bsk_tile_at(cta, call->bias_heads, (rows + BSK_STRIP - 1) / BSK_STRIP, BSK_STRIP);
 }

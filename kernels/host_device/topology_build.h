@@ -44,8 +44,8 @@ typedef struct bsk_topology_call {
 
   int32_t count;
   float share;
-  int32_t block_shift;
-  int64_t last_row, reach; // in elements: row r sees the columns up to r + reach
+  int32_t height_shift, width_shift; // of a block
+  int64_t last_row, reach;           // in elements: row r sees the columns up to r + reach
 
   int32_t rows_per_cta; // when emitting
   bsk_topology_arrays out;
@@ -107,9 +107,9 @@ BSK_INLINE bsk_source_row bsk_source_row_at(const bsk_topology_call *call, int32
     own.end = end < own.first ? own.first : bsk_up_to(end, own.end);
     own.clamped = own.first != first || own.end != end;
   } else if (bsk_is_scored(call->source)) {
-    const int64_t bottom = (((int64_t)row + 1) << call->block_shift) - 1;
+    const int64_t bottom = (((int64_t)row + 1) << call->height_shift) - 1;
     const int64_t last = (bottom < call->last_row ? bottom : call->last_row) + call->reach;
-    own.end = last < 0 ? 0 : bsk_up_to((last >> call->block_shift) + 1, own.end);
+    own.end = last < 0 ? 0 : bsk_up_to((last >> call->width_shift) + 1, own.end);
     if (call->source == BSK_FROM_TOP_OF_PATTERN) own.first_index = row * call->block_cols;
   }
   return own;

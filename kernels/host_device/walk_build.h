@@ -1,9 +1,10 @@
 // Building the tables of a bsk_walk: while planning for an ordinary layout, and at the start of
 // each run for a topology. Both read the layout, the mask and the bias through the call's views.
+// The items of packed sequences are always ordered by the run.
 #pragma once
 
 #include "host_device/item_parts.h"
-#include "host_device/row_merge.h"
+#include "host_device/stored_blocks.h"
 
 enum { BSK_TILE_STRIPS = 4, BSK_NO_SPAN = -1 };
 
@@ -14,10 +15,11 @@ typedef struct bsk_walk_recipe {
   int32_t tiles;        // of one matrix
   int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
   bool dense_extras;
-  bool may_split; // its kernel takes parts of items
+  bool may_split;       // its kernel takes parts of items
+  int32_t split_margin; // see bsk_worker_share
 
   // Items start in rounds of matrices whose columns fit L2.
-  int32_t item_heads, matrices_per_round, rounds, workers;
+  int32_t item_heads, items_per_round, rounds, workers;
 } bsk_walk_recipe;
 
 BSK_INLINE int32_t bsk_table_tiles(const bsk_walk_recipe *recipe) {
@@ -52,16 +54,6 @@ BSK_INLINE bsk_entry_range bsk_tile_entries(const bsk_view *layout, const int32_
   return entries;
 }
 
-// Whether a sparse mask or bias stores anything in a rectangle of scores.
-BSK_INLINE bool bsk_stores_in(const bsk_view *extra, bsk_walk_item at, bsk_range queries,
-                              bsk_range keys) {
-  if (!extra->is_sparse) return false;
-  for (int32_t query = queries.first; query < queries.end && query < extra->rows;
-       query += extra->block_height)
-    if (bsk_next_column(extra, at.batch, at.head, query, keys.first) < keys.end) return true;
-  return false;
-}
-
 // The span from `col` on, with the flags that its masking needs; BSK_NO_SPAN if the band hides it.
 // Bit i of `present` says that block row i of the tile stores its block.
 BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
@@ -85,28 +77,33 @@ BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_r
 }
 
 // Items in their natural order.
-BSK_INLINE bsk_walk_item bsk_item_at(const bsk_walk_recipe *recipe, int32_t index) {
-  return bsk_tile_at(index, recipe->item_heads, recipe->tiles, recipe->tile_rows);
+BSK_INLINE bsk_walk_item bsk_item_at(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
+                                     int32_t index) {
+  const int32_t sharing_keys = recipe->side == BSK_BY_QUERIES ? call->group : 1;
+  if (!call->packed[recipe->side])
+    return bsk_tile_at(index, recipe->item_heads, recipe->tiles, recipe->tile_rows);
+  return bsk_tile_of_batch(call, recipe->side, index, recipe->item_heads, sharing_keys,
+                           recipe->tile_rows);
 }
+
+enum { BSK_NO_COST = -1 }; // of an item without rows
 
 // The blocks of an item that the band reaches. Unlike its spans, they are known from the start.
 BSK_INLINE int32_t bsk_item_cost(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
                                  bsk_walk_item item) {
   const bsk_view *layout = &call->layouts[recipe->side];
-  const bsk_range reach = bsk_band_reach(recipe->band, item.row, recipe->tile_rows);
+  if (item.row == BSK_NO_ROW) return BSK_NO_COST;
+  const bsk_band band =
+      call->packed[recipe->side] ? bsk_band_of(call, recipe->side, item.batch) : recipe->band;
+  const bsk_range reach = bsk_band_reach(band, item.row, recipe->tile_rows);
   const int32_t visits = recipe->side == BSK_BY_KEYS ? call->group : 1;
-  const int32_t shift = bsk_log2(layout->block_width);
   int64_t cost = 0;
   item.head *= visits;
   for (int32_t visit = 0; visit < visits; visit++, item.head++) {
     const int32_t *starts = bsk_pattern_starts(call, recipe->side, item);
     for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
-      bsk_entry_range row = bsk_tile_entries(layout, starts, item.row, i);
-      if (reach.first > 0)
-        row.first = bsk_lower_bound(layout->columns, row.first, row.end, reach.first >> shift);
-      if (reach.end < layout->cols)
-        row.end =
-            bsk_lower_bound(layout->columns, row.first, row.end, ((reach.end - 1) >> shift) + 1);
+      const bsk_entry_range row =
+          bsk_entries_within(layout, bsk_tile_entries(layout, starts, item.row, i), reach);
       cost += row.end - row.first;
     }
   }
@@ -121,9 +118,8 @@ enum { BSK_SPLIT_ROUND, BSK_EARLY_ROUND, BSK_FIRST_ROUND };
 // at least twice as large, so that it has enough short items to even out the finish.
 BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, int32_t count,
                                 float cost, float mean_cost) {
-  const int32_t round =
-      bsk_clamp(index / recipe->tiles / recipe->matrices_per_round, 0, recipe->rounds - 1);
-  const int32_t items_left = count - round * recipe->matrices_per_round * recipe->tiles;
+  const int32_t round = bsk_clamp(index / recipe->items_per_round, 0, recipe->rounds - 1);
+  const int32_t items_left = count - round * recipe->items_per_round;
   return cost * (float)recipe->workers > mean_cost * (float)items_left ? BSK_EARLY_ROUND
                                                                        : BSK_FIRST_ROUND + round;
 }
@@ -138,9 +134,10 @@ BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, in
 //
 // A repeat, and a span that the band hides, leave BSK_NO_SPAN. Then the gaps are closed.
 
-enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1022 };
+enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1021 };
 
-// CTA 0 orders the items. In the others each warp takes a tile of the table.
+// CTA 0 orders the items. In the others, which only a topology has, each warp takes a tile of the
+// table.
 typedef struct bsk_walk_call {
   bsk_attention_call call; // its walk points into the workspace
   bsk_walk_recipe recipe;
@@ -206,18 +203,21 @@ typedef struct bsk_cost_summary {
 
 BSK_INLINE bsk_cost_summary bsk_summarise_costs(const bsk_walk_call *build, int32_t most,
                                                 int64_t total) {
+  const bsk_walk_recipe *recipe = &build->recipe;
   const bsk_cost_summary all = {
-      most, (float)total / (float)build->call.walks[build->recipe.side].item_count,
-      build->recipe.may_split ? bsk_worker_share(total, build->recipe.workers) : INT64_MAX};
+      most, (float)total / (float)build->call.walks[recipe->side].item_count,
+      recipe->may_split ? bsk_worker_share(total, recipe->workers, recipe->split_margin)
+                        : INT64_MAX};
   return all;
 }
 
 // Items are sorted by counting. The rounds share the bins, and grade costs as finely as those
-// allow.
+// allow. Items without rows come last of all, so that a worker can stop at the first.
 BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, bsk_cost_summary all) {
   const bsk_walk_recipe *recipe = &build->recipe;
   const int32_t count = build->call.walks[recipe->side].item_count, cost = build->costs[index];
-  const int32_t grades = BSK_ORDER_BINS / (BSK_FIRST_ROUND + recipe->rounds);
+  if (cost == BSK_NO_COST) return BSK_ORDER_BINS - 1;
+  const int32_t grades = (BSK_ORDER_BINS - 1) / (BSK_FIRST_ROUND + recipe->rounds);
   const int32_t round = cost > all.share
                             ? BSK_SPLIT_ROUND
                             : bsk_round_of(recipe, index, count, (float)cost, all.mean);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/element.h"
+#include "host_device/sequences.h"
 
 // One row of q, k, v, out or a gradient.
 typedef struct token {
@@ -10,20 +11,24 @@ typedef struct token {
   double elements[BSK_MAX_HEAD_SIZE];
 } token;
 
-static void load(token *into, const bsk_attention_tensor *tensor, int32_t batch, int32_t head,
-                 int32_t row) {
+static void load(token *into, double factor, const bsk_attention_tensor *tensor,
+                 bsk_token_place place, int32_t head) {
   const bsk_view *view = &tensor->view;
-  const int64_t first = bsk_view_locate(view, batch, head, row, 0);
+  const int64_t first = bsk_token_offset(view, place, head);
   into->size = view->cols;
   for (int32_t i = 0; i < into->size; i++)
-    into->elements[i] = bsk_load_element(view->type, tensor->data, first + i * view->col_stride);
+    into->elements[i] =
+        place.matrix == BSK_NO_PAGE
+            ? 0
+            : factor * bsk_load_element(view->type, tensor->data, first + i * view->col_stride);
 }
 
 static void store(const token *from, double factor, const bsk_attention_tensor *tensor,
-                  int32_t batch, int32_t head, int32_t row) {
+                  bsk_token_place place, int32_t head) {
   const bsk_view *view = &tensor->view;
+  const int64_t first = bsk_token_offset(view, place, head);
   for (int32_t i = 0; i < view->cols; i++)
-    bsk_store_element(view->type, tensor->data, bsk_view_locate(view, batch, head, row, i),
+    bsk_store_element(view->type, tensor->data, first + i * view->col_stride,
                       factor * from->elements[i]);
 }
 
@@ -45,16 +50,23 @@ typedef struct pair {
   token q, d_out, k, v;
 } pair;
 
+static bsk_token_place query_place(const pair *at) {
+  return bsk_place_token(at->call, BSK_BY_QUERIES, at->batch, at->query);
+}
+
 static void move_to_query(pair *at, int32_t query) {
   at->query = query;
-  load(&at->q, &at->call->q, at->batch, at->head, query);
-  if (at->call->d_out.data) load(&at->d_out, &at->call->d_out, at->batch, at->head, query);
+  load(&at->q, 1, &at->call->q, query_place(at), at->head);
+  if (at->call->d_out.data) load(&at->d_out, 1, &at->call->d_out, query_place(at), at->head);
 }
 
 static void move_to_key(pair *at, int32_t key) {
+  const bsk_attention_call *call = at->call;
+  const bsk_token_place place = bsk_place_token(call, BSK_BY_KEYS, at->batch, key);
+  const int32_t head = at->head / call->group;
   at->key = key;
-  load(&at->k, &at->call->k, at->batch, at->head / at->call->group, key);
-  load(&at->v, &at->call->v, at->batch, at->head / at->call->group, key);
+  load(&at->k, bsk_head_scale(call->key_scales, head), &call->k, place, head);
+  load(&at->v, bsk_head_scale(call->value_scales, head), &call->v, place, head);
 }
 
 // Moves to the first column from `col` on that the layout and the band leave to the pair's row.
@@ -106,8 +118,8 @@ static float *lse_of(const pair *at) {
 
 static void attend(pair *at) {
   const softmax row = softmax_of(at);
-  store(&row.out, row.row_sum == 0 ? 0 : 1 / row.row_sum, &at->call->out, at->batch, at->head,
-        at->query);
+  store(&row.out, row.row_sum == 0 ? 0 : 1 / row.row_sum, &at->call->out, query_place(at),
+        at->head);
   if (at->call->lse) *lse_of(at) = (float)(row.row_max + log(row.row_sum));
 }
 
@@ -115,7 +127,8 @@ static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)
   pair at = {.call = call};
   for (at.batch = 0; at.batch < call->batch; at.batch++)
     for (at.head = 0; at.head < call->heads; at.head++)
-      for (int32_t query = 0; query < call->queries; query++) {
+      for (int32_t query = 0; query < bsk_sequence_of(call, BSK_BY_QUERIES, at.batch).tokens;
+           query++) {
         move_to_query(&at, query);
         visit(&at);
       }
@@ -147,12 +160,13 @@ static float lse_residual(pair *at) {
 // Also leaves the query's delta and residual for the other gradients.
 static void query_gradient(pair *at) {
   token out, d_q = {0};
-  load(&out, &at->call->out, at->batch, at->head, at->query);
-  at->call->deltas[in_workspace(at)] = (float)dot(&out, &at->d_out);
+  load(&out, 1, &at->call->out, query_place(at), at->head);
+  const float d_lse = bsk_lse_gradient(at->call, lse_of(at) - at->call->lse);
+  at->call->deltas[in_workspace(at)] = (float)(dot(&out, &at->d_out) - d_lse);
   at->call->lse_residuals[in_workspace(at)] = lse_residual(at);
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++)
     accumulate(&d_q, 1, gradient_of(at).dS, &at->k);
-  store(&d_q, at->call->scale, &at->call->d_q, at->batch, at->head, at->query);
+  store(&d_q, at->call->scale, &at->call->d_q, query_place(at), at->head);
 }
 
 static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t key_head,
@@ -167,8 +181,9 @@ static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t
       accumulate(&d_v, 1, of_pair.P, &at.d_out);
     }
   }
-  store(&d_k, call->scale, &call->d_k, batch, key_head, key);
-  store(&d_v, 1, &call->d_v, batch, key_head, key);
+  const bsk_token_place place = bsk_place_token(call, BSK_BY_KEYS, batch, key);
+  store(&d_k, call->scale, &call->d_k, place, key_head);
+  store(&d_v, 1, &call->d_v, place, key_head);
 }
 
 // The sum over the matrices that share one element of the bias.
@@ -202,7 +217,29 @@ void bsk_attention_on_cpu(const bsk_attention_call *call, bsk_attention_task tas
   if (task == BSK_TASK_D_QUERIES) for_each_query(call, query_gradient);
   for (int32_t batch = 0; task == BSK_TASK_D_KEYS && batch < call->batch; batch++)
     for (int32_t key_head = 0; key_head < call->key_heads; key_head++)
-      for (int32_t key = 0; key < call->keys; key++) key_gradients(call, batch, key_head, key);
+      for (int32_t key = 0; key < bsk_sequence_of(call, BSK_BY_KEYS, batch).tokens; key++)
+        key_gradients(call, batch, key_head, key);
   for (int32_t batch = 0; task == BSK_TASK_D_BIAS && batch < call->bias_batch; batch++)
     for (int32_t head = 0; head < call->bias_heads; head++) bias_gradient(call, batch, head);
+}
+
+static void merge_row(const bsk_merge_call *call, bsk_merge_row at) {
+  const bsk_merge_weights weights = bsk_merge_weights_of(call, at);
+  for (int64_t col = 0; col < call->out.view.cols; col++) {
+    double sum = 0;
+    for (int i = 0; i < 2; i++) {
+      const bsk_attention_tensor *in = &call->ins[i];
+      if (weights.of[i] != 0)
+        sum +=
+            weights.of[i] * bsk_load_element(in->view.type, in->data,
+                                             bsk_merge_offset(in, at) + col * in->view.col_stride);
+    }
+    bsk_store_element(call->out.view.type, call->out.data,
+                      bsk_merge_offset(&call->out, at) + col * call->out.view.col_stride, sum);
+  }
+  if (call->lse.data) ((float *)call->lse.data)[bsk_merge_offset(&call->lse, at)] = weights.lse;
+}
+
+void bsk_attention_merge_on_cpu(const bsk_merge_call *call) {
+  for (int64_t row = 0; row < call->rows; row++) merge_row(call, bsk_merge_row_at(call, row));
 }

@@ -1,6 +1,7 @@
 // Planning either pass: its tables, its launches and its workspace.
 #include "attention/plan.h"
 
+#include "attention/decode.h"
 #include "attention/walk.h"
 #include "core/arithmetic.h"
 #include "layout/layout.h"
@@ -14,12 +15,14 @@ static bsk_status plan_layout(bsk_planned_attention *plan, bsk_side side) {
   return bsk_plan_view(&plan->base, &scores, &plan->problem.call.layouts[side]);
 }
 
-static bsk_status upload_walk(bsk_plan *plan, const bsk_walk_tables *tables,
-                              bsk_attention_call *call) {
-  bsk_walk *walk = &call->walks[tables->recipe.side];
-  BSK_TRY(bsk_plan_upload_list(plan, &tables->items, &walk->items));
+static bsk_status upload_spans(bsk_plan *plan, const bsk_walk_tables *tables, bsk_walk *walk) {
   BSK_TRY(bsk_plan_upload_list(plan, &tables->tiles, &walk->tiles));
-  BSK_TRY(bsk_plan_upload_list(plan, &tables->spans, &walk->spans));
+  return bsk_plan_upload_list(plan, &tables->spans, &walk->spans);
+}
+
+static bsk_status upload_items(bsk_plan *plan, const bsk_walk_tables *tables,
+                               bsk_attention_call *call) {
+  BSK_TRY(bsk_plan_upload_list(plan, &tables->items, &call->walks[tables->recipe.side].items));
   if (tables->most_parts == 0) return BSK_OK;
   BSK_TRY(bsk_plan_upload_list(plan, &tables->parts, &call->parts));
   return bsk_plan_upload(plan, &tables->splits, sizeof tables->splits, &call->splits);
@@ -35,13 +38,14 @@ static size_t reserve(bsk_plan *plan, int64_t count, size_t item_bytes) {
 static bsk_status plan_dynamic_walk(bsk_planned_attention *plan, const bsk_walk_tables *tables) {
   const bsk_walk_recipe *recipe = &tables->recipe;
   const int64_t slots = (int64_t)recipe->batch * recipe->heads * tables->pattern_slots;
+  const int32_t tiles = plan->problem.asked.layout->is_dynamic ? bsk_table_tiles(recipe) : 0;
   bsk_dynamic_walk *walk = &plan->dynamic_walks[recipe->side];
   *walk = (bsk_dynamic_walk){.recipe = *recipe,
                              .pattern_slots = tables->pattern_slots,
-                             .ctas = 1 + bsk_ceil_div(bsk_table_tiles(recipe), BSK_WALK_WARPS)};
+                             .ctas = 1 + bsk_ceil_div(tiles, BSK_WALK_WARPS)};
   walk->items = reserve(&plan->base, tables->walk.item_count, sizeof(bsk_walk_item));
   walk->costs = reserve(&plan->base, tables->walk.item_count, sizeof(int32_t));
-  walk->tiles = reserve(&plan->base, bsk_table_tiles(recipe), sizeof(bsk_range));
+  walk->tiles = reserve(&plan->base, tiles, sizeof(bsk_range));
   walk->spans = reserve(&plan->base, slots, sizeof(bsk_span));
   walk->splits = reserve(&plan->base, recipe->may_split, sizeof(bsk_split_counts));
   walk->parts = reserve(&plan->base, tables->most_parts, sizeof(bsk_item_part));
@@ -58,15 +62,19 @@ static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
       .step_cols = plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
       .l2_bytes = facts->l2_bytes,
       .workers = facts->sm_count * bsk_max(kernel->teams, 1),
-      .may_split = side == BSK_BY_KEYS && plan->variant->base.path == BSK_PATH_SM90};
+      .may_split = plan->variant->base.path == BSK_PATH_SM90 &&
+                   (side == BSK_BY_KEYS || plan->problem.pass == BSK_FORWARD)};
   bsk_walk_tables tables;
   bsk_attention_call *call = &plan->problem.call;
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
   call->walks[side] = tables.walk;
-  plan->most_parts += tables.most_parts;
+  plan->parts[side] = (bsk_planned_parts){tables.most_parts, shape.tile_rows,
+                                          .width = bsk_padded_size(&plan->problem)};
+  if (status == BSK_OK && !plan->problem.asked.layout->is_dynamic)
+    status = upload_spans(&plan->base, &tables, &call->walks[side]);
   if (status == BSK_OK)
-    status = bsk_is_dynamic(plan->problem.asked.layout) ? plan_dynamic_walk(plan, &tables)
-                                                        : upload_walk(&plan->base, &tables, call);
+    status = bsk_orders_on_device(&plan->problem, side) ? plan_dynamic_walk(plan, &tables)
+                                                        : upload_items(&plan->base, &tables, call);
   bsk_walk_destroy(&tables);
   return status;
 }
@@ -78,23 +86,99 @@ static bsk_status add_launch(bsk_planned_attention *plan, bsk_attention_launch p
   return bsk_plan_prepare(&plan->base, planned.kernel);
 }
 
-// A task that walks the layout from one side.
+static bsk_status plan_join(bsk_planned_attention *plan, bsk_attention_task task,
+                            const bsk_kernel *kernel, bsk_attention_argument argument) {
+  const int32_t parts = plan->parts[bsk_side_of(task)].count;
+  if (parts == 0) return BSK_OK;
+  return add_launch(plan, (bsk_attention_launch){"bsk_attention: join parts", kernel, parts, task,
+                                                 argument, .joins_parts = true});
+}
+
+static bsk_status plan_strips(bsk_planned_attention *plan, bsk_attention_launch launch) {
+  const bsk_side side = bsk_side_of(launch.task);
+  BSK_TRY(plan_layout(plan, side));
+  launch.ctas = bsk_ctas_of_rows(&plan->problem.call, side, BSK_STRIP);
+  return plan->variant->base.path == BSK_PATH_CPU ? BSK_OK : add_launch(plan, launch);
+}
+
+static bsk_status plan_walking(bsk_planned_attention *plan, bsk_attention_launch launch) {
+  const bsk_side side = bsk_side_of(launch.task);
+  BSK_TRY(plan_walk(plan, side));
+  launch.ctas = plan->problem.call.walks[side].item_count + plan->parts[side].count;
+  if (plan->variant->base.path == BSK_PATH_SM90) {
+    launch.ctas = bsk_min(launch.ctas, plan->base.context->facts.sm_count);
+    launch.argument = BSK_TAKES_SM90_CALL;
+  }
+  BSK_TRY(add_launch(plan, launch));
+  return plan_join(plan, launch.task,
+                   side == BSK_BY_KEYS ? BSK_PORTABLE_KERNEL(bsk_attention_add_parts_kernel)
+                                       : BSK_PORTABLE_KERNEL(bsk_attention_merge_parts_kernel),
+                   BSK_TAKES_ATTENTION_CALL);
+}
+
+static bsk_status plan_decoding(bsk_planned_attention *plan, bsk_attention_launch launch) {
+  const bsk_decode_tiling tiling =
+      bsk_decode_tiling_of(&plan->problem, launch.task, &plan->base.context->facts);
+  const int32_t results = tiling.side == BSK_BY_KEYS ? 2 : 1;
+  BSK_TRY(plan_layout(plan, tiling.side));
+  plan->tilings[tiling.side] = tiling;
+  plan->parts[tiling.side] =
+      (bsk_planned_parts){2 * tiling.workers, tiling.tokens * tiling.heads,
+                          .width = results * bsk_padded_size(&plan->problem)};
+  launch.ctas = tiling.workers ? tiling.workers : tiling.count;
+  launch.argument = BSK_TAKES_DECODE_CALL;
+  BSK_TRY(add_launch(plan, launch));
+  return plan_join(plan, launch.task,
+                   launch.task == BSK_TASK_FORWARD
+                       ? BSK_PORTABLE_KERNEL(bsk_attention_decode_merge_kernel)
+                       : BSK_PORTABLE_KERNEL(bsk_attention_decode_add_kernel),
+                   BSK_TAKES_DECODE_CALL);
+}
+
+static bsk_status plan_selecting(bsk_planned_attention *plan, bsk_attention_launch launch) {
+  BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
+  plan->tilings[BSK_BY_QUERIES] = bsk_select_tiling_of(&plan->problem);
+  launch.ctas = bsk_min(plan->tilings[BSK_BY_QUERIES].count, plan->base.context->facts.sm_count);
+  launch.argument = BSK_TAKES_SELECT_CALL;
+  return add_launch(plan, launch);
+}
+
+// A task that follows the layout from one side.
 static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task,
                             const char *name) {
-  const bsk_attention_call *call = &plan->problem.call;
-  const bsk_side side = task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
-  const bsk_path path = plan->variant->base.path;
-  BSK_TRY(plan->variant->shape ? plan_walk(plan, side) : plan_layout(plan, side));
-  if (path == BSK_PATH_CPU) return BSK_OK;
+  const bsk_attention_launch launch = {
+      .name = name,
+      .kernel = bsk_attention_kernel(plan->variant, &plan->problem, task),
+      .task = task};
+  switch (plan->variant->method) {
+  case BSK_METHOD_WALK: return plan_walking(plan, launch);
+  case BSK_METHOD_DECODE: return plan_decoding(plan, launch);
+  case BSK_METHOD_SELECT: return plan_selecting(plan, launch);
+  default: return plan_strips(plan, launch);
+  }
+}
 
-  int64_t ctas = call->walks[side].item_count + (side == BSK_BY_KEYS ? plan->most_parts : 0);
-  if (path == BSK_PATH_SM90) ctas = bsk_min(ctas, plan->base.context->facts.sm_count);
-  if (path == BSK_PATH_GENERIC)
-    ctas = side == BSK_BY_KEYS ? bsk_ceil_div(call->keys, BSK_STRIP) * call->batch * call->key_heads
-                               : bsk_ceil_div(call->queries, BSK_STRIP) * call->batch * call->heads;
-  const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, task);
-  return add_launch(
-      plan, (bsk_attention_launch){name, kernel, ctas, task, .needs_maps = path == BSK_PATH_SM90});
+// Programs may have sized their workspace for release 0.1.0, which split nothing.
+static bool may_go_unsplit(const bsk_attention_params *asked) {
+  const bsk_layout *layout = asked->layout;
+  return !layout->is_dynamic && layout->block_height == layout->block_width && !asked->packing &&
+         !asked->page_table.format && asked->k.type == asked->q.type;
+}
+
+// They come last in the workspace.
+static void reserve_parts(bsk_planned_attention *plan) {
+  const size_t unsplit_bytes = plan->base.workspace_bytes;
+  for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++) {
+    bsk_planned_parts *parts = &plan->parts[side];
+    if (parts->count == 0) continue;
+    const bool decodes = plan->variant->method == BSK_METHOD_DECODE;
+    const int32_t floats =
+        side == BSK_BY_KEYS && !decodes ? 2 * parts->width : parts->width + BSK_ROW_STATE;
+    if (decodes) parts->records = reserve(&plan->base, parts->count, sizeof(bsk_item_part));
+    parts->sums = reserve(&plan->base, parts->count, sizeof(float) * parts->rows * floats);
+  }
+  plan->least_workspace_bytes =
+      may_go_unsplit(&plan->problem.asked) ? unsplit_bytes : plan->base.workspace_bytes;
 }
 
 // If each team of a persistent kernel has one item at most, a run has no counter to clear.
@@ -119,39 +203,26 @@ static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
                                            .task = BSK_TASK_D_BIAS});
 }
 
-static bsk_status plan_parts(bsk_planned_attention *plan) {
-  bsk_attention_call *call = &plan->problem.call;
-  call->part_rows = plan->variant->shape->tile_rows;
-  call->part_width = bsk_padded_size(&plan->problem);
-  plan->part_sums = reserve(&plan->base, plan->most_parts,
-                            sizeof(float) * 2 * call->part_rows * call->part_width);
-  return add_launch(
-      plan, (bsk_attention_launch){.name = "bsk_attention_backward: add parts",
-                                   .kernel = BSK_PORTABLE_KERNEL(bsk_attention_add_parts_kernel),
-                                   .ctas = plan->most_parts,
-                                   .adds_parts = true});
-}
-
 static bsk_status plan_backward(bsk_planned_attention *plan) {
   bsk_attention_call *call = &plan->problem.call;
   const bool on_gpu = plan->variant->base.path != BSK_PATH_CPU;
   const bool sums_d_q = plan->variant->shape && !plan->variant->tasks[BSK_TASK_D_QUERIES];
-  const int64_t queries = bsk_padded_query(call, call->batch, 0, 0);
+  const int64_t queries = bsk_padded_query_count(call);
+  const int64_t tiles = bsk_ctas_of_rows(call, BSK_BY_QUERIES, BSK_STEP);
   call->d_q_width = sums_d_q ? bsk_padded_size(&plan->problem) : 0;
   plan->base.workspace_bytes = BSK_COUNTER_BYTES + queries * (2 + call->d_q_width) * sizeof(float);
 
   const bsk_attention_launch prepare = {.name = "bsk_attention_backward: prepare",
                                         .kernel = BSK_PORTABLE_KERNEL(bsk_attention_prepare_kernel),
-                                        .ctas = queries / BSK_STEP,
+                                        .ctas = tiles,
                                         .needs_no_walk = true};
   const bsk_attention_launch round = {.name = "bsk_attention_backward: round d_q",
                                       .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
-                                      .ctas = queries / BSK_STEP};
+                                      .ctas = tiles};
   if (on_gpu) BSK_TRY(add_launch(plan, prepare));
   // d_q comes first, because its generic kernel leaves lse_residuals for the others.
   if (!sums_d_q) BSK_TRY(plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
-  if (plan->most_parts) BSK_TRY(plan_parts(plan));
   if (sums_d_q) BSK_TRY(add_launch(plan, round));
   return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
 }
@@ -160,12 +231,13 @@ static bsk_status fill_plan(bsk_planned_attention *plan) {
   const bsk_attention_params *asked = &plan->problem.asked;
   bsk_attention_call *call = &plan->problem.call;
   plan->base.variant = plan->variant->base.name;
-  call->vectorised = plan->variant->shape != NULL;
+  call->vectorised = plan->variant->method != BSK_METHOD_STRIPS;
   BSK_TRY(bsk_plan_keep(&plan->base, asked->layout));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->bias, &call->bias.view));
-  if (plan->problem.pass == BSK_BACKWARD) return plan_backward(plan);
-  return plan_forward(plan);
+  BSK_TRY(plan->problem.pass == BSK_BACKWARD ? plan_backward(plan) : plan_forward(plan));
+  reserve_parts(plan);
+  return BSK_OK;
 }
 
 static bsk_status plan_pass(bsk_context *context, const bsk_attention_params *params, bsk_pass pass,

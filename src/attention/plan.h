@@ -2,8 +2,17 @@
 #pragma once
 
 #include "attention/variants.h"
+#include "host_device/select.h"
 #include "host_device/walk_build.h"
 #include "plan/plan.h"
+
+// The struct that a kernel takes.
+typedef enum bsk_attention_argument {
+  BSK_TAKES_ATTENTION_CALL,
+  BSK_TAKES_SM90_CALL,
+  BSK_TAKES_DECODE_CALL,
+  BSK_TAKES_SELECT_CALL
+} bsk_attention_argument;
 
 // One launch of a run.
 typedef struct bsk_attention_launch {
@@ -11,18 +20,28 @@ typedef struct bsk_attention_launch {
   const bsk_kernel *kernel;
   int64_t ctas;
   bsk_attention_task task;
-  bool needs_maps; // its argument is a bsk_attention_sm90_call
-  bool adds_parts;
+  bsk_attention_argument argument;
+  bool joins_parts;
   bool needs_no_walk; // so it may run beside the kernel that builds one
 } bsk_attention_launch;
 
-// A walk that each run builds from its topology.
+// A walk whose items each run orders, and whose spans it writes if it has a topology.
 typedef struct bsk_dynamic_walk {
   bsk_walk_recipe recipe;
   int32_t pattern_slots;
   int64_t ctas;                                     // 0 if there is no such walk
   size_t items, costs, tiles, spans, splits, parts; // offsets in the workspace
 } bsk_dynamic_walk;
+
+// The parts that a task may leave in the workspace.
+typedef struct bsk_planned_parts {
+  int32_t count, rows, width;
+  size_t records, sums; // offsets in the workspace; only decoding has the first
+} bsk_planned_parts;
+
+static inline bsk_side bsk_side_of(bsk_attention_task task) {
+  return task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
+}
 
 // The workspace starts with the counters; lse2, the deltas, d_q_sums, dynamic walks and the
 // sums of parts follow.
@@ -32,10 +51,11 @@ typedef struct bsk_planned_attention {
   bsk_plan base;
   bsk_attention_problem problem; // its call has the tables too
   const bsk_attention_variant_row *variant;
-  bsk_dynamic_walk dynamic_walks[2]; // by side
-  int32_t most_parts;                // of split items
-  size_t part_sums;                  // their offset, which is all the workspace without them
-  bsk_attention_launch launches[5];
+  bsk_dynamic_walk dynamic_walks[2]; // these three by side
+  bsk_decode_tiling tilings[2];
+  bsk_planned_parts parts[2];
+  size_t least_workspace_bytes; // with which a run may go unsplit
+  bsk_attention_launch launches[6];
   int launch_count;
 } bsk_planned_attention;
 

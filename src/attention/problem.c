@@ -35,13 +35,22 @@ static bsk_status check_shape(const char *name, shape actual, shape expected) {
                      name, SHAPE_FIELDS(actual), SHAPE_FIELDS(expected));
 }
 
+// Packed and paged tensors leave the longest sequence to the layout.
+static shape shape_of_scores(const bsk_attention_params *params) {
+  const bsk_block_grid grid = params->layout->grid;
+  const bool own_keys = !(params->packing & BSK_PACKED_KEYS) && !params->page_table.format;
+  return (shape){params->packing ? params->sequences : params->q.batch, params->q.heads,
+                 params->packing & BSK_PACKED_QUERIES ? grid.rows : bsk_rows(&params->q),
+                 own_keys ? bsk_rows(&params->k) : grid.cols};
+}
+
 // The layout, the mask and the bias have the shape of the scores, or 1 at either level.
 static bsk_status check_like_scores(const char *name, shape actual,
                                     const bsk_attention_params *params) {
-  const bsk_operand *q = &params->q;
-  return check_shape(name, actual,
-                     (shape){actual.batch == 1 ? 1 : q->batch, actual.heads == 1 ? 1 : q->heads,
-                             bsk_rows(q), bsk_rows(&params->k)});
+  shape expected = shape_of_scores(params);
+  if (actual.batch == 1) expected.batch = 1;
+  if (actual.heads == 1) expected.heads = 1;
+  return check_shape(name, actual, expected);
 }
 
 static bsk_status check_dense(const char *name, const bsk_operand *operand, bsk_type type) {
@@ -61,32 +70,84 @@ static bsk_status check_dense(const char *name, const bsk_operand *operand, bsk_
   return BSK_OK;
 }
 
-static bsk_status check_tensors(const bsk_attention_params *params) {
+static bsk_status check_types(const bsk_attention_params *params) {
   const bsk_type type = params->q.type;
   BSK_TRY(check_dense("q", &params->q, type));
   if (!bsk_is_wide_float(type))
     return BSK_UNSUPPORTED("q is %s; it must be f16, bf16 or f32", bsk_type_name(type));
-  BSK_TRY(check_dense("k", &params->k, type));
-  BSK_TRY(check_dense("v", &params->v, type));
+  const bool is_e4m3 = params->k.type == BSK_F8_E4M3;
+  if (is_e4m3 != (params->v.type == BSK_F8_E4M3))
+    return BSK_UNSUPPORTED("k is %s and v is %s; they must have one type",
+                           bsk_type_name(params->k.type), bsk_type_name(params->v.type));
+  BSK_TRY(check_dense("k", &params->k, is_e4m3 ? BSK_F8_E4M3 : type));
+  BSK_TRY(check_dense("v", &params->v, params->k.type));
   BSK_TRY(check_dense("out", &params->out, type));
-  BSK_TRY(bsk_check_output("out", &params->out));
+  return bsk_check_output("out", &params->out);
+}
 
+static bsk_status check_packing(const bsk_attention_params *params) {
+  BSK_TRY(bsk_check_choice("packing", params->packing, BSK_PACKED_BOTH));
+  if (params->sequences < 0 || (params->sequences && !params->packing))
+    return BSK_INVALID("sequences is %d; it must not be negative, and must be 0 without packing",
+                       params->sequences);
+  if (params->packing & BSK_PACKED_KEYS && params->page_table.format)
+    return BSK_INVALID("packing has the keys, but so has page_table; they are packed or paged");
+  return BSK_OK;
+}
+
+static bsk_status check_tensors(const bsk_attention_params *params) {
   const shape q = shape_of(&params->q), k = shape_of(&params->k), v = shape_of(&params->v);
+  const int64_t batch = shape_of_scores(params).batch;
   if (k.heads ? q.heads % k.heads : q.heads)
     return BSK_INVALID("q has %" PRId64 " heads, which is no multiple of k's %" PRId64, q.heads,
                        k.heads);
-  BSK_TRY(check_shape("k", k, (shape){k.batch == 1 ? 1 : q.batch, k.heads, k.rows, q.cols}));
-  BSK_TRY(check_shape("v", v, (shape){v.batch == 1 ? 1 : q.batch, k.heads, k.rows, v.cols}));
-  BSK_TRY(check_shape("out", shape_of(&params->out), (shape){q.batch, q.heads, q.rows, v.cols}));
+  const bool paged = params->page_table.format;
+  const int64_t of_queries = params->packing & BSK_PACKED_QUERIES ? 1 : batch;
+  const int64_t of_keys = paged ? k.batch : params->packing & BSK_PACKED_KEYS ? 1 : batch;
+  BSK_TRY(check_shape("q", q, (shape){of_queries, q.heads, q.rows, q.cols}));
+  BSK_TRY(check_shape("k", k, (shape){k.batch == 1 ? 1 : of_keys, k.heads, k.rows, q.cols}));
+  BSK_TRY(
+      check_shape("v", v, (shape){v.batch == 1 && !paged ? 1 : of_keys, k.heads, k.rows, v.cols}));
+  return check_shape("out", shape_of(&params->out), (shape){q.batch, q.heads, q.rows, v.cols});
+}
 
-  const int64_t matrices =
-      bsk_saturating_mul(bsk_max(q.batch, 1), bsk_max(bsk_max(q.heads, k.heads), 1));
-  const int64_t strips = bsk_max(bsk_ceil_div(bsk_max(q.rows, k.rows), BSK_STRIP), 1);
-  if (bsk_saturating_mul(matrices, strips) >= INT32_MAX)
-    return BSK_UNSUPPORTED("batch x heads x tokens must stay below 2^35, but q is " SHAPE_FORMAT
-                           " and k is " SHAPE_FORMAT,
-                           SHAPE_FIELDS(q), SHAPE_FIELDS(k));
+static bsk_status check_limits(const bsk_attention_params *params) {
+  const shape scores = shape_of_scores(params);
+  const int64_t tokens = bsk_max(scores.rows, scores.cols);
+  if (tokens > BSK_MAX_TOKENS)
+    return BSK_UNSUPPORTED("layout has %" PRId64 " tokens; the limit is 2^28", tokens);
+  const int64_t matrices = bsk_saturating_mul(bsk_max(scores.batch, 1),
+                                              bsk_max(bsk_max(scores.heads, params->k.heads), 1));
+  if (bsk_saturating_mul(matrices, bsk_max(bsk_ceil_div(tokens, BSK_STRIP), 1)) >= INT32_MAX)
+    return BSK_UNSUPPORTED(
+        "batch x heads x tokens must stay below 2^35, but the scores are " SHAPE_FORMAT,
+        SHAPE_FIELDS(scores));
+  if (params->sequences > BSK_MAX_TOKENS / BSK_STEP)
+    return BSK_UNSUPPORTED("sequences is %d; the limit is 2^22", params->sequences);
   return BSK_OK;
+}
+
+static bsk_status check_indices(const char *name, const bsk_operand *indices) {
+  BSK_TRY(bsk_check_input(name, indices));
+  if (indices->layout || indices->type != BSK_I32 || indices->orientation != BSK_AS_STORED)
+    return BSK_UNSUPPORTED("%s must be i32, dense and not transposed", name);
+  return BSK_OK;
+}
+
+static bsk_status check_pages(const bsk_attention_params *params) {
+  const bsk_operand *table = &params->page_table;
+  if (table->format == BSK_NO_FORMAT) return BSK_OK;
+  BSK_TRY(check_indices("page_table", table));
+  const shape scores = shape_of_scores(params);
+  const int64_t tokens = bsk_rows(&params->k);
+  if (tokens < BSK_STRIP || (tokens & (tokens - 1)))
+    return BSK_UNSUPPORTED("k has pages of %" PRId64 " tokens; they must have 16, or a larger "
+                           "power of two",
+                           tokens);
+  if (params->k.batch >= INT32_MAX)
+    return BSK_UNSUPPORTED("k has %" PRId64 " pages; it must stay below 2^31 - 1", params->k.batch);
+  const int64_t pages = bsk_max(table->cols, bsk_ceil_div(scores.cols, tokens));
+  return check_shape("page_table", shape_of(table), (shape){1, 1, scores.batch, pages});
 }
 
 static bsk_status check_extra(const char *name, const bsk_operand *extra, bsk_type type,
@@ -106,9 +167,12 @@ static bsk_status settle_gradient(const char *name, bsk_operand *gradient, const
 }
 
 static bsk_status settle_gradients(bsk_attention_params *params) {
-  if (params->k.batch != params->q.batch || params->v.batch != params->q.batch)
-    return BSK_UNSUPPORTED("k or v has a batch of 1; the backward pass needs q's, %" PRId64,
-                           params->q.batch);
+  const int64_t batch = params->packing & BSK_PACKED_KEYS ? 1 : shape_of_scores(params).batch;
+  if (params->page_table.format || params->k.type == BSK_F8_E4M3)
+    return BSK_UNSUPPORTED("k is %s; only the forward pass takes that",
+                           params->page_table.format ? "paged" : "e4m3");
+  if (params->k.batch != batch || params->v.batch != batch)
+    return BSK_UNSUPPORTED("k or v has a batch of 1; the backward pass needs q's, %" PRId64, batch);
   BSK_TRY(settle_gradient("d_out", &params->d_out, &params->out));
   BSK_TRY(settle_gradient("d_q", &params->d_q, &params->q));
   BSK_TRY(settle_gradient("d_k", &params->d_k, &params->k));
@@ -125,19 +189,21 @@ static bool serves_groups(const bsk_attention_params *params) {
 static bsk_status check_key_block_lengths(const bsk_attention_params *params) {
   const bsk_operand *lengths = &params->key_block_lengths;
   if (lengths->format == BSK_NO_FORMAT) return BSK_OK;
-  BSK_TRY(bsk_check_input("key_block_lengths", lengths));
-  if (lengths->layout || lengths->type != BSK_I32 || lengths->orientation != BSK_AS_STORED)
-    return BSK_UNSUPPORTED("key_block_lengths must be i32, dense and not transposed");
-  return check_shape(
-      "key_block_lengths", shape_of(lengths),
-      (shape){lengths->batch == 1 ? 1 : params->q.batch, 1, 1, params->layout->block_cols});
+  BSK_TRY(check_indices("key_block_lengths", lengths));
+  const int64_t batch = lengths->batch == 1 ? 1 : shape_of_scores(params).batch;
+  return check_shape("key_block_lengths", shape_of(lengths),
+                     (shape){batch, 1, 1, params->layout->block_cols});
 }
 
 static bsk_status check_params(const bsk_attention_params *params) {
   BSK_TRY(bsk_check_choice("lengths", params->lengths, BSK_LENGTHS_BOTH));
   BSK_TRY(bsk_check_choice("determinism", params->determinism, BSK_DETERMINISTIC));
-  BSK_TRY(check_tensors(params));
+  BSK_TRY(check_packing(params));
+  BSK_TRY(check_types(params));
   if (!params->layout) return BSK_INVALID("layout is NULL");
+  BSK_TRY(check_tensors(params));
+  BSK_TRY(check_limits(params));
+  BSK_TRY(check_pages(params));
   shape grid = {SHAPE_FIELDS(params->layout->grid)};
   if (serves_groups(params)) grid.heads = params->q.heads;
   BSK_TRY(check_like_scores("layout", grid, params));
@@ -148,15 +214,16 @@ static bsk_status check_params(const bsk_attention_params *params) {
 
 static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach reach) {
   const int32_t group = params->q.heads / bsk_max(params->k.heads, 1);
-  return (bsk_attention_call){
-      .batch = params->q.batch,
+  const shape scores = shape_of_scores(params);
+  bsk_attention_call call = {
+      .batch = scores.batch,
       .heads = params->q.heads,
       .key_heads = params->k.heads,
       .group = group,
       .pattern_group = serves_groups(params) ? group : 1,
-      .queries = bsk_rows(&params->q),
-      .keys = bsk_rows(&params->k),
-      .padded_queries = bsk_round_up(bsk_rows(&params->q), BSK_STEP),
+      .queries = scores.rows,
+      .keys = scores.cols,
+      .packed = {params->packing & BSK_PACKED_QUERIES, params->packing & BSK_PACKED_KEYS},
       .reach_back = reach.back,
       .reach_ahead = reach.ahead,
       .bottom_right = params->diagonal == BSK_DIAGONAL_BOTTOM_RIGHT,
@@ -174,6 +241,14 @@ static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach
       .bias_batch = params->bias.batch,
       .bias_heads = params->bias.heads,
   };
+  call.padded_queries = call.packed[BSK_BY_QUERIES]
+                            ? bsk_slot_count(&call, BSK_BY_QUERIES, BSK_STEP) * BSK_STEP
+                            : bsk_round_up(call.queries, BSK_STEP);
+  if (params->page_table.format)
+    call.page_table = (bsk_page_table){.batch_stride = params->page_table.row_stride,
+                                       .shift = bsk_log2(bsk_rows(&params->k)),
+                                       .count = params->k.batch};
+  return call;
 }
 
 bsk_operand bsk_scores_from(const bsk_attention_problem *problem, bsk_side side) {
@@ -192,6 +267,7 @@ bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pa
   if (asked.mask.format == BSK_NO_FORMAT) asked.mask = none;
   if (asked.bias.format == BSK_NO_FORMAT) asked.bias = none;
   if (asked.key_block_lengths.format == BSK_NO_FORMAT) asked.key_block_lengths = none;
+  if (asked.page_table.format == BSK_NO_FORMAT) asked.page_table = none;
   if (pass == BSK_BACKWARD)
     BSK_TRY(settle_gradients(&asked));
   else
@@ -199,7 +275,6 @@ bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pa
 
   *problem = (bsk_attention_problem){.asked = asked,
                                      .pass = pass,
-                                     .block = asked.layout->grid.block,
                                      .widest = bsk_max(bsk_cols(&asked.q), bsk_cols(&asked.v)),
                                      .call = describe(&asked, reach)};
   return BSK_OK;

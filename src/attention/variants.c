@@ -1,6 +1,8 @@
 #include "attention/variants.h"
 
+#include "attention/decode.h"
 #include "core/arithmetic.h"
+#include "layout/layout.h"
 #include "plan/operand.h"
 
 static bool all_dense_operands(const bsk_attention_problem *problem,
@@ -29,33 +31,129 @@ static const char *tensor_core_refusal(const bsk_attention_problem *problem) {
   return NULL;
 }
 
-static const char *sm80_refusal(const bsk_variant *variant, const void *asked,
-                                const bsk_device_facts *facts) {
-  const bsk_attention_problem *problem = asked;
+static const char *walk_refusal(const bsk_attention_problem *problem) {
+  if (problem->asked.k.type == BSK_F8_E4M3) return "it takes no e4m3";
+  if (problem->asked.layout->block_height < BSK_STRIP)
+    return "it needs blocks of 16 queries or more";
+  return tensor_core_refusal(problem);
+}
+
+static const char *shared_memory_refusal(const bsk_variant *variant,
+                                         const bsk_attention_problem *problem,
+                                         const bsk_device_facts *facts) {
   const bsk_kernel *largest =
       bsk_attention_kernel((const bsk_attention_variant_row *)variant, problem,
                            problem->pass == BSK_FORWARD ? BSK_TASK_FORWARD : BSK_TASK_D_KEYS);
-  if (largest && largest->shared_bytes > facts->shared_bytes)
-    return "the device has too little shared memory for heads of this size";
+  return largest && largest->shared_bytes > facts->shared_bytes
+             ? "the device has too little shared memory for heads of this size"
+             : NULL;
+}
+
+static const char *sm80_refusal(const bsk_variant *variant, const void *asked,
+                                const bsk_device_facts *facts) {
+  const char *reason = walk_refusal(asked);
+  return reason ? reason : shared_memory_refusal(variant, asked, facts);
+}
+
+static const char *grouping_refusal(const bsk_attention_problem *problem) {
+  const bsk_attention_call *call = &problem->call;
+  if (call->heads == 0) return "it needs a head";
+  if (call->heads * bsk_tiles_of_head(call, BSK_BY_QUERIES, 1) >= BSK_ENDLESS_SHARE)
+    return "it takes fewer than 2^30 queries over all heads";
   return tensor_core_refusal(problem);
+}
+
+static const char *decode_refusal(const bsk_variant *variant, const void *asked,
+                                  const bsk_device_facts *facts) {
+  const bsk_attention_problem *problem = asked;
+  const bsk_attention_call *call = &problem->call;
+  if (problem->pass == BSK_BACKWARD && problem->asked.layout->block_height >= BSK_STRIP)
+    return "its backward pass is for blocks of fewer than 16 queries";
+  if (problem->pass == BSK_BACKWARD && !bsk_heads_share_patterns(problem))
+    return "its backward pass needs one pattern for the heads that share a key head";
+  if (problem->asked.k.type == BSK_F8_E4M3 && (call->k.view.cols % 16 || call->v.view.cols % 16))
+    return "e4m3 heads must be multiples of 16 for it";
+  const char *reason = grouping_refusal(problem);
+  return reason ? reason : shared_memory_refusal(variant, problem, facts);
+}
+
+// A walk multiplies about twice as fast, but loads the keys again for each head, in tiles of 64
+// queries, and cannot follow the lengths when it splits.
+static const char *decode_drawback(const bsk_variant *variant, const void *asked,
+                                   const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  const bsk_attention_problem *problem = asked;
+  const bsk_attention_call *call = &problem->call;
+  if (walk_refusal(problem)) return NULL;
+  const int64_t queries = call->packed[BSK_BY_QUERIES]
+                              ? bsk_min(call->q.view.rows / bsk_max(call->batch, 1), call->queries)
+                              : call->queries;
+  if (2 * queries > BSK_STEP) return "the queries fill over half of a walk's tile";
+  const bool shares_keys = call->group > 1 && bsk_heads_share_patterns(problem);
+  return shares_keys || bsk_is_worth_splitting(call->keys) ? NULL
+                                                           : "it has nothing to share or to split";
+}
+
+static const char *tma_refusal(const bsk_attention_problem *problem) {
+  if (problem->widest > 128) return "it takes heads of up to 128";
+  if (!all_dense_operands(problem, fits_tensor_map))
+    return "TMA takes no operand that is empty, has 2^40 bytes or has a row stride of 0";
+  if (bsk_is_paged(problem) && problem->asked.k.batch > 1 &&
+      !(problem->asked.k.batch_stride && problem->asked.v.batch_stride))
+    return "TMA takes no pages with a stride of 0";
+  return NULL;
+}
+
+static const char *select_refusal(const bsk_variant *variant, const void *asked,
+                                  const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  const bsk_attention_problem *problem = asked;
+  const bsk_attention_call *call = &problem->call;
+  if (problem->pass == BSK_BACKWARD) return "it has no backward pass";
+  if (problem->asked.k.type == BSK_F8_E4M3) return "it takes no e4m3";
+  if (problem->asked.layout->block_width < BSK_STEP) return "it needs blocks of 64 or more keys";
+  if (call->group > BSK_STRIP || !bsk_heads_share_patterns(problem))
+    return "it needs at most 16 heads for each key head, with one pattern";
+  const char *reason = tma_refusal(problem);
+  return reason ? reason : grouping_refusal(problem);
+}
+
+static const char *select_drawback(const bsk_variant *variant, const void *asked,
+                                   const bsk_device_facts *facts) {
+  (void)variant;
+  const bsk_attention_problem *problem = asked;
+  const int32_t height = problem->asked.layout->block_height;
+  if (height >= BSK_STRIP || height * problem->call.group > 2 * BSK_STRIP)
+    return "a block row has enough queries and heads to share its keys";
+  const bsk_decode_tiling tiling = bsk_select_tiling_of(problem);
+  if (2 * problem->call.queries < BSK_SELECT_STRIPS * tiling.tokens ||
+      tiling.count < facts->sm_count)
+    return "it would leave strips or multiprocessors idle";
+  return NULL;
 }
 
 static const char *sm90_refusal(const bsk_variant *variant, const void *asked,
                                 const bsk_device_facts *facts) {
   (void)variant, (void)facts;
   const bsk_attention_problem *problem = asked;
-  if (problem->widest > 128) return "it takes heads of up to 128";
-  if (!all_dense_operands(problem, fits_tensor_map))
-    return "TMA takes no operand that is empty, has 2^40 bytes or has a row stride of 0";
-  if (problem->pass == BSK_BACKWARD && problem->block < 64)
+  const char *reason = tma_refusal(problem);
+  if (reason) return reason;
+  const bsk_layout *layout = problem->asked.layout;
+  if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 64))
     return "its backward pass needs blocks of 64 or more";
-  return tensor_core_refusal(problem);
+  return walk_refusal(problem);
 }
 
 static const char *sm90_128_refusal(const bsk_variant *variant, const void *asked,
                                     const bsk_device_facts *facts) {
   const bsk_attention_problem *problem = asked;
-  if (problem->block < 128) return "it needs blocks of 128 or more";
+  const bsk_layout *layout = problem->asked.layout;
+  if (problem->pass == BSK_FORWARD && (layout->block_height < 128 || layout->block_width < 32))
+    return "it needs blocks of 128 or more queries, by 32 or more keys";
+  if (problem->pass == BSK_BACKWARD && layout->block_width < 128)
+    return "its backward pass needs blocks of 128 or more keys";
+  if (layout->block_width < 128 && problem->call.keys > BSK_MAX_TOKENS - 128)
+    return "with narrow blocks it needs room for a step past the last key";
   if (problem->pass == BSK_BACKWARD && problem->asked.determinism == BSK_DETERMINISTIC)
     return "it sums d_q in an order that varies";
   return sm90_refusal(variant, problem, facts);
@@ -67,13 +165,27 @@ static const char *sm90_128_drawback(const bsk_variant *variant, const void *ask
   const bsk_attention_problem *problem = asked;
   const bsk_attention_call *call = &problem->call;
   if (problem->pass == BSK_BACKWARD) return NULL;
-  const int64_t small_tiles = bsk_ceil_div(call->queries, 64) * call->batch * call->heads;
+  const int64_t small_tiles = bsk_tiles_of_head(call, BSK_BY_QUERIES, 64) * call->heads;
   if (call->queries <= 64) return "half of each tile would be empty";
   return small_tiles <= facts->sm_count ? "smaller tiles keep more of the GPU busy" : NULL;
 }
 
+static const bsk_attention_variant_row sm90_select = {
+    .base = {"sm90-select", BSK_PATH_SM90, select_refusal, select_drawback},
+    .method = BSK_METHOD_SELECT,
+    .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_select)}};
+
+static const bsk_attention_variant_row decode = {
+    .base = {"sm80-decode", BSK_PATH_SM80, decode_refusal, decode_drawback},
+    .method = BSK_METHOD_DECODE,
+    .tasks = {[BSK_TASK_FORWARD] = BSK_PORTABLE_KERNEL(bsk_attention_decode_forward),
+              [BSK_TASK_D_QUERIES] = BSK_PORTABLE_KERNEL(bsk_attention_decode_d_queries),
+              [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_decode_d_keys),
+              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+
 static const bsk_attention_variant_row sm90_128 = {
     .base = {"sm90-128", BSK_PATH_SM90, sm90_128_refusal, sm90_128_drawback},
+    .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_128_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_128),
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all),
@@ -81,6 +193,7 @@ static const bsk_attention_variant_row sm90_128 = {
 
 static const bsk_attention_variant_row sm90_64 = {
     .base = {"sm90-64", BSK_PATH_SM90, sm90_refusal, NULL},
+    .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_64_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_64),
               [BSK_TASK_D_QUERIES] = BSK_SM90_KERNEL(bsk_attention_sm90_d_queries),
@@ -89,6 +202,7 @@ static const bsk_attention_variant_row sm90_64 = {
 
 static const bsk_attention_variant_row sm80 = {
     .base = {"sm80", BSK_PATH_SM80, sm80_refusal, NULL},
+    .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm80_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_forward),
               [BSK_TASK_D_QUERIES] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_queries),
@@ -99,7 +213,8 @@ static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};
 static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL, NULL}};
 
-static const bsk_variant *const rows[] = {&sm90_128.base, &sm90_64.base, &sm80.base, &generic.base,
+static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base, &sm90_128.base,
+                                          &sm90_64.base,     &sm80.base,   &generic.base,
                                           &cpu.base};
 
 const bsk_variant_table bsk_attention_variants = {
@@ -113,6 +228,8 @@ const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
                                        const bsk_attention_problem *problem,
                                        bsk_attention_task task) {
   if (variant == &generic) return BSK_PORTABLE_KERNEL(bsk_attention_generic_kernels[task]);
+  if (variant == &decode && problem->asked.k.type == BSK_F8_E4M3)
+    return BSK_PORTABLE_KERNEL(bsk_attention_decode_e4m3[bsk_padded_size(problem) / 128]);
   const bsk_attention_kernels *kernels = variant->tasks[task];
   return kernels ? &kernels->of[problem->asked.q.type == BSK_BF16][bsk_padded_size(problem) / 128]
                  : NULL;

@@ -4,8 +4,17 @@
 #include "attention/problem.h"
 #include "plan/variant.h"
 
+// How a variant's kernels find their work.
+typedef enum bsk_attention_method {
+  BSK_METHOD_STRIPS, // from the layout, 16 rows at a time
+  BSK_METHOD_WALK,
+  BSK_METHOD_DECODE,
+  BSK_METHOD_SELECT
+} bsk_attention_method;
+
 typedef struct bsk_attention_variant_row {
   bsk_variant base;
+  bsk_attention_method method;
   const bsk_attention_shape *shape; // NULL if it has no walks
   // Without kernels for BSK_TASK_D_QUERIES, those for the keys add to d_q_sums.
   const bsk_attention_kernels *tasks[BSK_TASK_COUNT];

@@ -11,12 +11,33 @@ static int64_t matrices_per_round(const bsk_attention_call *call, bsk_walk_shape
   const int64_t head_bytes = 2 * (call->k.view.cols + call->v.view.cols) * cols;
   const int64_t heads = shape.l2_bytes / 4 / bsk_max(head_bytes, 1);
   const int64_t group = bsk_max(call->group, 1);
-  return shape.side == BSK_BY_QUERIES ? bsk_max(heads, 1) * group : bsk_max(heads / group, 1);
+  return shape.side == BSK_BY_KEYS ? bsk_max(heads / group, 1) : bsk_max(heads, 1) * group;
 }
 
 static void add_patterns(bsk_walk_recipe *recipe, const bsk_layout *layout) {
   if (layout && layout->grid.batch != 1) recipe->batch = layout->grid.batch;
   if (layout && layout->grid.heads != 1) recipe->heads = layout->grid.heads;
+}
+
+// A block's sides, as a walk sees them.
+static int32_t block_cols(const bsk_attention_problem *problem, bsk_side side) {
+  const bsk_layout *layout = problem->asked.layout;
+  return side == BSK_BY_KEYS ? layout->block_height : layout->block_width;
+}
+static int32_t block_rows(const bsk_attention_problem *problem, bsk_side side) {
+  return block_cols(problem, side == BSK_BY_KEYS ? BSK_BY_QUERIES : BSK_BY_KEYS);
+}
+
+// A forward step is short beside storing and merging a part, so a row must be longer than a share
+// by as many steps as a short item has blocks.
+static int32_t split_margin(const bsk_attention_problem *problem, bsk_walk_shape shape) {
+  if (shape.side == BSK_BY_KEYS) return 0;
+  return BSK_LONGEST_SHORT_ITEM * bsk_ceil_div(shape.tile_rows, block_rows(problem, shape.side)) *
+         shape.step_cols / block_cols(problem, shape.side);
+}
+
+static int32_t item_count(const bsk_attention_call *call, const bsk_walk_recipe *recipe) {
+  return recipe->item_heads * bsk_tiles_of_head(call, recipe->side, recipe->tile_rows);
 }
 
 static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_shape shape) {
@@ -25,16 +46,16 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
   bsk_walk_recipe recipe = {.side = shape.side,
                             .band = bsk_band_of(call, shape.side, 0),
                             .tile_rows = shape.tile_rows,
-                            .span_cols = bsk_min(problem->block, shape.step_cols),
+                            .span_cols = bsk_min(block_cols(problem, shape.side), shape.step_cols),
                             .batch = 1,
                             .heads = 1,
                             .dense_extras = asked->mask.format == BSK_FORMAT_DENSE ||
                                             asked->bias.format == BSK_FORMAT_DENSE,
                             .may_split = shape.may_split,
-                            .item_heads =
-                                shape.side == BSK_BY_QUERIES ? call->heads : call->key_heads,
+                            .split_margin = split_margin(problem, shape),
+                            .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
                             .workers = shape.workers};
-  if (asked->lengths && call->bottom_right) { // each run moves the diagonal
+  if ((asked->lengths || asked->packing) && call->bottom_right) { // each run moves the diagonal
     recipe.band.lowest = -BSK_ENDLESS_REACH;
     recipe.band.highest = BSK_ENDLESS_REACH;
   }
@@ -43,12 +64,12 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
   add_patterns(&recipe, asked->mask.layout);
   add_patterns(&recipe, asked->bias.layout);
 
-  const int64_t matrices = (int64_t)call->batch * recipe.item_heads;
-  int64_t per_round = matrices_per_round(call, shape, recipe.band.cols);
-  if (asked->layout->is_dynamic)
-    per_round = bsk_max(per_round, bsk_ceil_div(matrices, BSK_MOST_DEVICE_ROUNDS));
-  recipe.matrices_per_round = bsk_min(per_round, INT32_MAX);
-  recipe.rounds = bsk_max(matrices / per_round - 1, 1);
+  const int64_t items = item_count(call, &recipe);
+  int64_t per_round = bsk_max(matrices_per_round(call, shape, recipe.band.cols) * recipe.tiles, 1);
+  if (bsk_orders_on_device(problem, shape.side))
+    per_round = bsk_max(per_round, bsk_ceil_div(items, BSK_MOST_DEVICE_ROUNDS));
+  recipe.items_per_round = bsk_min(per_round, INT32_MAX);
+  recipe.rounds = bsk_max(items / per_round - 1, 1);
   return recipe;
 }
 
@@ -117,10 +138,10 @@ static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
   const bsk_walk_recipe *recipe = &tables->recipe;
   int64_t total = 0;
   for (int32_t i = 0; i < tables->walk.item_count; i++)
-    total += bsk_item_cost(call, recipe, bsk_item_at(recipe, i));
-  const int64_t share = bsk_worker_share(total, recipe->workers);
+    total += bsk_item_cost(call, recipe, bsk_item_at(call, recipe, i));
+  const int64_t share = bsk_worker_share(total, recipe->workers, recipe->split_margin);
   for (int32_t i = 0; i < tables->walk.item_count; i++) {
-    const bsk_walk_item item = bsk_item_at(recipe, i);
+    const bsk_walk_item item = bsk_item_at(call, recipe, i);
     const int32_t count = bsk_parts_of(bsk_item_cost(call, recipe, item), share);
     if (count == 1) continue;
     ranked[i].round = BSK_SPLIT_ROUND;
@@ -140,8 +161,8 @@ static bsk_status add_items(const bsk_attention_call *call, bsk_walk_tables *tab
   if (!ranked) return BSK_ERROR_OUT_OF_MEMORY;
   double mean = 0;
   for (int32_t i = 0; i < count; i++) {
-    ranked[i] =
-        (ranked_item){.index = i, .spans = spans_of(tables, call->group, bsk_item_at(recipe, i))};
+    ranked[i] = (ranked_item){.index = i,
+                              .spans = spans_of(tables, call->group, bsk_item_at(call, recipe, i))};
     mean += (double)ranked[i].spans / count;
   }
   for (int32_t i = 0; i < count; i++)
@@ -149,7 +170,7 @@ static bsk_status add_items(const bsk_attention_call *call, bsk_walk_tables *tab
   if (recipe->may_split) split_items(call, tables, ranked);
   qsort(ranked, count, sizeof *ranked, by_round_then_longest);
   for (int32_t i = 0; i < count; i++) {
-    const bsk_walk_item item = bsk_item_at(recipe, ranked[i].index);
+    const bsk_walk_item item = bsk_item_at(call, recipe, ranked[i].index);
     bsk_list_append(&tables->items, &item, 1);
   }
   free(ranked);
@@ -166,18 +187,25 @@ static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_side sid
   BSK_TRY(view_on_host(&problem->asked.mask, &indices[1], &call.mask.view));
   BSK_TRY(view_on_host(&problem->asked.bias, &indices[2], &call.bias.view));
   BSK_TRY(add_spans(&call, tables));
-  return add_items(&call, tables);
+  return bsk_orders_on_device(problem, side) ? BSK_OK : add_items(&call, tables);
 }
 
-// The most parts that any topology of the layout can give.
-static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape shape) {
+// The most blocks of an item, whatever the topology or the offsets.
+static int64_t longest_item(const bsk_attention_problem *problem, bsk_walk_shape shape) {
   const bsk_layout *layout = problem->asked.layout;
-  const bsk_attention_call *call = &problem->call;
-  const int64_t longest = bsk_min(layout->block_rows, layout->pattern_capacity) * call->group;
-  if (!shape.may_split || longest <= BSK_LONGEST_SHORT_ITEM) return 0;
-  const int64_t tiles =
-      (int64_t)call->batch * call->heads * (layout->block_width / shape.tile_rows);
-  const int64_t total = bsk_saturating_mul(tiles, layout->pattern_capacity);
+  const int64_t in_pattern = layout->is_dynamic ? layout->pattern_capacity : layout->blocks;
+  if (shape.side == BSK_BY_KEYS)
+    return bsk_min(layout->block_rows, in_pattern) * problem->call.group;
+  const int64_t in_row = layout->is_dynamic ? layout->row_capacity : layout->block_cols;
+  return bsk_min(in_row * bsk_ceil_div(shape.tile_rows, layout->block_height), in_pattern);
+}
+
+// The most parts that a run can make.
+static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape shape,
+                           const bsk_walk_tables *tables) {
+  const int64_t longest = longest_item(problem, shape);
+  if (!shape.may_split || longest <= bsk_worker_share(1, 1, tables->recipe.split_margin)) return 0;
+  const int64_t total = bsk_saturating_mul(tables->walk.item_count, longest);
   return BSK_PARTS_PER_SHARE * bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
 }
 
@@ -186,7 +214,7 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
   const bsk_layout *layout = problem->asked.layout;
   const bsk_walk_recipe recipe = recipe_of(problem, shape);
   *tables = (bsk_walk_tables){
-      .walk = {.item_count = problem->call.batch * recipe.item_heads * recipe.tiles,
+      .walk = {.item_count = item_count(&problem->call, &recipe),
                .batch_tiles = recipe.batch > 1 ? recipe.heads * recipe.tiles : 0,
                .head_tiles = recipe.heads > 1 ? recipe.tiles : 0,
                .pattern_group =
@@ -197,14 +225,16 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
       .tiles = BSK_LIST(bsk_range),
       .spans = BSK_LIST(bsk_span),
       .parts = BSK_LIST(bsk_item_part)};
-  const int64_t per_block = bsk_ceil_div(layout->block_height, shape.tile_rows) *
-                            (layout->block_width / recipe.span_cols);
+  const int64_t per_block = bsk_ceil_div(block_rows(problem, shape.side), shape.tile_rows) *
+                            (block_cols(problem, shape.side) / recipe.span_cols);
   const int64_t patterns = bsk_max((int64_t)recipe.batch * recipe.heads, layout->patterns);
   BSK_TRY(bsk_check_table_length(bsk_saturating_mul(bsk_blocks_over(layout, patterns), per_block)));
+  if (bsk_orders_on_device(problem, shape.side)) {
+    tables->most_parts = bound_parts(problem, shape, tables);
+    tables->recipe.may_split = tables->most_parts > 0;
+  }
   if (layout->is_dynamic) {
     tables->pattern_slots = layout->blocks ? layout->pattern_capacity * per_block : 0;
-    tables->most_parts = bound_parts(problem, shape);
-    tables->recipe.may_split = tables->most_parts > 0;
     return BSK_OK;
   }
 

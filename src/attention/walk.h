@@ -4,6 +4,7 @@
 #include "attention/problem.h"
 #include "core/memory.h"
 #include "host_device/walk_build.h"
+#include "layout/layout.h"
 
 typedef struct bsk_walk_shape {
   bsk_side side;
@@ -18,11 +19,17 @@ typedef struct bsk_walk_tables {
   bsk_walk_recipe recipe;
   int32_t most_parts; // of split items
 
-  // A dynamic layout has the first, the most spans of one pattern, and any other the rest.
+  // A dynamic layout has the first, the most spans of one pattern, and any other the rest. There
+  // are no items or parts if the device orders them.
   int32_t pattern_slots;
   bsk_list items, tiles, spans, parts;
   bsk_split_counts splits;
 } bsk_walk_tables;
+
+// Whether only a run knows the items' costs.
+static inline bool bsk_orders_on_device(const bsk_attention_problem *problem, bsk_side side) {
+  return problem->asked.layout->is_dynamic || problem->call.packed[side];
+}
 
 // Destroy the tables whether or not this succeeds.
 bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape shape,

@@ -44,6 +44,7 @@ static bsk_status reach(bsk_plan *plan, bsk_block_grid grid, const bsk_indices *
                         bsk_stream stream, bsk_layout **layout) {
   bsk_argument index;
   BSK_TRY(bsk_grid_check(grid));
+  BSK_TRY(bsk_require_square("grid", grid));
   BSK_TRY(bsk_check_choice("axis", indices->axis, BSK_AXIS_BATCH));
   BSK_TRY(bsk_check_choice("reserved", indices->reserved, 0));
   BSK_TRY(bsk_plan_input(plan, "index", indices->index, &index));

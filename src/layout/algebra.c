@@ -6,9 +6,14 @@
 
 #include "core/arithmetic.h"
 
+static bool same_grid(bsk_block_grid a, bsk_block_grid b) {
+  return a.batch == b.batch && a.heads == b.heads && a.rows == b.rows && a.cols == b.cols &&
+         a.block == b.block && a.block_height == b.block_height;
+}
+
 bool bsk_layouts_equal(const bsk_layout *a, const bsk_layout *b) {
   if (a == b || a->is_dynamic || b->is_dynamic) return a == b;
-  return memcmp(&a->grid, &b->grid, sizeof a->grid) == 0 &&
+  return same_grid(a->grid, b->grid) &&
          memcmp(a->starts, b->starts, (bsk_stacked_rows(a) + 1) * sizeof *a->starts) == 0 &&
          (a->blocks == 0 || memcmp(a->columns, b->columns, a->blocks * sizeof *a->columns) == 0);
 }
@@ -36,6 +41,7 @@ bsk_status bsk_layout_transpose(const bsk_layout *layout, bsk_layout **result) {
   BSK_REQUIRE(layout);
   BSK_REQUIRE(result);
   BSK_TRY(bsk_require_static("layout", layout));
+  BSK_TRY(bsk_require_square("layout", layout->grid));
   return bsk_layout_mirror(layout, NULL, result);
 }
 
@@ -54,7 +60,10 @@ static bsk_status result_grid(const bsk_layout *a, const bsk_layout *b, bsk_bloc
   if (a->grid.block != b->grid.block)
     return BSK_INVALID("a has blocks of %d and b of %d; they must be the same", a->grid.block,
                        b->grid.block);
-  *grid = bsk_grid(a->grid.rows, b->grid.cols, a->grid.block);
+  if (a->block_height != b->block_height)
+    return BSK_INVALID("a has blocks of %d rows and b of %d; they must be the same",
+                       a->block_height, b->block_height);
+  *grid = bsk_grid_rectangular(a->grid.rows, b->grid.cols, a->block_height, a->block_width);
   BSK_TRY(join_level("batch", a->grid.batch, b->grid.batch, &grid->batch));
   BSK_TRY(join_level("heads", a->grid.heads, b->grid.heads, &grid->heads));
   return bsk_grid_check(*grid);
@@ -180,6 +189,7 @@ bsk_status bsk_layout_product(const bsk_layout *a, const bsk_layout *b, bsk_layo
   if (a->grid.cols != b->grid.rows) return refuse_shapes(a, b, "they must be m x k and k x n");
   bsk_block_grid grid;
   BSK_TRY(result_grid(a, b, &grid));
+  BSK_TRY(bsk_require_square("a", grid));
   combination product = {.a = a, .b = b, .find_row = find_product_row};
   BSK_TRY(bsk_builder_start(&product.builder, grid));
   product.seen_in = BSK_NEW(uint32_t, b->block_cols);

@@ -14,14 +14,15 @@ bsk_layout *bsk_layout_new(bsk_block_grid grid) {
   atomic_init(&layout->references, 1);
   layout->grid = grid;
   layout->patterns = grid.batch * grid.heads;
-  layout->block_height = layout->block_width = grid.block;
+  layout->block_height = bsk_block_height(grid);
+  layout->block_width = grid.block;
+  if (grid.block_height == grid.block) layout->grid.block_height = 0; // one way to say square
   layout->block_rows = bsk_ceil_div(grid.rows, layout->block_height);
   layout->block_cols = bsk_ceil_div(grid.cols, layout->block_width);
   return layout;
 }
 
-bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
-  BSK_TRY(bsk_grid_check(grid));
+static bsk_status start_unchecked(bsk_layout_builder *builder, bsk_block_grid grid) {
   bsk_layout *layout = bsk_layout_new(grid);
   if (!layout) return BSK_ERROR_OUT_OF_MEMORY;
   layout->starts = BSK_NEW(int32_t, bsk_stacked_rows(layout) + 1);
@@ -31,6 +32,11 @@ bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
   }
   *builder = (bsk_layout_builder){layout, BSK_LIST(int32_t)};
   return BSK_OK;
+}
+
+bsk_status bsk_builder_start(bsk_layout_builder *builder, bsk_block_grid grid) {
+  BSK_TRY(bsk_grid_check(grid));
+  return start_unchecked(builder, grid);
 }
 
 void bsk_builder_add(bsk_layout_builder *builder, int32_t stacked_row, int32_t block_col) {
@@ -66,8 +72,10 @@ bsk_status bsk_layout_mirror(const bsk_layout *layout, int32_t *sources, bsk_lay
   bsk_block_grid grid = layout->grid;
   grid.rows = layout->grid.cols;
   grid.cols = layout->grid.rows;
+  grid.block = layout->block_height;
+  grid.block_height = layout->block_width;
   bsk_layout_builder builder;
-  BSK_TRY(bsk_builder_start(&builder, grid));
+  BSK_TRY(start_unchecked(&builder, grid));
   bsk_layout *result = builder.layout;
   result->blocks = layout->blocks;
   result->columns = BSK_NEW(int32_t, layout->blocks);

@@ -34,7 +34,8 @@ static bsk_status read_coordinate(const bsk_coordinates *list, const char *name,
 
 static bsk_status read_places(const bsk_layout *shape, const bsk_coordinates *list, unit listed,
                               place *places) {
-  const int32_t per_block = listed == ELEMENTS ? shape->grid.block : 1;
+  const int32_t height = listed == ELEMENTS ? shape->block_height : 1;
+  const int32_t width = listed == ELEMENTS ? shape->block_width : 1;
   const int64_t rows = listed == ELEMENTS ? shape->grid.rows : shape->block_rows;
   const int64_t cols = listed == ELEMENTS ? shape->grid.cols : shape->block_cols;
   for (int64_t i = 0; i < list->count; i++) {
@@ -43,9 +44,9 @@ static bsk_status read_places(const bsk_layout *shape, const bsk_coordinates *li
       BSK_TRY(read_coordinate(list, "patterns", list->patterns, i, shape->patterns, &pattern));
     BSK_TRY(read_coordinate(list, "rows", list->rows, i, rows, &row));
     BSK_TRY(read_coordinate(list, "cols", list->cols, i, cols, &col));
-    places[i] = (place){.stacked_row = pattern * shape->block_rows + row / per_block,
-                        .block_col = col / per_block,
-                        .inside = row % per_block * per_block + col % per_block,
+    places[i] = (place){.stacked_row = pattern * shape->block_rows + row / height,
+                        .block_col = col / width,
+                        .inside = row % height * width + col % width,
                         .source = i};
   }
   return BSK_OK;
@@ -103,7 +104,8 @@ static bsk_status from_list(bsk_block_grid grid, const bsk_coordinates *coordina
   else
     bsk_builder_abandon(&builder);
   if (places && status == BSK_OK && positions)
-    report_positions(places, list.count, listed == BLOCKS ? 1 : grid.block * grid.block, positions);
+    report_positions(places, list.count, listed == BLOCKS ? 1 : bsk_block_height(grid) * grid.block,
+                     positions);
   free(places);
   return bsk_suggest_index_type(status, list.index_type);
 }

@@ -25,7 +25,7 @@ bsk_status bsk_layout_block_diagonal(bsk_block_grid grid, int64_t groups, const 
     return BSK_INVALID("the grid has %" PRId64 " patterns; it must have one",
                        grid.batch * grid.heads);
   if (groups < 0) return BSK_INVALID("groups is %" PRId64 "; it must not be negative", groups);
-  BSK_TRY(check_sizes("block_rows", block_rows, groups, bsk_ceil_div(grid.rows, grid.block)));
+  BSK_TRY(check_sizes("block_rows", block_rows, groups, bsk_grid_block_rows(grid)));
   BSK_TRY(check_sizes("block_cols", block_cols, groups, bsk_ceil_div(grid.cols, grid.block)));
   int64_t blocks = 0;
   for (int64_t i = 0; i < groups; i++) blocks += block_rows[i] * block_cols[i];

@@ -19,8 +19,7 @@ bsk_status bsk_layout_dynamic(bsk_block_grid grid, const bsk_capacity *capacity,
                        "; neither may be negative",
                        asked.row_blocks, asked.pattern_blocks);
   const int64_t in_row = within(asked.row_blocks, bsk_ceil_div(grid.cols, grid.block));
-  const int64_t in_pattern =
-      within(asked.pattern_blocks, in_row * bsk_ceil_div(grid.rows, grid.block));
+  const int64_t in_pattern = within(asked.pattern_blocks, in_row * bsk_grid_block_rows(grid));
   BSK_TRY(
       bsk_check_block_count(bsk_saturating_mul(in_pattern, bsk_max(grid.batch * grid.heads, 1))));
 

@@ -14,6 +14,13 @@ bsk_block_grid bsk_grid(int64_t rows, int64_t cols, int32_t block) {
   return (bsk_block_grid){.batch = 1, .heads = 1, .rows = rows, .cols = cols, .block = block};
 }
 
+bsk_block_grid bsk_grid_rectangular(int64_t rows, int64_t cols, int32_t block_height,
+                                    int32_t block_width) {
+  bsk_block_grid grid = bsk_grid(rows, cols, block_width);
+  grid.block_height = block_height;
+  return grid;
+}
+
 bsk_block_grid bsk_grid_batched(bsk_block_grid grid, int64_t batch, int64_t heads) {
   grid.batch = batch;
   grid.heads = heads;
@@ -23,20 +30,31 @@ bsk_block_grid bsk_grid_batched(bsk_block_grid grid, int64_t batch, int64_t head
 bsk_status bsk_grid_check(bsk_block_grid grid) {
   if (grid.block < 16 || grid.block > 256 || (grid.block & (grid.block - 1)))
     return BSK_INVALID("grid.block is %d; it must be 16, 32, 64, 128 or 256", grid.block);
+  const int32_t height = bsk_block_height(grid);
+  if (height < 1 || height > 256 || (height & (height - 1)))
+    return BSK_INVALID("grid.block_height is %d; it must be 0, or a power of two up to 256",
+                       height);
   if (grid.batch < 0 || grid.heads < 0 || grid.rows < 0 || grid.cols < 0)
     return BSK_INVALID("the grid is %" PRId64 " x %" PRId64 " x %" PRId64 " x %" PRId64
                        " (batch, heads, rows, cols); no extent may be negative",
                        grid.batch, grid.heads, grid.rows, grid.cols);
-  if (!bsk_all_zero(grid.reserved, sizeof grid.reserved))
+  if (!bsk_all_zero(grid.reserved + 1, sizeof grid.reserved - sizeof grid.block_height))
     return BSK_INVALID("grid.reserved is not zero; start from bsk_grid()");
 
   const int64_t patterns = bsk_saturating_mul(bsk_max(grid.batch, 1), bsk_max(grid.heads, 1));
-  const int64_t longer_side = bsk_ceil_div(bsk_max(grid.rows, grid.cols), grid.block);
+  const int64_t longer_side =
+      bsk_max(bsk_grid_block_rows(grid), bsk_ceil_div(grid.cols, grid.block));
   if (bsk_saturating_mul(patterns, bsk_max(longer_side, 1)) >= INT32_MAX)
     return BSK_UNSUPPORTED("the grid has %" PRId64 " patterns of %" PRId64 " blocks a side; their "
                            "product must stay below 2^31 - 1",
                            patterns, longer_side);
   return BSK_OK;
+}
+
+bsk_status bsk_require_square(const char *name, bsk_block_grid grid) {
+  if (bsk_block_height(grid) == grid.block) return BSK_OK;
+  return BSK_UNSUPPORTED("%s has blocks of %d x %d; they must be square here", name,
+                         grid.block_height, grid.block);
 }
 
 bsk_layout *bsk_layout_retain(const bsk_layout *layout) {

@@ -12,7 +12,7 @@
 struct bsk_layout {
   atomic_long references;
   bsk_block_grid grid;
-  int32_t block_height, block_width; // both are grid.block, which square-only operations read
+  int32_t block_height, block_width; // operations that take only square blocks read grid.block
   int32_t patterns, block_rows, block_cols; // the last two per pattern
   int32_t blocks;                           // that packed values have room for
   int32_t *starts;                          // each stacked row's first block, then `blocks`
@@ -48,6 +48,18 @@ static inline int64_t bsk_blocks_over(const bsk_layout *layout, int64_t patterns
 }
 
 bsk_status bsk_grid_check(bsk_block_grid grid);
+
+static inline int32_t bsk_block_height(bsk_block_grid grid) {
+  return grid.block_height ? grid.block_height : grid.block;
+}
+
+// Of a checked grid.
+static inline int64_t bsk_grid_block_rows(bsk_block_grid grid) {
+  return bsk_ceil_div(grid.rows, bsk_block_height(grid));
+}
+
+// Refuses rectangular blocks, and blames `name`.
+bsk_status bsk_require_square(const char *name, bsk_block_grid grid);
 
 // Checks how the caller's index arrays are written. BSK_NO_TYPE stands for BSK_I32.
 bsk_status bsk_check_indexing(bsk_type index_type, int32_t base);
@@ -85,5 +97,6 @@ bsk_status bsk_builder_finish(bsk_layout_builder *builder, bsk_layout **layout);
 void bsk_builder_abandon(bsk_layout_builder *builder);
 
 // The layout of the transpose. Unless `sources` is NULL, it receives for each of the result's
-// blocks the number of the block of `layout` that it mirrors.
+// blocks the number of the block of `layout` that it mirrors. Its blocks may be narrower than a
+// caller's grid allows.
 bsk_status bsk_layout_mirror(const bsk_layout *layout, int32_t *sources, bsk_layout **mirrored);

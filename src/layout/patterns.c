@@ -16,7 +16,7 @@ typedef progression row_rule(const void *pattern, bsk_block_grid grid, int64_t b
 
 static bsk_status build(bsk_block_grid grid, row_rule *rule, const void *pattern,
                         bsk_layout **layout) {
-  const int64_t rows = bsk_ceil_div(grid.rows, grid.block), patterns = grid.batch * grid.heads;
+  const int64_t rows = bsk_grid_block_rows(grid), patterns = grid.batch * grid.heads;
   int64_t blocks = 0;
   for (int64_t row = 0; row < rows && blocks < INT32_MAX; row++) {
     const progression cols = rule(pattern, grid, row);
@@ -42,7 +42,7 @@ static progression covering(bsk_block_grid grid, int64_t first, int64_t end) {
 }
 
 static int64_t end_of_block_row(bsk_block_grid grid, int64_t block_row) {
-  return bsk_min((block_row + 1) * grid.block, grid.rows);
+  return bsk_min((block_row + 1) * bsk_block_height(grid), grid.rows);
 }
 
 bsk_status bsk_reach_of(int64_t window, bsk_causality causality, bsk_diagonal diagonal,
@@ -62,7 +62,7 @@ typedef struct band {
 
 static progression band_row(const void *pattern, bsk_block_grid grid, int64_t block_row) {
   const band *seen = pattern;
-  return covering(grid, block_row * grid.block + seen->shift - seen->reach.back,
+  return covering(grid, block_row * bsk_block_height(grid) + seen->shift - seen->reach.back,
                   end_of_block_row(grid, block_row) + seen->shift + seen->reach.ahead);
 }
 
@@ -120,13 +120,14 @@ bsk_status bsk_layout_documents(bsk_block_grid grid, const int64_t *lengths, int
                          "%" PRId64 " tokens that are left",
                          i, lengths[i], left);
 
-  const int64_t block_rows = bsk_ceil_div(grid.rows, grid.block);
+  const int64_t block_rows = bsk_grid_block_rows(grid), height = bsk_block_height(grid);
   progression *rows = BSK_NEW(progression, block_rows);
   if (!rows) return BSK_ERROR_OUT_OF_MEMORY;
   for (int64_t row = 0; row < block_rows; row++) rows[row] = covering(grid, 0, 0);
   for (int64_t i = 0, first = 0; i < count; first += lengths[i++]) {
     const progression blocks = covering(grid, first, first + lengths[i]);
-    for (int64_t row = blocks.first; row < blocks.end; row++) {
+    const int64_t end_row = bsk_ceil_div(first + lengths[i], height);
+    for (int64_t row = first / height; lengths[i] > 0 && row < end_row; row++) {
       if (rows[row].end == 0) rows[row].first = blocks.first;
       rows[row].end = blocks.end;
     }
@@ -136,18 +137,19 @@ bsk_status bsk_layout_documents(bsk_block_grid grid, const int64_t *lengths, int
   return status;
 }
 
-// `global` marks the block rows and block columns that hold a global token.
+// `global` marks the block rows that hold a global token, and then the block columns.
 static bsk_status build_cross(bsk_block_grid grid, const bool *global, bsk_layout **layout) {
-  const int32_t rows = bsk_ceil_div(grid.rows, grid.block), patterns = grid.batch * grid.heads;
+  const int32_t rows = bsk_grid_block_rows(grid), patterns = grid.batch * grid.heads;
   const int32_t cols = bsk_ceil_div(grid.cols, grid.block);
-  int32_t *marked = BSK_NEW(int32_t, cols), count = 0;
+  int32_t *marked = BSK_NEW(int32_t, cols), count = 0, full_rows = 0;
   if (!marked) return BSK_ERROR_OUT_OF_MEMORY;
   for (int32_t col = 0; col < cols; col++)
-    if (global[col]) marked[count++] = col;
+    if (global[rows + col]) marked[count++] = col;
+  for (int32_t row = 0; row < rows; row++) full_rows += global[row];
 
   bsk_layout_builder builder;
   bsk_status status = bsk_check_block_count(
-      (int64_t)patterns * ((int64_t)count * cols + (int64_t)(rows - count) * count));
+      (int64_t)patterns * ((int64_t)full_rows * cols + (int64_t)(rows - full_rows) * count));
   if (status == BSK_OK) status = bsk_builder_start(&builder, grid);
   for (int32_t row = 0; status == BSK_OK && row < patterns * rows; row++) {
     const bool full = global[row % rows];
@@ -168,9 +170,11 @@ bsk_status bsk_layout_global(bsk_block_grid grid, const int64_t *tokens, int64_t
       return BSK_INVALID("tokens[%" PRId64 "] is %" PRId64 "; it must be a row and a column of the "
                          "grid, which is %" PRId64 " x %" PRId64,
                          i, tokens[i], grid.rows, grid.cols);
-  bool *global = BSK_NEW(bool, bsk_ceil_div(bsk_max(grid.rows, grid.cols), grid.block));
+  const int64_t block_rows = bsk_grid_block_rows(grid);
+  bool *global = BSK_NEW(bool, block_rows + bsk_ceil_div(grid.cols, grid.block));
   if (!global) return BSK_ERROR_OUT_OF_MEMORY;
-  for (int64_t i = 0; i < count; i++) global[tokens[i] / grid.block] = true;
+  for (int64_t i = 0; i < count; i++)
+    global[tokens[i] / bsk_block_height(grid)] = global[block_rows + tokens[i] / grid.block] = true;
   const bsk_status status = build_cross(grid, global, layout);
   free(global);
   return status;

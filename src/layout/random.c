@@ -33,7 +33,7 @@ bsk_status bsk_layout_random(bsk_block_grid grid, double density, uint64_t seed,
   BSK_TRY(bsk_grid_check(grid));
   if (!(density >= 0 && density <= 1))
     return BSK_INVALID("density is %g; it must lie between 0 and 1", density);
-  const int64_t rows = grid.batch * grid.heads * bsk_ceil_div(grid.rows, grid.block);
+  const int64_t rows = grid.batch * grid.heads * bsk_grid_block_rows(grid);
   const int32_t cols = bsk_ceil_div(grid.cols, grid.block), count = lround(density * cols);
   BSK_TRY(bsk_check_block_count(rows * count));
 

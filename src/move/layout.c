@@ -141,6 +141,8 @@ bsk_status bsk_layout_moved(const bsk_layout *layout, bsk_mapping mapping, bsk_b
   BSK_REQUIRE(result);
   BSK_TRY(bsk_require_static("layout", layout));
   BSK_TRY(bsk_grid_check(grid));
+  BSK_TRY(bsk_require_square("layout", layout->grid));
+  BSK_TRY(bsk_require_square("grid", grid));
   const image level = {BSK_LIST(int32_t), 1}, side = {BSK_LIST(int32_t), grid.block};
   projection work = {
       .batch = level, .heads = level, .rows = side, .cols = side, .keys = BSK_LIST(int64_t)};

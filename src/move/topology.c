@@ -20,6 +20,8 @@ static bsk_status check_layouts(const bsk_layout *in, const bsk_layout *out) {
   BSK_TRY(bsk_require_dynamic("out", out));
   BSK_TRY(bsk_require_columns(in));
   const bsk_block_grid from = in->grid, to = out->grid;
+  BSK_TRY(bsk_require_square("in", from));
+  BSK_TRY(bsk_require_square("out", to));
   if (from.rows != to.cols || from.cols != to.rows || from.block != to.block ||
       from.batch != to.batch || from.heads != to.heads)
     return BSK_INVALID("out must have in's batch, heads and block, and be %" PRId64 " x %" PRId64,

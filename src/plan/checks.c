@@ -27,6 +27,7 @@ static bsk_status check_format(const char *name, const bsk_operand *operand) {
   if (!operand->layout)
     return bsk_is_compressed(operand) ? BSK_OK : BSK_INVALID("%s.layout is NULL", name);
   const bsk_block_grid *grid = &operand->layout->grid;
+  BSK_TRY(bsk_require_square(name, *grid));
   if (operand->rows != grid->rows || operand->cols != grid->cols)
     return BSK_INVALID("%s is %" PRId64 " x %" PRId64 ", but its layout is %" PRId64 " x %" PRId64,
                        name, operand->rows, operand->cols, grid->rows, grid->cols);

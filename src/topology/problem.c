@@ -96,6 +96,9 @@ static bsk_status check_always(const bsk_layout *always, const bsk_layout *layou
     return BSK_INVALID("always is %" PRId64 " x %" PRId64 " in blocks of %d, but layout is %" PRId64
                        " x %" PRId64 " in blocks of %d",
                        own.rows, own.cols, own.block, grid.rows, grid.cols, grid.block);
+  if (always->block_height != layout->block_height)
+    return BSK_INVALID("always has blocks of %d rows, but layout of %d", always->block_height,
+                       layout->block_height);
   const bsk_operand levels = {.batch = own.batch, .heads = own.heads};
   BSK_TRY(bsk_check_broadcast("always", &levels, grid.batch, grid.heads));
   const int32_t in_row = most_blocks(always, 1),
@@ -147,7 +150,8 @@ bsk_status bsk_topology_problem_init(const bsk_topology_params *params,
       .one_run = is_one_run(&asked),
       .count = winners(&asked),
       .share = (float)asked.share,
-      .block_shift = bsk_shift_for(grid.block),
+      .height_shift = bsk_shift_for(layout->block_height),
+      .width_shift = bsk_shift_for(layout->block_width),
       .last_row = grid.rows - 1,
       .reach = diagonal + reach.ahead};
   *problem = (bsk_topology_problem){

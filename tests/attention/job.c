@@ -18,7 +18,8 @@ static tensor optional_tensor(bsk_context *context, bsk_operand operand) {
 static void plan_passes(job *work, const bsk_attention_params *params) {
   target *on = work->on;
   planned(on, bsk_attention_plan(on->context, params, &work->forward));
-  if (work->forward && params->k.batch == params->q.batch)
+  const bool is_cache = params->page_table.format || params->k.type == BSK_F8_E4M3;
+  if (work->forward && !is_cache && (params->packing || params->k.batch == params->q.batch))
     planned(on, bsk_attention_backward_plan(on->context, params, &work->backward));
 }
 
@@ -32,11 +33,9 @@ void job_plan_dynamic(job *work, const bsk_layout *dynamic, const void *topology
   plan_passes(work, &params);
 }
 
-job job_new(target *on, bsk_attention_params params) {
+job job_unplanned(target *on, bsk_attention_params params) {
   bsk_context *context = on->context;
-  params.variant = on->variant;
   job work = {.params = params, .on = on};
-  plan_passes(&work, &params);
   work.q = tensor_new(context, params.q);
   work.k = tensor_new(context, params.k);
   work.v = tensor_new(context, params.v);
@@ -51,11 +50,22 @@ job job_new(target *on, bsk_attention_params params) {
   work.d_v = tensor_new(context, params.d_v.format ? params.d_v : params.v);
   work.d_bias = optional_tensor(context, params.bias);
   work.key_block_lengths = optional_tensor(context, params.key_block_lengths);
+  work.page_table = optional_tensor(context, params.page_table);
+  for (int side = 0; side < 2; side++)
+    if (params.packing & (side ? BSK_PACKED_KEYS : BSK_PACKED_QUERIES))
+      work.offsets[side] = tensor_new(context, bsk_dense(1, params.sequences + 1, BSK_I32));
   work.lengths = buffer_new(context, sizeof(int32_t[2][MAX_BATCH]), 4);
   return work;
 }
 
-void job_free(job *work) {
+job job_new(target *on, bsk_attention_params params) {
+  params.variant = on->variant;
+  job work = job_unplanned(on, params);
+  plan_passes(&work, &params);
+  return work;
+}
+
+void job_free_tensors(job *work) {
   tensor *tensors[] = {&work->q,
                        &work->k,
                        &work->v,
@@ -68,10 +78,20 @@ void job_free(job *work) {
                        &work->d_k,
                        &work->d_v,
                        &work->d_bias,
-                       &work->key_block_lengths};
+                       &work->key_block_lengths,
+                       &work->page_table,
+                       &work->offsets[0],
+                       &work->offsets[1],
+                       &work->d_lse,
+                       &work->key_scales,
+                       &work->value_scales};
   for (size_t i = 0; i < COUNT_OF(tensors); i++)
     if (tensors[i]->values) tensor_free(tensors[i]);
   buffer_free(&work->lengths);
+}
+
+void job_free(job *work) {
+  job_free_tensors(work);
   bsk_plan_destroy(work->forward);
   bsk_plan_destroy(work->backward);
   bsk_layout_destroy((bsk_layout *)work->params.layout);
@@ -119,6 +139,11 @@ void job_fill(job *work, rng *random) {
     tensor_fill_integers(&work->key_block_lengths, random, -2, 3 * block / 2);
 }
 
+void job_add_d_lse(job *work, rng *random) {
+  work->d_lse = tensor_new(work->on->context, work->lse.operand);
+  fill_tokens(work, &work->d_lse, valid_queries, random);
+}
+
 static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
   if (!(work->params.lengths & which)) return NULL;
   const bool of_keys = which == BSK_LENGTHS_KEYS;
@@ -134,7 +159,8 @@ static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
   .key_lengths = upload_lengths((work), BSK_LENGTHS_KEYS), .out = (work)->out.data,                \
   .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch)->data,                   \
   .workspace_bytes = (scratch)->bytes, .topology = (work)->topology,                               \
-  .key_block_lengths = (work)->key_block_lengths.data
+  .key_block_lengths = (work)->key_block_lengths.data, .query_offsets = (work)->offsets[0].data,   \
+  .key_offsets = (work)->offsets[1].data
 
 buffer job_workspace(const job *work) {
   return buffer_new(
@@ -143,8 +169,12 @@ buffer job_workspace(const job *work) {
 }
 
 void job_launch_forward(const job *work, const buffer *scratch, bsk_stream stream) {
-  assert_ok(
-      bsk_attention(work->forward, BSK_ATTENTION_ARGS(SHARED_ARGUMENTS(work, scratch)), stream));
+  assert_ok(bsk_attention(work->forward,
+                          BSK_ATTENTION_ARGS(SHARED_ARGUMENTS(work, scratch),
+                                             .page_table = work->page_table.data,
+                                             .key_scales = work->key_scales.data,
+                                             .value_scales = work->value_scales.data),
+                          stream));
 }
 
 void job_launch_backward(const job *work, const buffer *scratch, bsk_stream stream) {
@@ -152,13 +182,16 @@ void job_launch_backward(const job *work, const buffer *scratch, bsk_stream stre
       work->backward,
       BSK_ATTENTION_BACKWARD_ARGS(SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data,
                                   .d_q = work->d_q.data, .d_k = work->d_k.data,
-                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data),
+                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data,
+                                  .d_lse = work->d_lse.data),
       stream));
 }
 
 bool job_forward(job *work) {
   if (!work->forward) return false;
-  buffer scratch = buffer_new(work->on->context, bsk_plan_workspace_bytes(work->forward), 16);
+  const size_t bytes = work->forward_workspace;
+  buffer scratch =
+      buffer_new(work->on->context, bytes ? bytes : bsk_plan_workspace_bytes(work->forward), 16);
   job_launch_forward(work, &scratch, NULL);
   buffer_free(&scratch);
   tensor_download(&work->out);

@@ -10,12 +10,14 @@ typedef struct job {
   const float *scale;
   int32_t query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // used if the params ask for them
   tensor q, k, v, mask, bias, out, lse, d_out, d_q, d_k, d_v, d_bias;
-  tensor key_block_lengths;
-  const void *topology; // for plans of a dynamic layout
+  tensor key_block_lengths, page_table, offsets[2]; // the last of queries and keys
+  tensor d_lse, key_scales, value_scales;           // only if a test makes them
+  const void *topology;                             // for plans of a dynamic layout
   target *on;
   int seed;                     // for messages
   bsk_plan *forward, *backward; // NULL where a forced variant refuses
   size_t backward_workspace;    // 0 for what the plan asks
+  size_t forward_workspace;     // the same
   buffer lengths;
 } job;
 
@@ -26,6 +28,13 @@ bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64
 // Plans both passes, and takes over the layouts. All tensors start as NaN.
 job job_new(target *on, bsk_attention_params params);
 void job_free(job *work);
+
+// The tensors alone, for the oracle. It does not take over the layouts.
+job job_unplanned(target *on, bsk_attention_params params);
+void job_free_tensors(job *work);
+
+// Gives the backward pass a gradient of lse.
+void job_add_d_lse(job *work, rng *random);
 
 // Normal inputs, a mask that hides a quarter, key blocks of any length, and NaN in every token past
 // a valid length.
@@ -57,6 +66,10 @@ void job_expect_same(job *fixed, const job *other);
 // Runs both passes, and holds each element to the oracle's, within what rounding can do to it.
 void job_verify_bounds(job *work);
 
-// The same, and each result may err only twice as much as unfused attention does. That takes many
-// elements: with few, the unfused errors may vanish by luck.
+// The same for results that are in the tensors' values already.
+void job_hold_to_bounds(const job *work, bool with_gradients);
+
+// Runs both passes and holds them to their bounds, and each result may err only twice as much as
+// unfused attention does. That takes many elements: with few, the unfused errors may vanish by
+// luck.
 void job_verify(job *work);

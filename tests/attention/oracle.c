@@ -41,13 +41,14 @@ static bool sees(const job *work, int64_t batch, int64_t head, int64_t query, in
   const int64_t queries = valid_queries(work, batch), keys = valid_keys(work, batch);
   const int64_t own = query + (params->diagonal == BSK_DIAGONAL_BOTTOM_RIGHT ? keys - queries : 0);
   const bsk_block_grid grid = bsk_layout_grid(params->layout);
+  const int64_t height = grid.block_height ? grid.block_height : grid.block;
   const int64_t pattern = batch % grid.batch * grid.heads + head / (work->q.heads / grid.heads);
   if (work->key_block_lengths.values &&
       (double)(key % grid.block) >= row_of(&work->key_block_lengths, batch, 0, 0)[key / grid.block])
     return false;
   return query < queries && key < keys && !(params->causality == BSK_CAUSAL && key > own) &&
          !(params->window && llabs(key - own) >= params->window) &&
-         bsk_layout_find(params->layout, pattern, query / grid.block, key / grid.block) >= 0 &&
+         bsk_layout_find(params->layout, pattern, query / height, key / grid.block) >= 0 &&
          !(work->mask.values && row_of(&work->mask, batch, head, query)[key] != 0);
 }
 
@@ -74,6 +75,10 @@ static double softmax(const computation *as, int64_t batch, int64_t head, int64_
   return peak + log(total);
 }
 
+static double d_lse_of(const job *work, int64_t batch, int64_t head, int64_t query) {
+  return work->d_lse.values ? *row_of(&work->d_lse, batch, head, query) : 0;
+}
+
 static void compute_query(const computation *as, int64_t batch, int64_t head, int64_t query) {
   const job *work = as->work;
   const tensor *q = &work->q, *k = &work->k, *v = &work->v;
@@ -82,7 +87,7 @@ static void compute_query(const computation *as, int64_t batch, int64_t head, in
   as->results[LSE][tensor_index(&work->lse, batch, head, query, 0)] =
       softmax(as, batch, head, query);
 
-  double delta = 0;
+  double delta = -d_lse_of(work, batch, head, query);
   for (int64_t key = 0; key < k->rows; key++) {
     const double weight = as->weights[key], *value = row_of(v, batch, key_head, key);
     if (weight == 0) continue;
@@ -150,7 +155,7 @@ static void bound_query(const computation *as, int64_t batch, int64_t head, int6
       unit_roundoff(q->operand.type) + in_scores + sum_error(q->rows * q->heads);
   as->bounds[LSE][tensor_index(&work->lse, batch, head, query, 0)] = in_scores;
 
-  double delta = 0;
+  double delta = -d_lse_of(work, batch, head, query);
   for (int64_t key = 0; key < k->rows; key++) {
     if (as->weights[key] == 0) continue;
     const double error = relative * as->weights[key] + tiny;
@@ -159,7 +164,8 @@ static void bound_query(const computation *as, int64_t batch, int64_t head, int6
                    v->cols);
     delta += as->weights[key] * as->slopes[key];
   }
-  const double in_delta = dot_of_magnitudes(d_out, as->bounds[OUT] + in_out, v->cols) +
+  const double in_delta = sum_error(v->cols) * fabs(d_lse_of(work, batch, head, query)) +
+                          dot_of_magnitudes(d_out, as->bounds[OUT] + in_out, v->cols) +
                           (relative + sum_error(v->cols)) * dot_of_magnitudes(d_out, out, v->cols);
   for (int64_t key = 0; key < k->rows; key++) {
     if (as->weights[key] == 0) continue;
@@ -235,9 +241,8 @@ static void hold_to_unfused(const job *work, const char *name, const tensor *act
     fail_test("%s errs %g times as much as unfused", name, sqrt(squares / unfused_squares));
 }
 
-static void verify(job *work, bool against_unfused) {
-  if (!job_forward(work)) return;
-  const int checked = job_backward(work) ? RESULTS : D_Q;
+static void compare(const job *work, bool with_gradients, bool against_unfused) {
+  const int checked = with_gradients ? RESULTS : D_Q;
   static const char *const names[RESULTS] = {"out", "lse", "d_q", "d_k", "d_v", "d_bias"};
   const tensor *actual[RESULTS] = {&work->out, &work->lse, &work->d_q,
                                    &work->d_k, &work->d_v, &work->d_bias};
@@ -253,5 +258,14 @@ static void verify(job *work, bool against_unfused) {
   discard(&exact);
 }
 
-void job_verify(job *work) { verify(work, true); }
-void job_verify_bounds(job *work) { verify(work, false); }
+void job_hold_to_bounds(const job *work, bool with_gradients) {
+  compare(work, with_gradients, false);
+}
+
+void job_verify(job *work) {
+  if (job_forward(work)) compare(work, job_backward(work), true);
+}
+
+void job_verify_bounds(job *work) {
+  if (job_forward(work)) compare(work, job_backward(work), false);
+}

@@ -1,7 +1,7 @@
 // Seeded problems that mix every feature, in both passes, against the oracle; and on a topology,
-// against an ordinary layout.
-#include "job.h"
-#include "topology/twin.h"
+// against an ordinary layout. Those for serving are also packed or paged, with few queries or in
+// rectangular blocks.
+#include "served.h"
 
 typedef struct draw {
   rng random;
@@ -44,6 +44,22 @@ static int64_t any_size(draw *from) {
   return 8 + 8 * rng_below(&from->random, one_in(&from->random, 5) ? 32 : 4);
 }
 
+static void add_any_rules(draw *from, bsk_attention_params *params, int64_t queries, int64_t keys) {
+  rng *random = &from->random;
+  if (one_in(random, 4)) params->mask = any_extra(from, queries, keys, BSK_U8);
+  if (one_in(random, 4))
+    params->bias = any_extra(from, queries, keys, one_in(random, 2) ? BSK_F32 : from->type);
+  if (one_in(random, 4)) params->window = 1 + rng_below(random, 150);
+  if (one_in(random, 3)) params->lengths = rng_below(random, 4);
+  params->causality = one_in(random, 3);
+  params->diagonal = one_in(random, 2);
+  params->determinism = one_in(random, 4);
+  if (one_in(random, 4))
+    params->key_block_lengths =
+        bsk_batched(bsk_dense(1, bsk_layout_block_cols(params->layout), BSK_I32),
+                    one_in(random, 2) ? from->batch : 1, 1);
+}
+
 static bsk_attention_params any_params(draw *from) {
   rng *random = &from->random;
   const int64_t key_heads = 1 + one_in(random, 3), queries = draw_extent(random, 200),
@@ -62,18 +78,7 @@ static bsk_attention_params any_params(draw *from) {
   params.out = any_tokens(from, from->heads, queries, value_size);
   if (one_in(random, 3)) params.d_q = any_tokens(from, from->heads, queries, size);
   if (one_in(random, 3)) params.d_v = any_tokens(from, key_heads, keys, value_size);
-  if (one_in(random, 4)) params.mask = any_extra(from, queries, keys, BSK_U8);
-  if (one_in(random, 4))
-    params.bias = any_extra(from, queries, keys, one_in(random, 2) ? BSK_F32 : from->type);
-  if (one_in(random, 4)) params.window = 1 + rng_below(random, 150);
-  if (one_in(random, 3)) params.lengths = rng_below(random, 4);
-  params.causality = one_in(random, 3);
-  params.diagonal = one_in(random, 2);
-  params.determinism = one_in(random, 4);
-  if (one_in(random, 4))
-    params.key_block_lengths =
-        bsk_batched(bsk_dense(1, bsk_layout_block_cols(params.layout), BSK_I32),
-                    one_in(random, 2) ? from->batch : 1, 1);
+  add_any_rules(from, &params, queries, keys);
   return params;
 }
 
@@ -115,12 +120,80 @@ static bool run_seed_on_topology(target *on, uint64_t seed) {
   return ran;
 }
 
+static storage any_storage(rng *random) {
+  storage how = {.packing = rng_below(random, 4),
+                 .interleaved = one_in(random, 2),
+                 .keeps_lengths = one_in(random, 4),
+                 .on_topology = one_in(random, 3)};
+  if (one_in(random, 2)) {
+    how.packing &= BSK_PACKED_QUERIES;
+    how.page_tokens = 16 << rng_below(random, 5);
+  }
+  how.e4m3 = one_in(random, how.page_tokens ? 3 : 12);
+  return how;
+}
+
+// Wide tiles of heads go with few queries, and long rows with few of both, to spare the oracle.
+static bsk_attention_params any_served_params(draw *from, storage how) {
+  static const int64_t groups[] = {1, 2, 3, 4, 7, 8, 16, 33, 71};
+  rng *random = &from->random;
+  const bool decodes = one_in(random, 2);
+  const int64_t key_heads = 1 + one_in(random, 3);
+  const int64_t group = groups[rng_below(random, decodes ? COUNT_OF(groups) : 3)];
+  const int64_t queries =
+      decodes ? 1 + rng_below(random, 1 + 80 / group) : draw_extent(random, 200);
+  const int64_t keys = draw_extent(random, decodes ? 600 : 300);
+  const int64_t size = how.e4m3 ? (any_size(from) + 8) / 16 * 16 : any_size(from);
+  const int64_t value_size = one_in(random, 4) ? 16 + 16 * rng_below(random, 5) : size;
+  from->batch = 1 + rng_below(random, size > 64 ? 2 : MAX_BATCH);
+  from->heads = key_heads * group;
+  from->type = one_in(random, 12) ? BSK_F32 : BSK_F16 + rng_below(random, 2);
+  from->plain = !one_in(random, 12);
+  const int32_t height = one_in(random, 2) ? 0 : 1 << rng_below(random, 9);
+  const int64_t patterns[] = {1, key_heads, key_heads, from->heads};
+  const bsk_block_grid grid =
+      bsk_grid_batched(bsk_grid_rectangular(queries, keys, height, any_block(from)),
+                       one_in(random, 2) ? from->batch : 1, patterns[rng_below(random, 4)]);
+  bsk_attention_params params =
+      *BSK_ATTENTION(.layout = layout_by_chance(grid, random, 30 + (int)rng_below(random, 100)));
+  params.q = any_tokens(from, from->heads, queries, size);
+  params.k = any_tokens(from, key_heads, keys, size);
+  params.v = any_tokens(from, key_heads, keys, value_size);
+  params.out = any_tokens(from, from->heads, queries, value_size);
+  add_any_rules(from, &params, queries, keys);
+  params.lengths |= how.packing | (one_in(random, 2) ? BSK_LENGTHS_KEYS : 0);
+  return params;
+}
+
+static bool run_served_seed(target *on, uint64_t seed) {
+  draw from = {.random = {seed * UINT64_C(0xd1342543de82ef95)}};
+  const storage how = any_storage(&from.random);
+  const bsk_attention_params params = any_served_params(&from, how);
+  const bsk_block_grid grid = bsk_layout_grid(params.layout);
+  int32_t lengths[2][MAX_BATCH];
+  for (int i = 0; i < MAX_BATCH; i++) {
+    lengths[0][i] = (int32_t)rng_below(&from.random, grid.rows + grid.rows / 4 + 2);
+    lengths[1][i] = (int32_t)rng_below(&from.random, grid.cols + grid.cols / 4 + 2);
+  }
+  served it = served_new(on, params, how, lengths[0], lengths[1], &from.random);
+  it.padded.seed = seed;
+  static const float negative = -0.3f;
+  if (one_in(&from.random, 5)) it.padded.scale = &negative;
+  if (one_in(&from.random, 3)) job_add_d_lse(&it.padded, &from.random);
+  const bool ran = served_verify(&it);
+  served_free(&it);
+  return ran;
+}
+
+static void random_serving(void **state) { run_random_cases(*state, 90, run_served_seed); }
+
 static void random_problems(void **state) { run_random_cases(*state, 100, run_seed); }
 
 static void random_topologies(void **state) { run_random_cases(*state, 40, run_seed_on_topology); }
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(random_problems),
-                                     cmocka_unit_test(random_topologies)};
+                                     cmocka_unit_test(random_topologies),
+                                     cmocka_unit_test(random_serving)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
 }

@@ -73,6 +73,36 @@ static void bad_parameters(void **state) {
   bsk_layout_destroy(longer);
 }
 
+static void bad_packing_and_pages(void **state) {
+  const target *on = *state;
+  const bsk_status invalid = BSK_ERROR_INVALID, unsupported = BSK_ERROR_UNSUPPORTED;
+  bsk_layout *layout = full_layout(128, 128);
+  bsk_attention_params good = plain_params(layout, 4, 64, BSK_F16);
+  assert_plan_refused(bad.sequences = 2, invalid, "sequences is 2");
+  assert_plan_refused(bad.k.type = BSK_F8_E4M3, unsupported, "k is e4m3 and v is f16");
+  assert_plan_refused(bad.k.type = bad.v.type = BSK_F8_E5M2, unsupported, "k is e5m2");
+
+  good.packing = BSK_PACKED_QUERIES;
+  good.sequences = 2;
+  good.k = good.v = bsk_interleaved_heads(9, 16, 4, 64, BSK_F16);
+  good.page_table = bsk_dense(2, 8, BSK_I32);
+  assert_plan_refused(bad.sequences = -1, invalid, "sequences is -1");
+  assert_plan_refused(bad.sequences = 1 << 23, unsupported, "2^22");
+  assert_plan_refused(bad.packing = BSK_PACKED_BOTH, invalid, "packed or paged");
+  assert_plan_refused(bad.q = bad.out = bsk_batched(good.q, 2, 4), invalid, "q is 2 x 4");
+  assert_plan_refused(bad.k.rows = bad.v.rows = 8, unsupported, "pages of 8 tokens");
+  assert_plan_refused(bad.k.rows = bad.v.rows = 48, unsupported, "pages of 48 tokens");
+  assert_plan_refused(bad.v.batch = 1, invalid, "v is 1 x 4");
+  assert_plan_refused(bad.page_table.cols = 7, invalid, "need 1 x 1 x 2 x 8");
+  assert_plan_refused(bad.page_table.type = BSK_I64, unsupported, "page_table must be i32");
+  bsk_plan *plan = NULL;
+  assert_refused(bsk_attention_backward_plan(on->context, &good, &plan), unsupported, "k is paged");
+  good = plain_params(layout, 4, 64, BSK_F16);
+  good.k.type = good.v.type = BSK_F8_E4M3;
+  assert_refused(bsk_attention_backward_plan(on->context, &good, &plan), unsupported, "k is e4m3");
+  bsk_layout_destroy(layout);
+}
+
 #define assert_run_refused(call, plan, change, words)                                              \
   do {                                                                                             \
     bad = good;                                                                                    \
@@ -110,6 +140,10 @@ static void bad_forward_arguments(void **state) {
   assert_run_refused(bsk_attention, plan, bad.query_lengths = good.key_lengths,
                      "the plan has none");
   assert_run_refused(bsk_attention, plan, bad.bias = work.d_q.data, "bias is given");
+  assert_run_refused(bsk_attention, plan, bad.page_table = good.key_lengths, "page_table is given");
+  assert_run_refused(bsk_attention, plan, bad.key_offsets = good.key_lengths,
+                     "key_offsets is given");
+  assert_run_refused(bsk_attention, plan, bad.key_scales = work.d_q.data, "key_scales is given");
   assert_run_refused(bsk_attention, plan, bad.q = work.out.data, "out overlaps q");
   assert_run_refused(bsk_attention, plan, bad.lse = (float *)work.out.data + 8, "lse overlaps out");
   assert_run_refused(bsk_attention, plan, bad.scale = &(float){NAN}, "scale");
@@ -175,6 +209,7 @@ static void parts_of_columns_add_at_most_50_mib(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(bad_parameters),
+      cmocka_unit_test(bad_packing_and_pages),
       cmocka_unit_test(bad_forward_arguments),
       cmocka_unit_test(bad_backward_arguments),
       cmocka_unit_test(workspace_grows_with_tokens_alone),

@@ -159,12 +159,37 @@ static void variants_follow_the_shape(void **state) {
   bsk_layout_destroy(large);
 }
 
+// 32 heads on 2, over 8192 keys.
+static void expect_served_by(int64_t queries, int32_t height, int32_t width, const char *forward,
+                             const char *backward) {
+  bsk_layout *layout;
+  assert_ok(bsk_layout_random(bsk_grid_rectangular(queries, 8192, height, width), 0.1, 1, &layout));
+  bsk_attention_params params = plain_params(layout, 32, 128, BSK_BF16);
+  params.k.heads = params.v.heads = 2;
+  expect_choice(params, h100.paths, forward, backward);
+  bsk_layout_destroy(layout);
+}
+
+static void variants_follow_the_queries_of_a_block_row(void **state) {
+  (void)state;
+  expect_served_by(1, 128, 128, "sm80-decode", "sm90-128");
+  expect_served_by(16, 64, 64, "sm80-decode", "sm90-64");
+  expect_served_by(4, 1, 64, "sm80-decode", "sm80-decode");
+  expect_served_by(2048, 1, 64, "sm90-select", "sm80-decode");
+  expect_served_by(2048, 1, 16, "sm80-decode", "sm80-decode");
+  expect_served_by(2048, 8, 64, "sm80-decode", "sm80-decode");
+  expect_served_by(2048, 128, 64, "sm90-128", "sm90-64");
+  expect_served_by(2048, 64, 128, "sm90-64", "sm90-128");
+  expect_served_by(2048, 128, 16, "sm90-64", "sm80");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
       cmocka_unit_test(a_column_that_would_outlast_its_round_goes_first),
       cmocka_unit_test(a_column_that_holds_all_the_work_is_shared_out),
       cmocka_unit_test(variants_follow_the_shape),
+      cmocka_unit_test(variants_follow_the_queries_of_a_block_row),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

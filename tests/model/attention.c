@@ -1,26 +1,20 @@
 // The models of the attention kernels. The tensor-core kernels follow their walks; the generic ones
 // read what the CPU path reads, and are that path here.
-#include <math.h>
 #include <stdlib.h>
 
 #include "attention/cpu.h"
 #include "core/arithmetic.h"
-#include "core/element.h"
 #include "host_device/kv_iterator.h"
 #include "host_device/walk_build.h"
-#include "model/model.h"
+#include "model/tokens.h"
 
 enum { MOST_ROWS = 128 };
-
-#define LOG2_E 1.44269504088896341
 
 typedef struct tensor_core_kernel {
   const bsk_attention_shape *shape;
   bsk_attention_task task;
   bool sums_d_q;
 } tensor_core_kernel;
-
-typedef double token[BSK_MAX_HEAD_SIZE];
 
 // One item of a walk. Its two tensors of rows are q and d_out, or k and v; the others are columns.
 typedef struct worker {
@@ -32,7 +26,7 @@ typedef struct worker {
   bsk_walk_item item;
   int size; // the widest head
   token rows[2][MOST_ROWS], cols[2], acc[2][MOST_ROWS];
-  double row_max[MOST_ROWS], row_sum[MOST_ROWS];
+  softmax states[MOST_ROWS];
 } worker;
 
 static const bsk_attention_tensor *input_of(const bsk_attention_call *call, bool is_key,
@@ -41,60 +35,10 @@ static const bsk_attention_tensor *input_of(const bsk_attention_call *call, bool
   return inputs[is_key][which];
 }
 
-// The address of a token's first element, by the map if there is one; or NULL beyond the tensor.
-static void *locate_token(const bsk_attention_tensor *tensor, const bsk_tensor_map *map,
-                          int box_rows, bsk_walk_item at) {
-  const bsk_view *view = &tensor->view;
-  char *address = at.row < view->rows ? (char *)tensor->data +
-                                            2 * bsk_view_locate(view, at.batch, at.head, at.row, 0)
-                                      : NULL;
-  if (!map) return address;
-  const bsk_corner corner = {0, at.row, view->head_stride ? at.head : 0,
-                             view->batch_stride ? at.batch : 0};
-  model_check_box(map, 2, box_rows, BSK_ATTENTION_BOX);
-  model_require(model_box_element(map, corner, 0, 0) == address &&
-                    !model_box_element(map, corner, 0, view->cols) &&
-                    (!address || model_box_element(map, corner, 0, view->cols - 1)),
-                "a map misplaces token %d", at.row);
-  return address;
-}
-
-static void load_token(token into, const bsk_attention_tensor *tensor, const void *address,
-                       int size) {
-  for (int i = 0; i < size; i++)
-    into[i] =
-        address && i < tensor->view.cols ? bsk_load_element(tensor->view.type, address, i) : 0;
-}
-
-static double dot(const token a, const token b, int size) {
-  double sum = 0;
-  for (int i = 0; i < size; i++) sum += a[i] * b[i];
-  return sum;
-}
-
-static void add_scaled(token sums, double decay, double factor, const token term, int size) {
-  for (int i = 0; i < size; i++) sums[i] = decay * sums[i] + factor * term[i];
-}
-
-static double extra_at(const bsk_attention_tensor *extra, int batch, int head, int query, int key) {
-  const bsk_view *view = &extra->view;
-  if (!extra->data || query >= view->rows || key >= view->cols) return 0;
-  const int64_t at = bsk_view_locate(view, batch, head, query, key);
-  return at < 0 ? 0 : bsk_load_element(view->type, extra->data, at);
-}
-
 // Row y of the tile and one column, of the query head `head`.
 typedef struct pair {
   int y, head, query, key;
 } pair;
-
-static void absorb(worker *it, int y, double score) {
-  const double top = fmax(it->row_max[y], score), decay = exp(it->row_max[y] - top),
-               P = exp(score - top);
-  add_scaled(it->acc[0][y], decay, P, it->cols[1], it->size);
-  it->row_sum[y] = decay * it->row_sum[y] + P;
-  it->row_max[y] = top;
-}
 
 static void differentiate(worker *it, pair at, double score) {
   const bsk_attention_call *call = it->call;
@@ -115,14 +59,15 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
   const bsk_walk_item source = {it->item.batch, by_keys ? head : head / call->group, col};
   for (int i = 0; i < 2; i++) {
     const bsk_attention_tensor *tensor = input_of(call, !by_keys, i);
-    const void *address = locate_token(tensor, it->maps ? &it->maps->cols[i] : NULL,
+    const void *address = locate_token(call, by_keys ? BSK_BY_QUERIES : BSK_BY_KEYS, tensor,
+                                       it->maps ? &it->maps->cols[i] : NULL,
                                        1 << call->walks[it->shape.side].span_shift, source);
     load_token(it->cols[i], tensor, col < iterator->band.cols ? address : NULL, it->size);
   }
   for (int y = 0; y < it->shape.rows; y++) {
     const int row = it->item.row + y;
     const pair at = {y, head, by_keys ? col : row, by_keys ? row : col};
-    if (span >> y / BSK_STRIP % 4 & 1) continue;
+    if (it->shape.rows == BSK_STEP && span >> y / BSK_STRIP & 1) continue;
     if (span & (BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS) &&
         !bsk_band_covers(iterator->band, row, 1, col, 1))
       continue;
@@ -135,7 +80,7 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
     const double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size) + bias;
     if (score == -INFINITY) continue;
     if (it->kernel->task == BSK_TASK_FORWARD)
-      absorb(it, y, score);
+      absorb(&it->states[y], it->acc[0][y], (softmax){score, 1}, it->cols[1], it->size);
     else
       differentiate(it, at, score);
   }
@@ -145,27 +90,29 @@ static void start_item(worker *it) {
   const bsk_band band = bsk_band_of(it->call, it->shape.side, it->item.batch);
   for (int y = 0; y < it->shape.rows; y++) {
     const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
-    it->row_max[y] = -INFINITY;
-    it->row_sum[y] = 0;
+    it->states[y] = empty_softmax;
     for (int i = 0; i < 2; i++) {
       const bsk_attention_tensor *tensor = input_of(it->call, it->shape.side == BSK_BY_KEYS, i);
       const bool exists = tensor->data && at.row < band.rows;
-      load_token(
-          it->rows[i][y], tensor,
-          exists ? locate_token(tensor, it->maps ? &it->maps->rows[i] : NULL, it->shape.rows, at)
-                 : NULL,
-          it->size);
+      load_token(it->rows[i][y], tensor,
+                 exists ? locate_token(it->call, it->shape.side, tensor,
+                                       it->maps ? &it->maps->rows[i] : NULL, it->shape.rows, at)
+                        : NULL,
+                 it->size);
       load_token(it->acc[i][y], tensor, NULL, it->size);
     }
   }
 }
 
+static void *locate_result(const worker *it, int which, const bsk_attention_tensor *tensor, int y) {
+  const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
+  return locate_token(it->call, it->shape.side, tensor, it->maps ? &it->maps->results[which] : NULL,
+                      BSK_STRIP, at);
+}
+
 static void store_row(const worker *it, int which, const bsk_attention_tensor *tensor, int y,
                       double factor) {
-  const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
-  void *address = locate_token(tensor, it->maps ? &it->maps->results[which] : NULL, BSK_STRIP, at);
-  for (int i = 0; address && i < tensor->view.cols; i++)
-    bsk_store_element(tensor->view.type, address, i, factor * it->acc[which][y][i]);
+  store_token(tensor, locate_result(it, which, tensor, y), it->acc[which][y], factor);
 }
 
 static void store_part(const worker *it, int y) {
@@ -182,7 +129,7 @@ static void store_part(const worker *it, int y) {
 static void finish_item(const worker *it) {
   const bsk_attention_call *call = it->call;
   for (int y = 0; y < it->shape.rows; y++) {
-    const int row = it->item.row + y;
+    const bsk_walk_item query = {it->item.batch, it->item.head, it->item.row + y};
     if (it->kernel->task == BSK_TASK_D_QUERIES) {
       store_row(it, 0, &call->d_q, y, call->scale);
     } else if (it->kernel->task == BSK_TASK_D_KEYS && bsk_is_part(call, it->task)) {
@@ -190,14 +137,15 @@ static void finish_item(const worker *it) {
     } else if (it->kernel->task == BSK_TASK_D_KEYS) {
       store_row(it, 0, &call->d_k, y, call->scale);
       store_row(it, 1, &call->d_v, y, 1);
+    } else if (bsk_is_part(call, it->task)) {
+      store_partial_row(call, it->task, y, it->states[y], it->acc[0][y]);
     } else {
-      store_row(it, 0, &call->out, y, it->row_sum[y] == 0 ? 0 : 1 / it->row_sum[y]);
-      if (call->lse && row < call->queries)
-        call->lse[bsk_query_index(call, it->item.batch, it->item.head, row)] =
-            (float)(it->row_max[y] + log(it->row_sum[y]));
+      finish_query(call, query, locate_result(it, 0, &call->out, y), it->states[y], it->acc[0][y]);
     }
   }
 }
+
+static bool takes_parts(const worker *it) { return it->kernel->task != BSK_TASK_D_QUERIES; }
 
 static void run_item(worker *it) {
   const int visits = it->shape.side == BSK_BY_KEYS ? it->call->group : 1,
@@ -206,7 +154,8 @@ static void run_item(worker *it) {
   for (int head = it->item.head * visits; head < (it->item.head + 1) * visits; head++) {
     bsk_kv_iterator iterator =
         bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, it->item.row});
-    if (it->shape.side == BSK_BY_KEYS) bsk_keep_share(it->call, it->task, head, &iterator);
+    if (takes_parts(it))
+      bsk_keep_share(it->call, it->task, it->shape.side == BSK_BY_KEYS ? head : 0, &iterator);
     for (int step = 0; step < bsk_kv_steps(it->call, it->shape, &iterator); step++) {
       bsk_span quarters[4], is_short = 0;
       for (int i = 0; i < 4; i++) {
@@ -238,13 +187,16 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 
   // Each team has a first task, and claims the later ones.
   const int64_t fixed = launch->ctas * bsk_max(teams, 1);
-  const bool by_keys = it->shape.side == BSK_BY_KEYS;
-  for (; it->task < (by_keys ? bsk_task_count(call) : walk->item_count); it->task++) {
+  const bsk_side side = it->shape.side;
+  bool is_over = false;
+  for (; it->task < (takes_parts(it) ? bsk_task_count(call, side) : walk->item_count); it->task++) {
     if (it->task >= fixed)
       model_require(call->claimed && call->claimed[it->shape.side]++ == it->task - fixed,
                     "the counter of items is missing or stale");
-    it->item = by_keys ? bsk_item_of_task(call, it->task) : walk->items[it->task];
-    run_item(it);
+    it->item = takes_parts(it) ? bsk_item_of_task(call, side, it->task) : walk->items[it->task];
+    model_require(!is_over || it->item.row == BSK_NO_ROW, "an item follows one without rows");
+    is_over = it->item.row == BSK_NO_ROW;
+    if (!is_over) run_item(it);
   }
   free(it);
 }
@@ -253,12 +205,12 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 
 static void split_items(const bsk_walk_call *build, int64_t share) {
   bsk_split_counts counts = {0};
-  for (int32_t i = 0; i < build->call.walks[BSK_BY_KEYS].item_count; i++) {
+  for (int32_t i = 0; i < build->call.walks[build->recipe.side].item_count; i++) {
     const int32_t count = bsk_parts_of(build->costs[i], share);
     counts.items += count > 1;
     for (int32_t which = 0; count > 1 && which < count; which++)
       ((bsk_item_part *)build->call.parts)[counts.parts++] =
-          bsk_part_of(bsk_item_at(&build->recipe, i), which, count);
+          bsk_part_of(bsk_item_at(&build->call, &build->recipe, i), which, count);
   }
   *(bsk_split_counts *)build->call.splits = counts;
 }
@@ -270,9 +222,10 @@ static void order_items(const bsk_walk_call *build) {
   model_check_memory("the costs", build->costs, walk->item_count * sizeof *build->costs);
   build->call.claimed[build->recipe.side] = 0;
   for (int32_t i = 0; i < walk->item_count; i++) {
-    build->costs[i] = bsk_item_cost(&build->call, &build->recipe, bsk_item_at(&build->recipe, i));
+    build->costs[i] =
+        bsk_item_cost(&build->call, &build->recipe, bsk_item_at(&build->call, &build->recipe, i));
     most = bsk_max(most, build->costs[i]);
-    total += build->costs[i];
+    total += bsk_max(build->costs[i], 0);
   }
   const bsk_cost_summary all = bsk_summarise_costs(build, most, total);
   if (build->recipe.may_split) split_items(build, all.share);
@@ -283,7 +236,8 @@ static void order_items(const bsk_walk_call *build) {
   }
   for (int bin = 0; bin < BSK_ORDER_BINS; bin++) places[bin + 1] += places[bin];
   for (int32_t i = 0; i < walk->item_count; i++)
-    ((bsk_walk_item *)walk->items)[places[build->costs[i]]++] = bsk_item_at(&build->recipe, i);
+    ((bsk_walk_item *)walk->items)[places[build->costs[i]]++] =
+        bsk_item_at(&build->call, &build->recipe, i);
 }
 
 // Tiles are written at once, so their slots must lie apart. Returns the end of this one's.
@@ -313,7 +267,7 @@ static int32_t write_tile(const bsk_walk_call *build, int32_t index, int32_t fre
 static void run_build(const bsk_launch *launch, const void *detail) {
   (void)detail;
   const bsk_walk_call *build = launch->arguments;
-  const int32_t tiles = bsk_table_tiles(&build->recipe);
+  const int32_t tiles = launch->ctas > 1 ? bsk_table_tiles(&build->recipe) : 0;
   model_require(launch->ctas == 1 + bsk_ceil_div(tiles, BSK_WALK_WARPS),
                 "the grid is not the table's tiles");
   order_items(build);
@@ -326,12 +280,13 @@ static void run_build(const bsk_launch *launch, const void *detail) {
 static void prepare_query(const bsk_attention_call *call, bsk_walk_item at) {
   const int64_t padded = bsk_padded_query(call, at.batch, at.head, at.row);
   const bool exists = at.row < bsk_band_of(call, BSK_BY_QUERIES, at.batch).rows;
-  const float lse =
-      exists ? call->lse[bsk_query_index(call, at.batch, at.head, at.row)] : -INFINITY;
-  double delta = 0;
+  const int64_t index = bsk_query_index(call, at.batch, at.head, at.row);
+  const float lse = exists ? call->lse[index] : -INFINITY;
+  const int row = bsk_place_token(call, BSK_BY_QUERIES, at.batch, at.row).row;
+  double delta = exists ? -bsk_lse_gradient(call, index) : 0;
   for (int i = 0; exists && i < call->out.view.cols; i++)
-    delta += extra_at(&call->out, at.batch, at.head, at.row, i) *
-             extra_at(&call->d_out, at.batch, at.head, at.row, i);
+    delta += extra_at(&call->out, at.batch, at.head, row, i) *
+             extra_at(&call->d_out, at.batch, at.head, row, i);
   call->lse2[padded] = fabsf(lse) >= 0x1p24f ? INFINITY : (float)(lse * LOG2_E);
   call->deltas[padded] = (float)delta;
   for (int i = 0; i < call->d_q_width; i++) call->d_q_sums[padded * call->d_q_width + i] = 0;
@@ -340,7 +295,7 @@ static void prepare_query(const bsk_attention_call *call, bsk_walk_item at) {
 static void round_query(const bsk_attention_call *call, bsk_walk_item at) {
   const float *sums =
       call->d_q_sums + bsk_padded_query(call, at.batch, at.head, at.row) * call->d_q_width;
-  void *address = locate_token(&call->d_q, NULL, 0, at);
+  void *address = locate_token(call, BSK_BY_QUERIES, &call->d_q, NULL, 0, at);
   for (int i = 0; address && i < call->d_q.view.cols; i++)
     bsk_store_element(call->d_q.view.type, address, i, sums[i] * call->scale);
 }
@@ -349,10 +304,10 @@ static void for_each_query(const bsk_launch *launch,
                            void (*visit)(const bsk_attention_call *, bsk_walk_item)) {
   const bsk_attention_call *call = launch->arguments;
   model_check_memory("the workspace", call->lse2,
-                     launch->ctas * BSK_STEP * (2 + call->d_q_width) * sizeof(float));
+                     bsk_padded_query_count(call) * (2 + call->d_q_width) * sizeof(float));
   for (int cta = 0; cta < launch->ctas; cta++) {
-    bsk_walk_item at = bsk_rows_of_cta(cta, call->heads, call->queries, BSK_STEP);
-    for (int y = 0; y < BSK_STEP; y++, at.row++) visit(call, at);
+    bsk_walk_item at = bsk_rows_of_cta(call, BSK_BY_QUERIES, cta, BSK_STEP);
+    for (int y = 0; at.row != BSK_NO_ROW && y < BSK_STEP; y++, at.row++) visit(call, at);
   }
 }
 
@@ -372,7 +327,7 @@ static void add_parts_of_row(const bsk_attention_call *call, int32_t first, int 
   const bsk_attention_tensor *result = gradient ? &call->d_v : &call->d_k;
   bsk_walk_item at = call->parts[first].item;
   at.row += y;
-  void *address = locate_token(result, NULL, 0, at);
+  void *address = locate_token(call, BSK_BY_KEYS, result, NULL, 0, at);
   for (int i = 0; address && i < result->view.cols; i++) {
     float sum = 0;
     for (int32_t part = first; part < first + call->parts[first].count; part++)
@@ -389,6 +344,31 @@ static void run_add_parts(const bsk_launch *launch, const void *detail) {
     for (int i = 0; i < 2 * call->part_rows; i++) add_parts_of_row(call, first, i % 2, i / 2);
 }
 
+static void run_merge_parts(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_attention_call *call = launch->arguments;
+  model_require(launch->ctas >= call->splits->parts, "the grid is short of the parts");
+  for (int32_t first = 0; first < call->splits->parts; first += call->parts[first].count) {
+    bsk_walk_item at = call->parts[first].item;
+    for (int y = 0; y < call->part_rows; y++, at.row++) {
+      softmax state = empty_softmax;
+      token acc = {0};
+      for (int32_t part = first; part < first + call->parts[first].count; part++)
+        absorb_partial_row(call, part, y, &state, acc);
+      finish_query(call, at, locate_token(call, BSK_BY_QUERIES, &call->out, NULL, 0, at), state,
+                   acc);
+    }
+  }
+}
+
+static void run_merge(const bsk_launch *launch, const void *detail) {
+  (void)detail;
+  const bsk_merge_call *call = launch->arguments;
+  model_require(launch->ctas == bsk_ceil_div(call->rows, BSK_MERGE_ROWS_PER_CTA),
+                "the grid is not the rows");
+  bsk_attention_merge_on_cpu(call);
+}
+
 static void run_strips(const bsk_launch *launch, const void *detail) {
   const bsk_attention_task task = *(const bsk_attention_task *)detail;
   bsk_attention_call call = *(const bsk_attention_call *)launch->arguments;
@@ -396,12 +376,11 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
       task == BSK_TASK_D_BIAS
           ? bsk_ceil_div(bsk_stored_rows(&call.bias.view, call.queries), BSK_STRIP) *
                 call.bias_batch * call.bias_heads
-      : task == BSK_TASK_D_KEYS ? bsk_ceil_div(call.keys, BSK_STRIP) * call.batch * call.key_heads
-                                : bsk_ceil_div(call.queries, BSK_STRIP) * call.batch * call.heads;
+          : bsk_ctas_of_rows(&call, task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES,
+                             BSK_STRIP);
   model_require(launch->ctas == strips, "the grid is not the strips");
   // Beside tensor-core kernels, lse2 lies where the CPU path looks for residuals.
-  float *zeros =
-      call.vectorised ? zeroed(bsk_padded_query(&call, call.batch, 0, 0), sizeof *zeros) : NULL;
+  float *zeros = call.vectorised ? zeroed(bsk_padded_query_count(&call), sizeof *zeros) : NULL;
   if (zeros) call.lse_residuals = zeros;
   bsk_attention_on_cpu(&call, task);
   free(zeros);
@@ -425,6 +404,8 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
 
 const bsk_kernel bsk_attention_walk_kernel = PLAIN(run_build, NULL);
 const bsk_kernel bsk_attention_add_parts_kernel = PLAIN(run_add_parts, NULL);
+const bsk_kernel bsk_attention_merge_parts_kernel = PLAIN(run_merge_parts, NULL);
+const bsk_kernel bsk_attention_merge_kernel = PLAIN(run_merge, NULL);
 const bsk_kernel bsk_attention_prepare_kernel = PLAIN(run_prepare, NULL);
 const bsk_kernel bsk_attention_round_d_q_kernel = PLAIN(run_round, NULL);
 const bsk_kernel bsk_attention_generic_kernels[] = {

@@ -174,7 +174,8 @@ int64_t draw_extent(rng *random, int64_t largest) {
 }
 
 static int64_t blocks_in(bsk_block_grid grid) {
-  return grid.batch * grid.heads * ((grid.rows + grid.block - 1) / grid.block) *
+  const int64_t height = grid.block_height ? grid.block_height : grid.block;
+  return grid.batch * grid.heads * ((grid.rows + height - 1) / height) *
          ((grid.cols + grid.block - 1) / grid.block);
 }
 

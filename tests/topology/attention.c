@@ -71,9 +71,8 @@ static job job_with_long_columns(target *on, int32_t block) {
 
 static void long_columns_are_split_as_in_a_static_plan(void **state) {
   target *on = *state;
-  const char *variant = on->variant ? on->variant : "";
-  if (strncmp(variant, "sm90", 4) != 0) skip();
-  const int32_t block = strcmp(variant, "sm90-128") == 0 ? 128 : 64;
+  if (!forces(on, "sm90-128") && !forces(on, "sm90-64")) skip();
+  const int32_t block = forces(on, "sm90-128") ? 128 : 64;
   job fixed = job_with_long_columns(on, block), dynamic = job_with_long_columns(on, block);
   twin pattern = twin_new(on->context, fixed.params.layout, 0);
   job_plan_dynamic(&dynamic, pattern.layout, pattern.topology.data);
@@ -120,10 +119,46 @@ static void skewed_patterns_give_the_bits_of_a_static_plan(void **state) {
   }
 }
 
+// Equal scores leave the choice to causality, which counts in queries and keys.
+static void scores_of_rectangular_blocks_compete_if_visible(void **state) {
+  const target *on = *state;
+  if (on->variant) skip();
+  for (int32_t height = 1; height <= 64; height *= 8) {
+    const bsk_block_grid grid = bsk_grid_rectangular(70, 100, height, 16);
+    bsk_layout *dynamic, *causal, *chosen;
+    assert_ok(bsk_layout_dynamic(grid, BSK_CAPACITY(.row_blocks = 0), &dynamic));
+    assert_ok(bsk_layout_causal(grid, BSK_DIAGONAL_BOTTOM_RIGHT, &causal));
+    tensor scores = tensor_new(on->context, bsk_dense(bsk_layout_block_rows(causal), 7, BSK_F32));
+    tensor_fill(&scores, 1);
+    bsk_plan *plan;
+    assert_ok(bsk_topology_plan(on->context,
+                                BSK_TOPOLOGY(.layout = dynamic, .source = BSK_FROM_TOP_OF_ROW,
+                                             .in = scores.operand, .causality = BSK_CAUSAL,
+                                             .diagonal = BSK_DIAGONAL_BOTTOM_RIGHT),
+                                &plan));
+    buffer topology = buffer_new(on->context, bsk_topology_bytes(dynamic), 16);
+    buffer scratch = buffer_new(on->context, bsk_plan_workspace_bytes(plan), 16);
+    assert_ok(
+        bsk_topology(plan,
+                     BSK_TOPOLOGY_ARGS(.in = scores.data, .out = topology.data,
+                                       .workspace = scratch.data, .workspace_bytes = scratch.bytes),
+                     NULL));
+    assert_ok(bsk_layout_from_topology(on->context, dynamic, topology.data, NULL, &chosen));
+    for (int64_t i = 0; i < scores.count; i++)
+      assert_int_equal(bsk_layout_find(chosen, 0, i / 7, i % 7),
+                       bsk_layout_find(causal, 0, i / 7, i % 7));
+    buffer_free(&topology), buffer_free(&scratch), tensor_free(&scores);
+    bsk_plan_destroy(plan);
+    bsk_layout_destroy(dynamic), bsk_layout_destroy(causal), bsk_layout_destroy(chosen);
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(nothing_chosen), cmocka_unit_test(everyone_picks_one_column),
+      cmocka_unit_test(nothing_chosen),
+      cmocka_unit_test(everyone_picks_one_column),
       cmocka_unit_test(three_blocks_after_three_hundred),
+      cmocka_unit_test(scores_of_rectangular_blocks_compete_if_visible),
       cmocka_unit_test(long_columns_are_split_as_in_a_static_plan),
       cmocka_unit_test(skewed_patterns_give_the_bits_of_a_static_plan)};
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);

@@ -1,0 +1,18 @@
+// Launching a checked run on the GPU.
+#pragma once
+
+#include "attention/plan.h"
+
+typedef struct bsk_attention_run {
+  const bsk_planned_attention *plan;
+  bsk_attention_call call;
+  char *workspace;
+  bool goes_unsplit; // its workspace has no room for parts
+  bsk_stream stream;
+} bsk_attention_run;
+
+static inline void *bsk_in_workspace(const bsk_attention_run *it, size_t offset) {
+  return it->workspace + offset;
+}
+
+bsk_status bsk_attention_launch_all(const bsk_attention_run *it);
