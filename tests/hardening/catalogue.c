@@ -1,6 +1,7 @@
 #include "hardening/describe.h"
 
 #include "hardening/experts.h"
+#include "hardening/serving.h"
 #include "support/tensor.h"
 
 ADAPT(matmul, bsk_matmul_plan)
@@ -146,8 +147,13 @@ static void two_four_integers(call *it, int32_t block) {
 
 // ---- Attention. Small blocks come with a mask, a bias and lengths. ----
 
+#define START_PASS(op) (START(op), WORKSPACE(op), VARIANTS(op, bsk_attention_variant))
+
+void start_attention(call *it) { START_PASS(attention); }
+void start_attention_backward(call *it) { START_PASS(attention_backward); }
+
 #define ATTENTION(op, results)                                                                     \
-  START(op), WORKSPACE(op), VARIANTS(op, bsk_attention_variant);                                   \
+  start_##op(it);                                                                                  \
   it->params.op.layout = sparse(it, block, BSK_BF16).layout;                                       \
   OPERAND(op, q, tall(it, BSK_BF16), READ), OPERAND(op, k, deep(it, BSK_BF16), READ);              \
   OPERAND(op, v, deep(it, BSK_BF16), READ), OPERAND(op, out, tall(it, BSK_BF16), results);         \
@@ -467,6 +473,12 @@ static const struct {
     ENTRY(attention_backward, 128),
     ENTRY(attention_on_topology, 32),
     ENTRY(attention_backward_on_topology, 128),
+    ENTRY(paged_attention, 128),
+    ENTRY(e4m3_attention, 64),
+    ENTRY(packed_attention, 128),
+    ENTRY(packed_attention_backward, 128),
+    ENTRY(low_block_attention_backward, 32),
+    ENTRY(attention_merge, 0),
     ENTRY(topology_from_columns, 16),
     ENTRY(topology_from_bsr, 16),
     ENTRY(topology_from_mask, 32),

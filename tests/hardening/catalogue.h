@@ -52,6 +52,7 @@ typedef struct call {
     size_t size; // 0 if the functions take no structs
     bsk_matmul_params matmul;
     bsk_attention_params attention, attention_backward;
+    bsk_attention_merge_params attention_merge;
     bsk_softmax_params softmax, softmax_backward;
     bsk_reduce_params reduce;
     bsk_elementwise_params elementwise;
@@ -72,6 +73,7 @@ typedef struct call {
     bsk_matmul_args matmul;
     bsk_attention_args attention;
     bsk_attention_backward_args attention_backward;
+    bsk_attention_merge_args attention_merge;
     bsk_softmax_args softmax;
     bsk_softmax_backward_args softmax_backward;
     bsk_reduce_args reduce;

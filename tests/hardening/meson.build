@@ -3,6 +3,7 @@ hardening = static_library(
   'builders.c',
   'catalogue.c',
   'experts.c',
+  'serving.c',
   'stage.c',
   '../topology/twin.c',
   dependencies: support,
