@@ -9,7 +9,8 @@ enum { WINDOW = 1024, SAMPLES = 6, MAX_HEAD_SIZE = 256 };
   .q = (job)->q.data, .k = (job)->k.data, .v = (job)->v.data, .out = (job)->out.data,              \
   .lse = (job)->lse.data, .workspace = (job)->workspace,                                           \
   .workspace_bytes = bsk_plan_workspace_bytes((job)->plan), .topology = (job)->topology,           \
-  .key_block_lengths = (job)->key_block_lengths
+  .key_block_lengths = (job)->key_block_lengths, .key_lengths = (job)->key_lengths,                \
+  .query_offsets = (job)->offsets, .key_offsets = (job)->offsets
 
 bool attention_queue(const attention *job, bsk_stream stream) {
   if (job->backward)
@@ -20,35 +21,65 @@ bool attention_queue(const attention *job, bsk_stream stream) {
                                     .d_v = job->d_v.data),
         stream));
   else
-    BENCH_TRY(bsk_attention(job->plan, BSK_ATTENTION_ARGS(BOTH_PASSES(job)), stream));
+    BENCH_TRY(bsk_attention(
+        job->plan, BSK_ATTENTION_ARGS(BOTH_PASSES(job), .page_table = job->page_table), stream));
   return true;
 }
 
 static bool run_pass(const void *job) { return attention_queue(job, NULL); }
 
+static int64_t group_of(const attention *job) { return job->params.q.heads / job->params.k.heads; }
+
 static bool sees(const attention *job, int64_t head, int64_t query, int64_t key) {
   const bsk_attention_params *params = &job->params;
-  const bsk_block_grid grid = bsk_layout_grid(params->layout);
-  if (params->causality && (key > query || (params->window && query - key >= params->window)))
+  const int64_t batch = head / params->q.heads;
+  const int64_t keys = job->key_lengths ? job->key_lengths_on_host[batch] : job->keys;
+  const int64_t own = query + (params->diagonal ? keys - job->queries : 0);
+  if (key >= keys ||
+      (params->causality && (key > own || (params->window && own - key >= params->window))))
     return false;
+  if (job->offsets) {
+    if (query / job->sequence_tokens != key / job->sequence_tokens) return false;
+    query %= job->sequence_tokens, key %= job->sequence_tokens;
+  }
+  const bsk_block_grid grid = bsk_layout_grid(params->layout);
   if (job->key_block_lengths &&
       key % grid.block >= job->key_block_lengths_on_host[key / grid.block])
     return false;
-  return bsk_layout_find(params->layout, head % grid.heads, query / grid.block, key / grid.block) >=
-         0;
+  const int64_t pattern =
+      batch % grid.batch * grid.heads + head % params->q.heads / (params->q.heads / grid.heads);
+  const int64_t height = grid.block_height ? grid.block_height : grid.block;
+  return bsk_layout_find(params->layout, pattern, query / height, key / grid.block) >= 0;
 }
 
-static double dot(const bench_matrix *a, int64_t a_row, const bench_matrix *b, int64_t b_row,
-                  int64_t head) {
+typedef struct token {
+  const bench_matrix *matrix;
+  int64_t which, row;
+} token;
+
+// The token of k or v that a query head reads.
+static token key_token(const attention *job, const bench_matrix *matrix, int64_t head,
+                       int64_t key) {
+  const bsk_operand *pool = &matrix->operand;
+  const int64_t which = head / group_of(job);
+  if (!job->page_table) return (token){matrix, which, key};
+  const int64_t page =
+      job->page_table_on_host[which / pool->heads * job->params.page_table.cols + key / pool->rows];
+  return (token){matrix, page * pool->heads + which % pool->heads, key % pool->rows};
+}
+
+static double dot(token a, token b) {
   double sum = 0;
-  for (int64_t i = 0; i < a->operand.cols; i++)
-    sum += random_element(a, head, a_row, i) * random_element(b, head, b_row, i);
+  for (int64_t i = 0; i < a.matrix->operand.cols; i++)
+    sum +=
+        random_element(a.matrix, a.which, a.row, i) * random_element(b.matrix, b.which, b.row, i);
   return sum;
 }
 
 // Normal inputs give scores small enough to need no maximum.
 static double exp_score(const attention *job, int64_t head, int64_t query, int64_t key) {
-  return exp(dot(&job->q, query, &job->k, key, head) / sqrt((double)job->size));
+  return exp(dot((token){&job->q, head, query}, key_token(job, &job->k, head, key)) /
+             sqrt((double)job->size));
 }
 
 static bool read_row(const attention *job, const bench_matrix *matrix, int64_t head, int64_t row,
@@ -69,26 +100,25 @@ typedef struct expected_row {
   double sums[MAX_HEAD_SIZE], squares[MAX_HEAD_SIZE];
 } expected_row;
 
-static void add_term(expected_row *row, double weight, const bench_matrix *matrix, int64_t head,
-                     int64_t token) {
-  for (int64_t i = 0; i < matrix->operand.cols; i++) {
-    const double term = weight * random_element(matrix, head, token, i);
+static void add_term(expected_row *row, double weight, token of) {
+  for (int64_t i = 0; i < of.matrix->operand.cols; i++) {
+    const double term = weight * random_element(of.matrix, of.which, of.row, i);
     row->sums[i] += term;
     row->squares[i] += term * term;
   }
 }
 
 static bool check_row(const attention *job, const char *name, const bench_matrix *matrix,
-                      int64_t head, int64_t token, const expected_row *row, double factor) {
+                      int64_t head, int64_t own_row, const expected_row *row, double factor) {
   float actual[MAX_HEAD_SIZE] = {0};
-  if (!read_row(job, matrix, head, token, actual)) return false;
+  if (!read_row(job, matrix, head, own_row, actual)) return false;
   const double roundoff = fmax(unit_roundoff(matrix->operand.type), 0x1p-19);
   for (int64_t i = 0; i < job->size; i++) {
     const double expected = factor * row->sums[i];
     const double tolerance =
         roundoff * (fabs(expected) + 4 * factor * sqrt(row->squares[i])) + 1e-6;
     if (!(fabs(actual[i] - expected) <= tolerance))
-      return bench_fail("%s[%ld][%ld][%ld] is %g, not %g", name, (long)head, (long)token, (long)i,
+      return bench_fail("%s[%ld][%ld][%ld] is %g, not %g", name, (long)head, (long)own_row, (long)i,
                         actual[i], expected);
   }
   return true;
@@ -100,7 +130,7 @@ static bool check_forward(const attention *job, int64_t head, int64_t query) {
   for (int64_t key = 0; key < job->keys; key++) {
     if (!sees(job, head, query, key)) continue;
     const double weight = exp_score(job, head, query, key);
-    add_term(&out, weight, &job->v, head, key);
+    add_term(&out, weight, key_token(job, &job->v, head, key));
     total += weight;
   }
   float lse = NAN;
@@ -135,38 +165,55 @@ static bool read_history(const attention *job, int64_t head, history *past) {
   return true;
 }
 
-// Checks one row of d_q, and one of d_k and d_v.
-static bool check_backward(const attention *job, const history *past, int64_t head,
-                           int64_t own_query, int64_t own_key) {
-  expected_row d_q = {0}, d_k = {0}, d_v = {0};
+typedef struct expected_gradients {
+  expected_row d_q, d_k, d_v;
+} expected_gradients;
+
+// Adds one head's terms along a query's row, and down a key's column.
+static void add_gradients(const attention *job, const history *past, int64_t head,
+                          int64_t own_query, int64_t own_key, expected_gradients *sums) {
   for (int64_t i = 0; i < job->keys + job->queries; i++) {
     const bool along_row = i < job->keys;
     const int64_t query = along_row ? own_query : i - job->keys, key = along_row ? i : own_key;
     if (!sees(job, head, query, key)) continue;
+    const token d_out = {&job->d_out, head, query};
     const double weight = exp_score(job, head, query, key) / exp((double)past->lse[query]);
     const double slope =
-        weight * (dot(&job->d_out, query, &job->v, key, head) - past->deltas[query]);
+        weight * (dot(d_out, key_token(job, &job->v, head, key)) - past->deltas[query]);
     if (along_row) {
-      add_term(&d_q, slope, &job->k, head, key);
+      add_term(&sums->d_q, slope, key_token(job, &job->k, head, key));
     } else {
-      add_term(&d_k, slope, &job->q, head, query);
-      add_term(&d_v, weight, &job->d_out, head, query);
+      add_term(&sums->d_k, slope, (token){&job->q, head, query});
+      add_term(&sums->d_v, weight, d_out);
     }
   }
-  const double scale = 1 / sqrt((double)job->size);
-  return check_row(job, "d_q", &job->d_q, head, own_query, &d_q, scale) &&
-         check_row(job, "d_k", &job->d_k, head, own_key, &d_k, scale) &&
-         check_row(job, "d_v", &job->d_v, head, own_key, &d_v, 1);
 }
 
+// Checks one row of d_k and d_v, and one of d_q in each head of their group.
+static bool check_backward(const attention *job, const history *pasts, int64_t key_head,
+                           int64_t query, int64_t key) {
+  const double scale = 1 / sqrt((double)job->size);
+  expected_gradients sums = {0};
+  for (int64_t i = 0; i < group_of(job); i++) {
+    const int64_t head = key_head * group_of(job) + i;
+    sums.d_q = (expected_row){0};
+    add_gradients(job, &pasts[i], head, query, key, &sums);
+    if (!check_row(job, "d_q", &job->d_q, head, query, &sums.d_q, scale)) return false;
+  }
+  return check_row(job, "d_k", &job->d_k, key_head, key, &sums.d_k, scale) &&
+         check_row(job, "d_v", &job->d_v, key_head, key, &sums.d_v, 1);
+}
+
+// The first head is always among them, as its sequence may be the one long one.
 static bool check_samples(const attention *job, bool backward) {
-  const int64_t head = random_below(job->heads);
-  history past = {0};
-  if (backward && !read_history(job, head, &past)) return false;
-  for (int i = 0; i < SAMPLES; i++) {
+  const int64_t group = group_of(job), key_head = random_below(job->heads / group);
+  history *pasts = bench_host_array(job->on, group, sizeof *pasts);
+  for (int64_t i = 0; backward && i < group; i++)
+    if (!read_history(job, key_head * group + i, &pasts[i])) return false;
+  for (int i = 0; i < (backward && group > 1 ? 1 : SAMPLES); i++) {
     const int64_t query = random_below(job->queries);
-    if (!(backward ? check_backward(job, &past, head, query, random_below(job->keys))
-                   : check_forward(job, random_below(job->heads), query)))
+    if (!(backward ? check_backward(job, pasts, key_head, query, random_below(job->keys))
+                   : check_forward(job, i ? random_below(job->heads) : 0, query)))
       return false;
   }
   return true;
@@ -216,19 +263,32 @@ static bool plan_and_run(attention *job, bool backward, bench_result *result) {
   return true;
 }
 
+bool attention_make_tensors(attention *job) {
+  const bsk_operand q = job->params.q, k = job->params.k;
+  const bsk_operand lse = bsk_batched(bsk_dense(job->queries, 1, BSK_F32), q.batch, q.heads);
+  return random_matrix(job->on, q, &job->q) && random_matrix(job->on, k, &job->k) &&
+         random_matrix(job->on, k, &job->v) && poisoned_matrix(job->on, q, &job->out) &&
+         poisoned_matrix(job->on, lse, &job->lse);
+}
+
 bool attention_start(bench *on, const bench_case *problem, attention *job) {
   *job = (attention){on, .heads = problem->batch, .queries = problem->m, .keys = problem->k,
                      .size = problem->n};
   const bsk_operand q =
       bsk_batched(bsk_dense(job->queries, job->size, problem->type), 1, job->heads);
   const bsk_operand k = bsk_batched(bsk_dense(job->keys, job->size, problem->type), 1, job->heads);
-  const bsk_operand lse = bsk_batched(bsk_dense(job->queries, 1, BSK_F32), 1, job->heads);
   job->params = *BSK_ATTENTION(.q = q, .k = k, .v = k, .out = q, .variant = on->variant,
                                .causality = problem->mode & CAUSAL ? BSK_CAUSAL : BSK_BIDIRECTIONAL,
                                .window = problem->mode & WINDOWED ? WINDOW : 0);
-  return random_matrix(on, q, &job->q) && random_matrix(on, k, &job->k) &&
-         random_matrix(on, k, &job->v) && poisoned_matrix(on, q, &job->out) &&
-         poisoned_matrix(on, lse, &job->lse);
+  return attention_make_tensors(job);
+}
+
+bool attention_upload(bench *on, const int32_t *values, int64_t count, const int32_t **on_device) {
+  void *memory;
+  if (!bench_alloc(on, count * sizeof *values, &memory)) return false;
+  BENCH_TRY(bsk_copy(on->context, memory, values, count * sizeof *values, NULL));
+  *on_device = memory;
+  return true;
 }
 
 bool attention_verify(attention *job, const bench_case *problem, bench_result *result) {

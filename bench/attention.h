@@ -8,7 +8,7 @@ enum { BACKWARD = 1, CAUSAL = 2, WINDOWED = 4 }; // bits of a case's mode
 typedef struct attention {
   bench *on;
   bsk_attention_params params;
-  int64_t heads, queries, keys, size;
+  int64_t heads, queries, keys, size; // the heads are those of the whole batch
   bench_matrix q, k, v, out, lse, d_out, d_q, d_k, d_v;
   bool backward; // the pass that is planned
   bsk_plan *plan;
@@ -18,10 +18,18 @@ typedef struct attention {
   const bsk_layout *dynamic;
   const void *topology;
   const int32_t *key_block_lengths, *key_block_lengths_on_host;
+
+  // Packed sequences are equally long, and `queries` and `keys` count all of them.
+  int64_t sequence_tokens;
+  const int32_t *offsets;
+  const int32_t *key_lengths, *key_lengths_on_host, *page_table, *page_table_on_host;
 } attention;
 
 // Makes the parameters, but for the layout, and the tensors of the forward pass.
 bool attention_start(bench *on, const bench_case *problem, attention *job);
+
+// Makes those tensors for parameters that are already set.
+bool attention_make_tensors(attention *job);
 
 // Gives the parameters the case's own layout.
 bool attention_choose_layout(attention *job, const bench_case *problem);
@@ -32,5 +40,8 @@ bool attention_verify(attention *job, const bench_case *problem, bench_result *r
 
 // Queues the pass that was planned last.
 bool attention_queue(const attention *job, bsk_stream stream);
+
+// A copy on the device.
+bool attention_upload(bench *on, const int32_t *values, int64_t count, const int32_t **on_device);
 
 void attention_shrink(bench_case *problem);

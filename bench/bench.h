@@ -60,6 +60,7 @@ extern const bench_family two_four_family;
 extern const bench_family epilogues_family;
 extern const bench_family odd_family;
 extern const bench_family dynamic_attention_family;
+extern const bench_family serving_family;
 extern const bench_family dynamic_memory_family;
 extern const bench_family layers_family;
 extern const bench_family experts_family;

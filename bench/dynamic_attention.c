@@ -48,13 +48,9 @@ static bool shorten_blocks(attention *job, int32_t block) {
   const int64_t count = bsk_layout_block_cols(job->params.layout);
   int32_t *lengths = bench_host_array(job->on, count, sizeof *lengths);
   for (int64_t i = 0; i < count; i++) lengths[i] = i % 4 ? block : block / 2;
-  void *on_device;
-  if (!bench_alloc(job->on, count * sizeof *lengths, &on_device)) return false;
-  BENCH_TRY(bsk_copy(job->on->context, on_device, lengths, count * sizeof *lengths, NULL));
   job->params.key_block_lengths = bsk_dense(1, count, BSK_I32);
-  job->key_block_lengths = on_device;
   job->key_block_lengths_on_host = lengths;
-  return true;
+  return attention_upload(job->on, lengths, count, &job->key_block_lengths);
 }
 
 static bool choose_layout(attention *job, const bench_case *problem) {

@@ -17,6 +17,7 @@ static const bench_family *const families[] = {
     &epilogues_family,
     &odd_family,
     &dynamic_attention_family,
+    &serving_family,
     &dynamic_memory_family,
     &layers_family,
     &experts_family,

@@ -16,6 +16,7 @@ bench_sources = files(
   'product.c',
   'report.c',
   'resources.c',
+  'serving.c',
   'sweep.c',
   'timing.c',
   'topology.c',

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -74,4 +75,4 @@ def cudnn(case: Case) -> float:
 def peers(case: Case) -> dict[str, Peer]:
     if case.name.startswith("attn-causal"):
         return {"flex": flex, "cudnn": cudnn}
-    return {"flex": flex} if case.name.startswith("attn-") else {}
+    return {"flex": flex} if re.match(r"attn-(b\d+-|window)", case.name) else {}
