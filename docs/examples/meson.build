@@ -1,6 +1,6 @@
 examples = {'attention': [], 'int8_two_four': [], 'linear_layer': []}
 if with_cuda
-  examples += {'cuda_graph': cuda_runtime, 'experts': cuda_runtime}
+  examples += {'cuda_graph': cuda_runtime, 'experts': cuda_runtime, 'paged_decoding': cuda_runtime}
   examples += {'pruning': cuda_runtime, 'top_k_attention': cuda_runtime}
 endif
 foreach name, more : examples
