@@ -38,14 +38,26 @@ BSK_DEVICE int strip_row() { return threadIdx.x / WARP * BSK_STRIP; }
 struct Quarter {
   bsk_token_place first;
   int tokens;
+};
 
-  BSK_DEVICE Quarter(const bsk_attention_call &call, bsk_side side, int batch, Step step,
-                     int length) {
+// A sequence that is not paged. Its tokens from `length` on do not exist.
+struct Tokens {
+  int batch, first, length;
+
+  BSK_DEVICE Tokens(const bsk_attention_call &call, bsk_side side, int batch, int length)
+      : batch(batch), first(bsk_sequence_of(&call, side, batch).first), length(length) {}
+
+  BSK_DEVICE Quarter quarter(Step step) const {
     const int token = step.token<ROWS>(strip_row());
-    first = bsk_place_token(&call, side, batch, token);
-    tokens = first.matrix == BSK_NO_PAGE ? 0 : length - token;
+    return {{batch, first + token}, length - token};
   }
 };
+
+BSK_DEVICE Quarter in_pages(const bsk_attention_call &call, Quarter keys) {
+  const bsk_token_place place =
+      bsk_place_token(&call, BSK_BY_KEYS, keys.first.matrix, keys.first.row);
+  return {place, place.matrix == BSK_NO_PAGE ? 0 : keys.tokens};
+}
 
 // Each warp copies one quarter. Missing tokens, and elements past the head, become zeros.
 template <int SIZE>
@@ -152,13 +164,15 @@ BSK_DEVICE void follow_keys(const bsk_attention_call &call, bsk_walk_item item, 
   using Memory = Tiles<SIZE, ROW_TILES>;
   const KvIterator<BSK_BY_QUERIES, ROWS, BSK_STEP> iterator(call, item.batch, item.head, item.row);
   if (iterator.count == 0) return;
-  const Quarter queries(call, BSK_BY_QUERIES, item.batch, Step::adjacent<ROWS>(item.row),
-                        iterator.band.rows);
+  const Quarter queries = Tokens(call, BSK_BY_QUERIES, item.batch, iterator.band.rows)
+                              .quarter(Step::adjacent<ROWS>(item.row));
   for (int i = 0; i < ROW_TILES; i++)
     copy_tile<SIZE>(Memory::rows(i), i ? call.d_out : call.q, item.head, queries);
   const int key_head = item.head / call.group;
+  const Tokens all_keys(call, BSK_BY_KEYS, item.batch, iterator.band.cols);
   const auto load = [&](int number, Step step) {
-    const Quarter keys(call, BSK_BY_KEYS, item.batch, step, iterator.band.cols);
+    Quarter keys = all_keys.quarter(step);
+    if (ROW_TILES == 1 && call.page_table.pages) keys = in_pages(call, keys); // only forward
     copy_tile<SIZE>(Memory::cols(number, 0), call.k, key_head, keys);
     copy_tile<SIZE>(Memory::cols(number, 1), call.v, key_head, keys);
   };
@@ -203,7 +217,16 @@ __global__ void __launch_bounds__(THREADS, 1)
   const bsk_walk_item item = uniform_item(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
   if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
-  const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
+  // One register holds the strip's log-sum-exps, and then its deltas.
+  const float term =
+      (lane_index() < BSK_STRIP
+           ? call.lse2
+           : call.deltas)[bsk_padded_query(&call, strip.batch, strip.head, strip.row) +
+                          lane_index() % BSK_STRIP];
+  const auto terms_from = [&](int lane) {
+    return PerRow(__shfl_sync(ALL_LANES, term, lane + row_of(0)),
+                  __shfl_sync(ALL_LANES, term, lane + row_of(2)));
+  };
   float d_q[SIZE / 2] = {};
   follow_keys<SIZE, 2>(call, item, [&](int number, Step step) {
     const unsigned hidden = step.hidden_quarters();
@@ -211,7 +234,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     float S[SCORES] = {}, dS[SCORES] = {};
     add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
     const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
-    recompute_P(S, factor, lse2);
+    recompute_P(S, factor, terms_from(0));
+    const PerRow deltas = terms_from(BSK_STRIP);
     constexpr int PART = SIZE > 128 ? SCORES / 2 : SCORES; // for want of registers
 #pragma unroll
     for (int first = 0; first < SCORES; first += PART) {
@@ -239,8 +263,9 @@ __global__ void __launch_bounds__(THREADS, 1)
   constexpr int WIDTH = SIZE < 128 ? SIZE : 128;
   const bsk_walk_item item = call.walks[BSK_BY_KEYS].items[blockIdx.x];
   if (item.row == BSK_NO_ROW) return;
-  const Quarter keys(call, BSK_BY_KEYS, item.batch, Step::adjacent<ROWS>(item.row),
-                     bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows);
+  const Quarter keys =
+      Tokens(call, BSK_BY_KEYS, item.batch, bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows)
+          .quarter(Step::adjacent<ROWS>(item.row));
   for (int i = 0; i < 2; i++)
     copy_tile<SIZE>(Memory::rows(i), i ? call.v : call.k, item.head, keys);
 
@@ -251,8 +276,9 @@ __global__ void __launch_bounds__(THREADS, 1)
 #pragma unroll 1
     for (int head = item.head * call.group; head < (item.head + 1) * call.group; head++) {
       const KvIterator<BSK_BY_KEYS, ROWS, BSK_STEP> iterator(call, item.batch, head, item.row);
+      const Tokens all_queries(call, BSK_BY_QUERIES, item.batch, iterator.band.cols);
       const auto load = [&](int number, Step step) {
-        const Quarter queries(call, BSK_BY_QUERIES, item.batch, step, iterator.band.cols);
+        const Quarter queries = all_queries.quarter(step);
         for (int i = 0; i < 2; i++)
           copy_tile<SIZE>(Memory::cols(number, i), i ? call.d_out : call.q, head, queries);
         const int which = lane_index() / 16, offset = lane_index() % 16 * 4;

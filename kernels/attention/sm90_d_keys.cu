@@ -72,20 +72,22 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
 
   BSK_DEVICE void stream_head(Loader<SIZE> &loader, int task, bsk_walk_item item, int head) {
     const Iterator iterator = share_of(task, item, head);
+    const int first = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
+    const int64_t first_padded = bsk_padded_query(&call, item.batch, head, 0);
     for (int i = 0; i < iterator.steps(); i++) {
       const Step step = iterator.step(i);
-      const int64_t query = bsk_padded_query(&call, item.batch, head, step.token<BSK_STEP>(0));
+      const int64_t query = first_padded + step.token<BSK_STEP>(0);
       const Stage queries = stream.acquire();
       queries.write(step);
-      loader.template fill<BSK_STEP, BSK_BY_QUERIES>(
-          queries, {maps.cols[0], call.q, item.batch, head, iterator.band.cols}, step, BSK_STEP,
-          call.lse2 + query);
+      loader.template fill<BSK_STEP>(
+          queries, {maps.cols[0], call.q, item.batch, head, first, iterator.band.cols}, step,
+          BSK_STEP, call.lse2 + query);
       const Stage d_out = stream.acquire();
       if (lane_index() == 0)
         store_shared(d_out.note(D_Q_TILE), query / BSK_STEP), store_shared(d_out.note(HEAD), head);
-      loader.template fill<BSK_STEP, BSK_BY_QUERIES>(
-          d_out, {maps.cols[1], call.d_out, item.batch, head, iterator.band.cols}, step, BSK_STEP,
-          call.deltas + query);
+      loader.template fill<BSK_STEP>(
+          d_out, {maps.cols[1], call.d_out, item.batch, head, first, iterator.band.cols}, step,
+          BSK_STEP, call.deltas + query);
     }
   }
 
@@ -98,13 +100,14 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients {
       for (int head = first_head; head < end_head; head++)
         steps += share_of(task, item, head).steps();
       const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
+      const int first = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
       for (int i = 0; i < 2; i++) {
         const Stage stage = resident.acquire();
         if (i == 0) stage.write(Assignment{item.batch, item.head, item.row, steps});
         if (i == 1 && lane_index() == 0)
           store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
-        loader.template fill<ROWS, BSK_BY_KEYS>(
-            stage, {maps.rows[i], i ? call.v : call.k, item.batch, item.head, keys},
+        loader.template fill<ROWS>(
+            stage, {maps.rows[i], i ? call.v : call.k, item.batch, item.head, first, keys},
             Step::adjacent<ROWS>(item.row), ROWS);
       }
 #pragma unroll 1

@@ -98,6 +98,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     const Outbox<SIZE> outbox = Team::outbox();
     if (role.warpgroup() == 1) pass_turn();
     for (;;) {
+      __syncwarp(); // with these two lines the compiler keeps the stages in uniform registers
+      ring.cursor = {uniform(ring.cursor.stage), uniform(ring.cursor.parity)};
       const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;

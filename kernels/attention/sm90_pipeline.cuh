@@ -30,7 +30,7 @@ BSK_DEVICE bool elected() {
 struct Source {
   const bsk_tensor_map &map;
   const bsk_attention_tensor &tensor;
-  int batch, head, length;
+  int batch, head, first, length; // `first` is the sequence's row, unless it is paged
 };
 
 // The producer warp's way of filling a stage, after it has written the note.
@@ -40,7 +40,7 @@ template <int SIZE> struct Loader {
   uint32_t parity = 0;
 
   // `box_rows` is the number of adjacent tokens that the tensor map moves at once.
-  template <int ROWS, bsk_side SIDE, bool MAY_BE_PAGED = false>
+  template <int ROWS, bool PAGED = false>
   BSK_DEVICE void fill(Stage stage, Source source, Step step, int box_rows,
                        const float *row_values = nullptr) {
     const bool overhangs =
@@ -50,15 +50,14 @@ template <int SIZE> struct Loader {
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
     if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
     if (row_values && elected()) bulk_load(stage.row_values(), row_values, ROWS * 4, arrival);
-    if (MAY_BE_PAGED && call.page_table.pages) {
+    if constexpr (PAGED) {
       load_pages<ROWS>(stage, source, step, box_rows, arrival);
     } else {
       // The map has one matrix at a level that broadcasts, and for packed sequences.
       const int batch = source.tensor.view.batch_stride ? source.batch : 0;
-      const int first = bsk_sequence_of(&call, SIDE, source.batch).first;
 #pragma unroll 1
       for (int row = 0; row < ROWS; row += box_rows)
-        load_box<ROWS>(stage, row, source, {batch, first + step.token<ROWS>(row)}, arrival);
+        load_box<ROWS>(stage, row, source, {batch, source.first + step.token<ROWS>(row)}, arrival);
     }
     if (overhangs) trim<ROWS>(stage, step, source.length);
   }

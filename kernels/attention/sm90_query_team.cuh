@@ -2,6 +2,8 @@
 // the tile has rows, so a single ring carries everything.
 #pragma once
 
+#include <type_traits>
+
 #include "attention/sm90_pipeline.cuh"
 
 namespace bsk {
@@ -44,26 +46,31 @@ template <int SIZE, int ROWS> struct QueryTeam {
     for_each_task<BSK_BY_QUERIES, FORWARD>(call, role, [&](int task, bsk_walk_item item) {
       KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
       if (FORWARD) bsk_keep_share(&call, task, 0, &iterator);
+      const int first_query = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
+      const int first_key = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
       for (int i = 0; i < (FORWARD ? 1 : 2); i++) {
         const Stage stage = ring.acquire();
         stage.write(Assignment{item.batch, item.head, item.row, iterator.steps()});
         if (FORWARD && lane_index() == 0)
           store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
-        loader.template fill<ROWS, BSK_BY_QUERIES>(
-            stage,
-            {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head, iterator.band.rows},
-            Step::adjacent<ROWS>(item.row), ROWS);
+        loader.template fill<ROWS>(stage,
+                                   {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head,
+                                    first_query, iterator.band.rows},
+                                   Step::adjacent<ROWS>(item.row), ROWS);
       }
       const int key_head = item.head / call.group;
-      follow(iterator, [&](int which, Step step) {
-        const Stage stage = ring.acquire();
-        stage.write(step);
-        loader.template fill<ROWS, BSK_BY_KEYS, FORWARD>(stage,
-                                                         {maps.cols[which],
-                                                          which == KEYS ? call.k : call.v,
-                                                          item.batch, key_head, iterator.band.cols},
-                                                         step, iterator.span_cols());
-      });
+      const auto send_from = [&](auto paged) { // a lone warp has no time for a branch in each step
+        follow(iterator, [&](int which, Step step) {
+          const Stage stage = ring.acquire();
+          stage.write(step);
+          const Source source = {maps.cols[which], which == KEYS ? call.k : call.v,
+                                 item.batch,       key_head,
+                                 first_key,        iterator.band.cols};
+          loader.template fill<ROWS, decltype(paged)::value>(stage, source, step,
+                                                             iterator.span_cols());
+        });
+      };
+      FORWARD &&call.page_table.pages ? send_from(std::true_type{}) : send_from(std::false_type{});
     });
     ring.close();
   }

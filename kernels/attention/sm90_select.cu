@@ -46,6 +46,7 @@ template <bsk_type TYPE, int SIZE> struct Selector {
     if (lane_index() >= BSK_SELECT_STRIPS) rows.count = 0;
     bsk_key_cursor own = bsk_first_keys(&decode, rows);
     const int length = bsk_band_of(&call, BSK_BY_QUERIES, item.batch).cols;
+    const int first = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
     const int key_head = item.head / call.group;
     for (;;) {
       const int key = __reduce_min_sync(ALL_LANES, own.key);
@@ -58,9 +59,11 @@ template <bsk_type TYPE, int SIZE> struct Selector {
 #pragma unroll 1
       for (int i = 0; i < 2; i++) {
         if (i) stage = ring.acquire();
-        loader.template fill<BSK_STEP, BSK_BY_KEYS, true>(
-            stage, {maps.cols[i], i ? call.v : call.k, item.batch, key_head, length},
-            Step::adjacent<BSK_STEP>(key), BSK_STEP);
+        const Source source = {maps.cols[i], i ? call.v : call.k, item.batch, key_head, first,
+                               length};
+        const Step step = Step::adjacent<BSK_STEP>(key);
+        call.page_table.pages ? loader.template fill<BSK_STEP, true>(stage, source, step, BSK_STEP)
+                              : loader.template fill<BSK_STEP>(stage, source, step, BSK_STEP);
       }
     }
   }

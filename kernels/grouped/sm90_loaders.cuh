@@ -42,8 +42,7 @@ struct BoxLoader {
   BSK_DEVICE BoxLoader(const bsk_grouped_sm90_product &arguments, GroupedRing ring,
                        const bsk_grouped_tile &tile, const bsk_group_cursor &group)
       : arguments(arguments), ring(ring), tile(tile),
-        a_is_read_once(!arguments.product.ragged_k &&
-                       group.end - group.start <= GroupedRing::COLS) {}
+        a_is_read_once(arguments.spares_l2 && group.end - group.start <= GroupedRing::COLS) {}
 
   BSK_DEVICE void load(const Strip &strip, Step step) const {
     const bsk_grouped_product &product = arguments.product;

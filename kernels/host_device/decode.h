@@ -29,7 +29,7 @@ typedef struct bsk_decode_tiling {
   int32_t head_tiles;    // across the heads of one key head
   int32_t count;
   int32_t workers; // 0 if each tile has a CTA
-  bool reads_once; // no two tiles have the same columns
+  bool reads_once; // no two tiles have the same columns, and those are to give way in L2
 } bsk_decode_tiling;
 
 typedef struct bsk_decode_call {

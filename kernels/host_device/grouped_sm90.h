@@ -8,6 +8,7 @@
 typedef struct bsk_grouped_sm90_product {
   bsk_tensor_map a, b, out, pre_activation, operand;
   bsk_grouped_product product;
+  bool spares_l2;    // weights that one tile alone reads are to give way there
   bool stores_boxes; // `out` is valid, and `pre_activation` if there is one
   bool has_operand;  // `operand` is valid too: it is the saved input, or `out` if beta is not 0
 } bsk_grouped_sm90_product;

@@ -48,6 +48,16 @@ static int64_t resident_ctas(const bsk_attention_problem *problem, bsk_attention
   return facts->sm_count * bsk_min(fitting, bsk_decode_residency(task, size));
 }
 
+// Of keys and values, if each tile has one block row.
+static double most_bytes(const bsk_attention_problem *problem, const bsk_decode_tiling *tiling) {
+  const bsk_layout *layout = problem->asked.layout;
+  const bsk_operand *k = &problem->asked.k, *v = &problem->asked.v;
+  const double rows =
+      (double)bsk_max(layout->grid.batch * layout->grid.heads * layout->block_rows, 1);
+  return layout->blocks / rows * tiling->count * layout->block_width *
+         (double)((k->cols + v->cols) * bsk_type_size(k->type));
+}
+
 bsk_decode_tiling bsk_decode_tiling_of(const bsk_attention_problem *problem,
                                        bsk_attention_task task, const bsk_device_facts *facts) {
   const bsk_attention_call *call = &problem->call;
@@ -57,6 +67,8 @@ bsk_decode_tiling bsk_decode_tiling_of(const bsk_attention_problem *problem,
       by_keys ? tiles_of_keys(problem) : tiles_of_queries(problem, BSK_DECODE_ROWS);
   tiling.count =
       call->key_heads * tiling.head_tiles * bsk_tiles_of_head(call, tiling.side, tiling.tokens);
+
+  tiling.reads_once = tiling.reads_once && bsk_spares_l2(facts, most_bytes(problem, &tiling));
 
   const int64_t columns = by_keys ? (int64_t)layout->block_rows * layout->block_height * call->group
                                   : (int64_t)layout->block_cols * layout->block_width;

@@ -29,6 +29,12 @@ typedef struct bsk_device_facts {
   bool compiles_ptx;  // this build has no machine code for it
 } bsk_device_facts;
 
+// Whether data that is read once should give way to itself in L2. That keeps what L2 holds, but
+// streams 3% slower, so it pays only for short streams.
+static inline bool bsk_spares_l2(const bsk_device_facts *facts, double stream_bytes) {
+  return stream_bytes < 8 * (double)facts->l2_bytes;
+}
+
 struct bsk_context {
   atomic_long references;
   bsk_context_params params;

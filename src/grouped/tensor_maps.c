@@ -43,6 +43,12 @@ static bool can_store_boxes(const bsk_grouped_product *product) {
   return (product->out_is_row_major ? out->cols : out->rows) % 8 == 0 && !cuts_a_box;
 }
 
+// That the run may read: a group without tokens reads none.
+static double weight_bytes(const bsk_grouped_problem *run, const bsk_grouped_product *product) {
+  return (double)bsk_operand_bytes(run->a) * (double)bsk_min(product->b.rows, product->groups) /
+         product->groups;
+}
+
 bsk_status bsk_launch_grouped_with_maps(const bsk_planned_grouped *plan,
                                         const bsk_grouped_problem *run,
                                         const bsk_grouped_product *product, int64_t ctas,
@@ -52,6 +58,8 @@ bsk_status bsk_launch_grouped_with_maps(const bsk_planned_grouped *plan,
   const bsk_operand second = bsk_second_output_of(run);
   bsk_grouped_sm90_product arguments = {.product = *product,
                                         .stores_boxes = can_store_boxes(product)};
+  arguments.spares_l2 =
+      !product->ragged_k && bsk_spares_l2(&plan->base.context->facts, weight_bytes(run, product));
   if (!bsk_is_compressed(&run->a))
     BSK_TRY(map(gpu, &run->a, product->a_data, product->ragged_k, &arguments.a));
   if (!product->sources)
