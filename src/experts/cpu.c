@@ -6,12 +6,15 @@
 #include "core/element.h"
 
 void bsk_route_on_cpu(const bsk_route_call *call) {
-  int32_t next_rows[BSK_MOST_EXPERTS + 1] = {0}, rows = 0;
+  int32_t next_rows[BSK_MOST_EXPERTS] = {0}, rows = 0, bad_ids = 0;
   for (int32_t choice = 0; choice < call->count; choice++) {
     const int32_t bin = bsk_bin_of(call, choice);
-    if (bin >= 0) next_rows[bin]++;
+    if (bin == call->experts)
+      bad_ids++;
+    else if (bin >= 0)
+      next_rows[bin]++;
   }
-  if (call->bad_ids) *call->bad_ids = next_rows[call->experts];
+  if (call->bad_ids) *call->bad_ids = bad_ids;
   for (int32_t expert = 0; expert < call->experts; expert++) {
     const int32_t count = next_rows[expert];
     call->offsets[expert] = next_rows[expert] = rows;

@@ -16,9 +16,9 @@ bsk_layout *bsk_layout_new(bsk_block_grid grid) {
   layout->patterns = grid.batch * grid.heads;
   layout->block_height = bsk_block_height(grid);
   layout->block_width = grid.block;
-  if (grid.block_height == grid.block) layout->grid.block_height = 0; // one way to say square
   layout->block_rows = bsk_ceil_div(grid.rows, layout->block_height);
   layout->block_cols = bsk_ceil_div(grid.cols, layout->block_width);
+  if (grid.block_height == grid.block) layout->grid.block_height = 0; // one way to say square
   return layout;
 }
 

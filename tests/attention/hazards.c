@@ -217,9 +217,12 @@ static void strides_of_zero(void **state) {
   const tensor *to[] = {&many.q, &many.k, &many.v, &many.d_out};
   for (int i = 0; i < 4; i++)
     assert_ok(bsk_copy(one.on->context, to[i]->data, from[i]->data, from[i]->memory.bytes, NULL));
-  assert_true(job_forward(&one) && job_backward(&one) && job_forward(&many) && job_backward(&many));
+  assert_true(job_forward(&one) && job_forward(&many));
+  const bool has_gradients = job_backward(&one); // the variants for few queries give none here
+  assert_int_equal(job_backward(&many), has_gradients);
   for (int64_t i = 0; i < many.out.count; i++) {
     assert_true(many.out.values[i] == one.out.values[i % one.out.count]);
+    if (!has_gradients) continue;
     assert_true(many.d_q.values[i] == one.d_q.values[i % one.out.count]);
     assert_true(many.d_k.values[i] == one.d_k.values[i % one.out.count]);
   }
@@ -265,7 +268,8 @@ static void offsets_past_2_to_the_31(void **state) {
   params.q = params.k = params.v = params.out = bsk_batched(params.q, 2, 1);
   job near = job_new(*state, params);
   job_fill(&near, &random);
-  assert_true(job_forward(&near) && job_backward(&near));
+  assert_true(job_forward(&near));
+  const bool has_gradients = job_backward(&near);
 
   far_apart at = {near.on->context, NULL};
   assert_ok(
@@ -285,11 +289,11 @@ static void offsets_past_2_to_the_31(void **state) {
   params.q.batch_stride = FAR_STRIDE;
   params.k = params.v = params.out = params.q;
   assert_ok(bsk_attention_plan(at.context, &params, &far.forward));
-  assert_ok(bsk_attention_backward_plan(at.context, &params, &far.backward));
+  if (has_gradients) assert_ok(bsk_attention_backward_plan(at.context, &params, &far.backward));
   buffer scratch = job_workspace(&far);
   job_launch_forward(&far, &scratch, NULL);
-  job_launch_backward(&far, &scratch, NULL);
-  for (int i = 4; i < FAR_OPERANDS; i++) expect_far_copy(at, i, tensors[i]);
+  if (has_gradients) job_launch_backward(&far, &scratch, NULL);
+  for (int i = 4; i < (has_gradients ? FAR_OPERANDS : 5); i++) expect_far_copy(at, i, tensors[i]);
 
   buffer_free(&scratch);
   bsk_plan_destroy(far.forward);

@@ -41,9 +41,9 @@ void e4m3_attention(call *it, int32_t block) {
   (PARAMETER(op, name, bsk_dense(it->size.batch * it->size.rows, it->size.width, BSK_BF16), 0),    \
    POINTER(op, name, tall(it, BSK_BF16), traits))
 
-#define PACKED_ATTENTION(op, results)                                                              \
+#define PACKED_ATTENTION(op, results, keys)                                                        \
   start_##op(it);                                                                                  \
-  use_layout(it, bsk_grid(it->size.rows + 128, it->size.cols + 128, block));                       \
+  use_layout(it, bsk_grid(it->size.rows + 128, keys, block));                                      \
   PACKED(op, q, READ), PACKED(op, k, READ), PACKED(op, v, READ), PACKED(op, out, results);         \
   POINTER(op, lse, column(it, BSK_F32), (results) == READ ? READ : WRITTEN | OPTIONAL);            \
   CHOICE(op, packing, BSK_PACKED_BOTH);                                                            \
@@ -51,10 +51,13 @@ void e4m3_attention(call *it, int32_t block) {
   POINTER(op, query_offsets, bsk_dense(1, it->size.batch + 1, BSK_I32), READ | SEQUENCES);         \
   POINTER(op, key_offsets, bsk_dense(1, it->size.batch + 1, BSK_I32), READ | SEQUENCES)
 
-void packed_attention(call *it, int32_t block) { PACKED_ATTENTION(attention, WRITTEN); }
+// With more keys, decoding would split the rows of a short batch only, and so round otherwise.
+void packed_attention(call *it, int32_t block) {
+  PACKED_ATTENTION(attention, WRITTEN, it->size.cols);
+}
 
 void packed_attention_backward(call *it, int32_t block) {
-  PACKED_ATTENTION(attention_backward, READ);
+  PACKED_ATTENTION(attention_backward, READ, it->size.cols + 128);
   PACKED(attention_backward, d_out, READ), PACKED(attention_backward, d_q, WRITTEN);
   PACKED(attention_backward, d_k, WRITTEN), PACKED(attention_backward, d_v, WRITTEN);
   POINTER(attention_backward, d_lse, column(it, BSK_F32), READ | OPTIONAL);

@@ -26,10 +26,17 @@ static bytes sequence_offsets(const call *it) {
   return (bytes){(uint8_t *)offsets, (it->size.batch + 1) * sizeof *offsets};
 }
 
+static bytes count_up(size_t size) {
+  int32_t *numbers = zeroed(size, 1);
+  for (size_t i = 0; i < size / sizeof *numbers; i++) numbers[i] = (int32_t)i;
+  return (bytes){(uint8_t *)numbers, size};
+}
+
 // Indices and lengths stay inside the layout. A mask hides half.
 static bytes draw_period(bsk_context *context, const call *it, const field *pointer) {
   if (pointer->traits & TOPOLOGY) return build_topology(context, it);
   if (pointer->traits & SEQUENCES) return sequence_offsets(it);
+  if (pointer->traits & COUNTS_UP) return count_up(bsk_operand_bytes(pointer->operand));
   bsk_operand operand = pointer->operand;
   if (operand.layout && operand.layout == it->dynamic) operand.layout = it->layouts[0];
   if (operand.batch > PERIOD) operand.batch = PERIOD;
@@ -39,8 +46,7 @@ static bytes draw_period(bsk_context *context, const call *it, const field *poin
   const int64_t lowest = counts || operand.type == BSK_U8 ? 0 : -2;
   const int64_t choices = counts ? it->size.rows : operand.type == BSK_U8 ? 2 : 5;
   for (int64_t i = 0; i < values.count; i++)
-    values.values[i] =
-        (double)(pointer->traits & COUNTS_UP ? i : lowest + rng_below(&random, choices));
+    values.values[i] = (double)(lowest + rng_below(&random, choices));
   tensor_upload(&values, 1);
   const bytes period = download(context, values.data, values.memory.bytes);
   tensor_free(&values);
