@@ -21,7 +21,7 @@ BSK_DEVICE uint32_t find_steps(const bsk_grouped_product &product, const Strip &
     const int end = __shfl_sync(ALL_LANES, own.walk.end, strip);
     const int step = entry < end ? (product.a.columns[entry] << shift) - first : WARP;
     const uint32_t stored =
-        __reduce_or_sync(ALL_LANES, step < WARP ? (1u << (1 << shift)) - 1 << step : 0);
+        __reduce_or_sync(ALL_LANES, step < WARP ? ((1u << (1 << shift)) - 1) << step : 0);
     if (lane_index() % GroupedRing::STRIPS == strip) steps &= stored;
   }
   return steps;
@@ -86,7 +86,7 @@ private:
         for (; passed < turn; passed++) steps &= steps - 1;
         step.is_empty = !steps;
         step.nth = steps ? __ffs(steps) - 1 : 0;
-        step.k = first + step.nth << shift;
+        step.k = (first + step.nth) << shift;
         step.flags = ends ? closing_flags(turn, count) : 0;
         loader.load(strip, step);
       });
