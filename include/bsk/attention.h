@@ -89,6 +89,16 @@ typedef struct bsk_attention_params {
    * for the layout's keys. k and v are then pages x key heads x tokens of a page x size, and a page
    * has 16 tokens or a larger power of two. A page number outside them reads as zeros. */
   bsk_operand page_table;
+
+  /* Optional: a bias that depends only on how far a key lies after the query's own. It is a dense
+   * table of f32 or q's type, 1 or queries x entries, whose batch and heads are each 1 or q's. The
+   * entry for a distance is `relative_origin` + distance, clipped to the table. */
+  bsk_operand relative_bias;
+  int64_t relative_origin;
+
+  /* Replaces x = scale * q . k by soft_cap * tanh(x / soft_cap), before any bias; 0 for no cap. */
+  float soft_cap;
+  bsk_precision precision; /* full, or for f32 also TF32 */
 } bsk_attention_params;
 
 #define BSK_ATTENTION(...) BSK_PARAMS(bsk_attention_params, __VA_ARGS__)
@@ -129,6 +139,12 @@ typedef struct bsk_attention_args {
 
   /* Device memory, only for e4m3: a finite factor for each key head. NULL means 1. */
   const float *key_scales, *value_scales;
+
+  const void *relative_bias; /* device memory, given exactly when the plan has it */
+
+  /* Device memory, or NULL: for each head, the score of one more key that every query sees and
+   * whose value is 0. It counts in lse. */
+  const float *sinks;
 } bsk_attention_args;
 
 #define BSK_ATTENTION_ARGS(...) BSK_PARAMS(bsk_attention_args, __VA_ARGS__)
@@ -167,6 +183,12 @@ typedef struct bsk_attention_backward_args {
   const int32_t *query_offsets, *key_offsets;
 
   const float *d_lse; /* the gradient of lse, and laid out like it; NULL means 0 */
+
+  /* As in the forward pass, and their gradients, which are laid out like them and may be NULL. */
+  const void *relative_bias;
+  const float *sinks;
+  void *d_relative_bias;
+  float *d_sinks;
 } bsk_attention_backward_args;
 
 #define BSK_ATTENTION_BACKWARD_ARGS(...) BSK_PARAMS(bsk_attention_backward_args, __VA_ARGS__)

@@ -29,12 +29,6 @@
 
 BSK_BEGIN_DECLS
 
-typedef enum bsk_precision {
-  BSK_PRECISION_FULL = 0,    /* exact products, summed in f32, or in i32 for i8 */
-  BSK_PRECISION_TF32 = 1,    /* f32 inputs are cut to 10 fraction bits, for the tensor cores */
-  BSK_PRECISION_FAST_FP8 = 2 /* Hopper's narrow fp8 sums are not moved to f32 every 128 of k */
-} bsk_precision;
-
 /* How many values a scale or a bias has. Rows and columns are the output's. Every matrix of a batch
  * uses the same values, but with BSK_RAGGED_M each group has its own b_scale and bias. */
 typedef enum bsk_spread {

@@ -22,6 +22,12 @@ typedef enum bsk_type {
   BSK_I64 = 11
 } bsk_type;
 
+typedef enum bsk_precision {
+  BSK_PRECISION_FULL = 0,    /* exact products, summed in f32, or in i32 for i8 */
+  BSK_PRECISION_TF32 = 1,    /* f32 inputs are cut to 10 fraction bits, for the tensor cores */
+  BSK_PRECISION_FAST_FP8 = 2 /* Hopper's narrow fp8 sums are not moved to f32 every 128 of k */
+} bsk_precision;
+
 /* Bytes per element; 0 for anything that is not a type. */
 BSK_API size_t bsk_type_size(bsk_type type);
 

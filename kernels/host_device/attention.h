@@ -139,6 +139,8 @@ typedef struct bsk_attention_call {
   bool is_ragged;  // the run has lengths, offsets or pages, so it knows more than its plan did
   bool vectorised; // tokens are 16-bit elements in runs of 16 aligned bytes
   float scale;
+  float soft_cap;     // 0 for none
+  bool masks_keys;    // the mask is dense, and has one row for all queries
   int32_t span_flags; // added to every span
   const int32_t *query_lengths, *key_lengths;
   const int32_t *key_block_lengths;    // NULL if all keys of a block are valid
@@ -156,6 +158,9 @@ typedef struct bsk_attention_call {
   const float *d_lse; // NULL for 0
   void *d_bias;
   int32_t bias_batch, bias_heads;
+  bsk_attention_tensor relative; // its row stride is 0 if all queries share one row
+  int32_t relative_origin;       // an entry of the table
+  const float *sinks;            // NULL for none
 
   // In the workspace. All but the first are indexed by bsk_padded_query.
   int32_t *claimed;     // by side: items taken by persistent kernels; zero at the start
@@ -261,6 +266,12 @@ BSK_INLINE bsk_band bsk_band_of(const bsk_attention_call *call, bsk_side side, i
   const bsk_band by_queries = {queries, keys, own - call->reach_back, own + call->reach_ahead};
   const bsk_band by_keys = {keys, queries, -by_queries.highest, -by_queries.lowest};
   return side == BSK_BY_KEYS ? by_keys : by_queries;
+}
+
+// The relative bias's entry for key 0 of query 0, before it is clipped.
+BSK_INLINE int32_t bsk_first_relative_entry(const bsk_attention_call *call, int32_t batch) {
+  return call->relative_origin -
+         (bsk_band_of(call, BSK_BY_QUERIES, batch).highest - call->reach_ahead);
 }
 
 // The end of the valid keys of the block that holds `key`, or of the last block if none does.
