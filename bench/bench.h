@@ -55,6 +55,7 @@ typedef struct bench_family {
 
 extern const bench_family matmul_family;
 extern const bench_family attention_family;
+extern const bench_family attention_features_family;
 extern const bench_family memory_family;
 extern const bench_family two_four_family;
 extern const bench_family epilogues_family;

@@ -125,6 +125,13 @@ double random_element(const bench_matrix *matrix, int64_t which, int64_t row, in
   return winners < length / 2 ? value : 0;
 }
 
+void random_row(const bench_matrix *matrix, int64_t which, int64_t row, float *values) {
+  const float *pool = pool_of(matrix->operand.type);
+  const int64_t first = matrix->phase + element_offset(&matrix->operand, which, row, 0);
+  for (int64_t col = 0; col < matrix->operand.cols; col++)
+    values[col] = pool[(first + col) % PERIOD];
+}
+
 bool read_element(bench *on, const bench_matrix *matrix, int64_t offset, double *value) {
   const bsk_type type = matrix->operand.type;
   const size_t size = bsk_type_size(type);

@@ -33,6 +33,9 @@ int64_t element_offset(const bsk_operand *operand, int64_t which, int64_t row, i
 // What random_matrix put there; 0 in an absent block, and where compression dropped it.
 double random_element(const bench_matrix *matrix, int64_t which, int64_t row, int64_t col);
 
+// A whole row of those, of a dense matrix that is not transposed.
+void random_row(const bench_matrix *matrix, int64_t which, int64_t row, float *values);
+
 // What the device holds at an offset now.
 bool read_element(bench *on, const bench_matrix *matrix, int64_t offset, double *value);
 

@@ -21,6 +21,7 @@ static const bench_family *const families[] = {
     &dynamic_memory_family,
     &layers_family,
     &experts_family,
+    &attention_features_family,
 };
 
 static bool matches(const char *pattern, const bench_case *problem) {

@@ -1,5 +1,7 @@
 bench_sources = files(
   'attention.c',
+  'attention_check.c',
+  'attention_features.c',
   'data.c',
   'dynamic_attention.c',
   'dynamic_memory.c',

@@ -7,7 +7,7 @@
 const char usage[] =
     "usage: bsk-bench [CASE...] [OPTION...]     time cases by name or glob; all by default\n"
     "       bsk-bench --matrix FILE.mtx [OPTION...]  time a file's pattern times a dense matrix\n"
-    "       bsk-bench --sweep layers [--seed N] [OPTION...]  time problems drawn from a seed\n"
+    "       bsk-bench --sweep layers|attention [--seed N] [OPTION...]  time problems from a seed\n"
     "       bsk-bench --sweep tokens [OPTION...]  time one layer over tokens and densities\n"
     "\n"
     "  --device auto|cpu|cuda   where to run\n"

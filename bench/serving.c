@@ -27,21 +27,6 @@ static bool queue_step(const void *closure, bsk_stream stream) {
          attention_queue(&it->job, stream);
 }
 
-static attention job_of(bench *on, const bench_case *problem, int64_t heads, int64_t key_heads) {
-  const bsk_operand q =
-      bsk_batched(bsk_dense(problem->m, problem->n, problem->type), problem->batch, heads);
-  const bsk_operand k =
-      bsk_batched(bsk_dense(problem->k, problem->n, problem->type), problem->batch, key_heads);
-  return (attention){
-      on,
-      *BSK_ATTENTION(.q = q, .k = k, .v = k, .out = q, .variant = on->variant,
-                     .causality = problem->mode & CAUSAL ? BSK_CAUSAL : BSK_BIDIRECTIONAL),
-      .heads = problem->batch * heads,
-      .queries = problem->m,
-      .keys = problem->k,
-      .size = problem->n};
-}
-
 static void use_layout(step *it, bsk_layout *layout) {
   bench_own_layout(it->job.on, layout);
   it->job.params.layout = layout;
@@ -100,7 +85,7 @@ static bool make_cache(attention *job, const bench_case *problem, double *keys) 
 
 static bool run_cache(bench *on, const bench_case *problem, bench_result *result) {
   enum { HEADS = 32, KEY_HEADS = 8 };
-  step it = {.job = job_of(on, problem, HEADS, KEY_HEADS)};
+  step it = {.job = attention_job(on, problem, problem->batch, HEADS, KEY_HEADS)};
   const bool sparse = problem->density < 1;
   const bsk_block_grid grid = bsk_grid(problem->m, problem->k, problem->block);
   bsk_layout *layout;
@@ -136,7 +121,7 @@ static bool pack(attention *job, const bench_case *problem) {
 
 static bool run_batch(bench *on, const bench_case *problem, bench_result *result) {
   const int64_t heads = problem->shrunk ? 1 : 16;
-  step it = {.job = job_of(on, problem, heads, heads)};
+  step it = {.job = attention_job(on, problem, problem->batch, heads, heads)};
   const double scores = (double)(it.job.heads * problem->m * (problem->m + 1)) / 2;
   bsk_layout *layout;
   BENCH_TRY(bsk_layout_causal(bsk_grid(problem->m, problem->k, problem->block),
@@ -179,14 +164,14 @@ static bool choose_nsa_blocks(step *it, const bench_case *problem) {
 
 static bool run_nsa(bench *on, const bench_case *problem, bench_result *result) {
   const int64_t key_heads = problem->shrunk ? 1 : 4;
-  step it = {.job = job_of(on, problem, 16 * key_heads, key_heads)};
+  step it = {.job = attention_job(on, problem, problem->batch, 16 * key_heads, key_heads)};
   return choose_nsa_blocks(&it, problem) && use_lists(&it, problem) &&
          verify_and_time(&it, problem, stored_scores(&it.job), result);
 }
 
 static bool run_tall_blocks(bench *on, const bench_case *problem, bench_result *result) {
   const int64_t heads = problem->shrunk ? 1 : 16;
-  step it = {.job = job_of(on, problem, heads, heads)};
+  step it = {.job = attention_job(on, problem, problem->batch, heads, heads)};
   const bsk_block_grid grid = bsk_grid_rectangular(problem->m, problem->k, 128, problem->block);
   bsk_layout *layout;
   BENCH_TRY(bsk_layout_random(bsk_grid_batched(grid, 1, heads), problem->density, 1, &layout));
@@ -195,7 +180,7 @@ static bool run_tall_blocks(bench *on, const bench_case *problem, bench_result *
 }
 
 static bool run_band(bench *on, const bench_case *problem, bench_result *result) {
-  step it = {.job = job_of(on, problem, 4, 4)};
+  step it = {.job = attention_job(on, problem, problem->batch, 4, 4)};
   const bsk_block_grid grid = bsk_grid(problem->m, problem->k, problem->block);
   bsk_layout *band, *global, *layout;
   BENCH_TRY(bsk_layout_window(grid, 2 * problem->block + 1, BSK_BIDIRECTIONAL,
@@ -242,7 +227,7 @@ static bool check_merge(bench *on, const merging *it) {
 }
 
 static bool run_merge(bench *on, const bench_case *problem, bench_result *result) {
-  const bsk_operand rows = job_of(on, problem, 32, 32).params.q;
+  const bsk_operand rows = attention_job(on, problem, problem->batch, 32, 32).params.q;
   const bsk_operand lse = bsk_batched(bsk_dense(rows.rows, 1, BSK_F32), rows.batch, rows.heads);
   merging it;
   for (int i = 0; i < 2; i++)

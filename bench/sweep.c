@@ -7,28 +7,28 @@
 #include <string.h>
 #include <strings.h>
 
-#include "data.h"
+#include "attention.h"
 #include "layers.h"
 #include "report.h"
 
 const bench_sweep *find_sweep(const char *name) {
-  static const bench_sweep *const sweeps[] = {&layers_sweep, &tokens_sweep};
+  static const bench_sweep *const sweeps[] = {&layers_sweep, &attention_sweep, &tokens_sweep};
   for (size_t i = 0; i < COUNT_OF(sweeps); i++)
     if (strcasecmp(name, sweeps[i]->name) == 0) return sweeps[i];
-  bench_fail("--sweep is \"%s\"; it must be layers or tokens", name);
+  bench_fail("--sweep is \"%s\"; it must be layers, attention or tokens", name);
   return NULL;
 }
 
 typedef struct outcome {
   bench_case problem;
   double efficiency; // 0 without a yardstick
-  bool loses_to_dense;
+  bool has_dense, loses_to_dense;
 } outcome;
 
 static void print_problem(const bench_case *problem, const bench_result *result) {
-  printf("%-14s %6" PRId64 " %6" PRId64 " %6" PRId64 " %5d %7.2f %7s %9.4f", problem->name,
-         problem->m, problem->k, problem->n, problem->block, problem->density,
-         result->correct ? "correct" : "WRONG", result->run.ms);
+  printf("%-14s %6" PRId64 " %6" PRId64 " %6" PRId64 " %5" PRId64 " %5d %7.2f %7s %9.4f",
+         problem->name, problem->m, problem->k, problem->n, problem->batch, problem->block,
+         problem->density, result->correct ? "correct" : "WRONG", result->run.ms);
   print_gain(10, yardstick_ms(result), result->run.ms);
   print_gain(9, result->dense_ms, result->run.ms);
   putchar('\n');
@@ -45,7 +45,8 @@ static bool run_problem(bench *on, const bench_sweep *sweep, const bench_case *o
   fflush(stdout);
   if (!ran || !result.correct) return false;
   it->efficiency = yardstick_ms(&result) / result.run.ms;
-  it->loses_to_dense = result.dense_ms > 0 && result.dense_ms < result.run.ms;
+  it->has_dense = result.dense_ms > 0;
+  it->loses_to_dense = it->has_dense && result.dense_ms < result.run.ms;
   return true;
 }
 
@@ -54,16 +55,22 @@ static void print_mean(const bench_sweep *sweep, const outcome *outcomes, const 
                        int32_t block, bool json) {
   double logs = 0;
   int count = 0, losses = 0;
+  bool has_dense = false;
   for (const outcome *it = outcomes; it < outcomes + sweep->count; it++) {
     if (it->problem.block != block || it->efficiency == 0) continue;
     if (name && strcmp(it->problem.name, name) != 0) continue;
     logs += log(it->efficiency), count++, losses += it->loses_to_dense;
+    has_dense |= it->has_dense;
   }
   if (count == 0) return;
-  printf(json ? "{\"mean\": \"%s-b%d\", \"efficiency\": %.4f, \"slower_than_dense\": %d, "
-                "\"problems\": %d}\n"
-              : "%s-b%d: efficiency %.3f; slower than dense in %d of %d\n",
-         name ? name : sweep->name, block, exp(logs / count), losses, count);
+  printf(json ? "{\"mean\": \"%s-b%d\", \"efficiency\": %.4f, " : "%s-b%d: efficiency %.3f",
+         name ? name : sweep->name, block, exp(logs / count));
+  if (has_dense)
+    printf(json ? "\"slower_than_dense\": %d, \"problems\": %d}\n"
+                : "; slower than dense in %d of %d\n",
+           losses, count);
+  else
+    printf(json ? "\"slower_than_dense\": null, \"problems\": %d}\n" : " over %d\n", count);
 }
 
 static void print_means(const bench_sweep *sweep, const outcome *outcomes, bool json) {
@@ -84,8 +91,8 @@ bool run_sweep(bench *on, const bench_sweep *sweep, int64_t seed, const bench_ca
   for (int i = 0; i < sweep->count; i++) outcomes[i].problem = sweep->draw(i);
   if (!json) {
     print_device(on);
-    printf("%-14s %6s %6s %6s %5s %7s %7s %9s %10s %9s\n", "problem", "m", "k", "n", "block",
-           "density", "check", "ms", "efficiency", "vs dense");
+    printf("%-14s %6s %6s %6s %5s %5s %7s %7s %9s %10s %9s\n", "problem", "m", "k", "n", "batch",
+           "block", "density", "check", "ms", "efficiency", "vs dense");
   }
   bool all_right = true;
   on->brief = true;
