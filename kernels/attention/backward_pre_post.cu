@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(THREADS)
   const bsk_view &view = call.d_q.view;
   const int queries = bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens;
   const int64_t first_row = bsk_row_offset(&call, BSK_BY_QUERIES, &view, {own.batch, own.head, 0});
-  const int chunks = call.d_q_width / 8, warp_chunks = chunks / 2;
+  const int chunks = call.d_q_width / 8;
   const auto *tile = reinterpret_cast<const float4 *>(
       call.d_q_sums + bsk_padded_query(&call, own.batch, own.head, own.row) * call.d_q_width);
   const auto rounded = [&](float first, float second) {
@@ -93,8 +93,7 @@ __global__ void __launch_bounds__(THREADS)
   for (int i = threadIdx.x; i < BSK_STEP / 2 * chunks; i += THREADS) {
     const int chunk = i % chunks, strip = i / chunks / 8, row = i / chunks % 8;
     if (8 * chunk >= view.cols) continue;
-    const int warp = chunk / warp_chunks * 4 + strip;
-    const float4 *acc = tile + (warp * warp_chunks + chunk % warp_chunks) * WARP + 4 * row;
+    const float4 *acc = tile + bsk_d_q_offset(call.d_q_width, strip, 8 * chunk) / 4 + 4 * row;
     const float4 a = acc[0], b = acc[1], c = acc[2], d = acc[3];
     const int query = own.row + strip * BSK_STRIP + row;
     auto *target =
@@ -118,7 +117,7 @@ __global__ void __launch_bounds__(THREADS)
        i += own.count * THREADS) {
     const int gradient = i / across / call.part_rows, row = i / across % call.part_rows;
     const int key = own.item.row + row, col = i % across * 4;
-    if (key >= keys) continue;
+    if (key >= keys || col >= (gradient ? call.d_v : call.d_k).view.cols) continue;
     Addend sums;
 #pragma unroll 8
     for (int part = first_part; part < first_part + own.count; part++)

@@ -27,6 +27,11 @@ struct Step {
     return __ballot_sync(ALL_LANES, quarter >> (threadIdx.x / WARP % 4) & 1) % 16;
   }
 
+  // The first or the second half of a step of BSK_STEP columns, as a step of half as many.
+  BSK_DEVICE Step half(int which) const {
+    return {__shfl_sync(ALL_LANES, quarter, 2 * which + lane_index() % 4 / 2)};
+  }
+
   // A tile's own rows, in the form that loaders take.
   template <int ROWS> static BSK_DEVICE Step adjacent(int row) {
     return {bsk_span_at(row + lane_index() % 4 * (ROWS / 4))};

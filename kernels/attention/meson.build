@@ -8,4 +8,10 @@ portable_sources += files(
   'sm80_decode_backward.cu',
   'walk_build.cu',
 )
-sm90_sources += files('sm90_d_keys.cu', 'sm90_d_queries.cu', 'sm90_forward.cu', 'sm90_select.cu')
+sm90_sources += files(
+  'sm90_d_keys.cu',
+  'sm90_d_queries.cu',
+  'sm90_forward.cu',
+  'sm90_select.cu',
+  'sm90_wide_backward.cu',
+)

@@ -1,140 +1,16 @@
-// What the tensor-core kernels do to a warp's strip of 16 rows of scores.
-//
-// mma.sync and wgmma spread sums over a warp alike. Each patch of 16 columns gives a thread eight:
-// two neighbours in its upper row, the two below them in its lower row, and the same 8 columns on.
+// What the tensor-core kernels do to a warp's strip of scores.
 #pragma once
 
 #include <math.h>
 
-#include "attention/kv_iterator.cuh"
-#include "common/elements.cuh"
+#include "attention/extras.cuh"
+#include "attention/soft_cap.cuh"
 
 namespace bsk {
 
-BSK_DEVICE constexpr int half_of(int sum) { return sum / 2 % 2; }
-BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }
-BSK_DEVICE int col_of(int sum) { return sum / 4 * 8 + lane_index() % 4 * 2 + sum % 2; }
-
-// Tiles in shared memory are boxes of 64 elements, each with swizzled rows of 128 bytes.
-constexpr int BOX = BSK_ATTENTION_BOX, BOX_ROW_BYTES = 128;
-
-template <int ROWS> BSK_DEVICE uint32_t element_address(uint32_t tile, int row, int col) {
-  return tile + col / BOX * ROWS * BOX_ROW_BYTES +
-         swizzle(row * BOX_ROW_BYTES + col % BOX * 2, BOX_ROW_BYTES);
-}
-
-// This lane's address for loading or storing the 16 x 16 elements at (row, col) as four matrices.
-template <int ROWS> BSK_DEVICE uint32_t patch_address(uint32_t tile, int row, int col) {
-  const uint32_t first = element_address<ROWS>(0, lane_index() % 16, lane_index() / 16 * 8);
-  return tile + (first ^ col % BOX * 2) + (col / BOX * ROWS + row) * BOX_ROW_BYTES;
-}
-
-// Rounds sums to the left operand of the next product.
-template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&acc)[COUNT]) {
-#pragma unroll
-  for (int i = 0; i < COUNT; i += 2)
-    operand[i / 8][i / 2 % 4] = pack_pair<TYPE>(acc[i], acc[i + 1]);
-}
-
-template <int COUNT> BSK_DEVICE void scale_rows(float (&acc)[COUNT], float upper, float lower) {
-#pragma unroll
-  for (int i = 0; i < COUNT; i++) acc[i] *= half_of(i) ? lower : upper;
-}
-
-// Where a warp's scores lie: `row` is its first, and `head` is the queries'.
-struct Strip {
-  int batch, head, row;
-};
-
-// Calls visit(sum, element) for each of a thread's scores that a mask or a bias stores.
-template <bsk_side SIDE, int COUNT, class Element, class Visit>
-BSK_DEVICE void visit_stored(const bsk_attention_tensor &extra, Strip strip, Step step,
-                             Visit visit) {
-  constexpr bool BY_KEYS = SIDE == BSK_BY_KEYS;
-  const bsk_view &view = extra.view;
-  const unsigned rows = BY_KEYS ? view.cols : view.rows, cols = BY_KEYS ? view.rows : view.cols;
-  const int64_t row_stride = BY_KEYS ? view.col_stride : view.row_stride;
-  const int64_t col_stride = BY_KEYS ? view.row_stride : view.col_stride;
-
-  // Lane i searches for patch i.
-  const unsigned row = strip.row, col = step.token<2 * COUNT>(lane_index() % (COUNT / 8) * 16);
-  int64_t found = -1;
-  if (row < rows && col < cols)
-    found =
-        bsk_view_locate(&view, strip.batch, strip.head, BY_KEYS ? col : row, BY_KEYS ? row : col);
-
-  const Element *first = static_cast<const Element *>(extra.data) +
-                         (row + row_of(0)) % BSK_STRIP * row_stride +
-                         (row + col_of(0)) % BSK_STRIP * col_stride;
-  const int rows_left = rows - row - row_of(0);
-#pragma unroll
-  for (int patch = 0; patch < COUNT / 8; patch++) {
-    const int64_t corner = __shfl_sync(ALL_LANES, found, patch);
-    const int cols_left = cols - __shfl_sync(ALL_LANES, col, patch) - col_of(0);
-    if (corner < 0) continue;
-#pragma unroll
-    for (int i = 0; i < 8; i++) {
-      const int y = 8 * half_of(i), x = i / 4 * 8 + i % 2;
-      const bool exists = y < rows_left && x < cols_left;
-      visit(8 * patch + i,
-            exists ? __ldg(first + corner + y * row_stride + x * col_stride) : Element{});
-    }
-  }
-}
-
-template <bsk_type TYPE, bsk_side SIDE, int COUNT>
-BSK_DEVICE void apply_extras(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
-                             Step step) {
-  if (call.bias.view.type == BSK_F32)
-    visit_stored<SIDE, COUNT, float>(call.bias, strip, step,
-                                     [&](int i, float bias) { S[i] += bias; });
-  if (call.bias.view.type == TYPE)
-    visit_stored<SIDE, COUNT, uint16_t>(
-        call.bias, strip, step, [&](int i, uint16_t bias) { S[i] += unpack_pair<TYPE>(bias).x; });
-  if (call.mask.data)
-    visit_stored<SIDE, COUNT, uint8_t>(call.mask, strip, step, [&](int i, uint8_t hides) {
-      if (hides) S[i] = -INFINITY;
-    });
-}
-
-// Hides the keys past the lengths of their blocks. A strip lies in one block, and so does a
-// quarter.
 template <bsk_side SIDE, int COUNT>
-BSK_DEVICE void hide_invalid_keys(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
+BSK_DEVICE void hide_outside_band(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
                                   Step step) {
-  constexpr int QUARTER = COUNT / 4;
-  const int first = SIDE == BSK_BY_KEYS ? strip.row : bsk_span_col(step.quarter);
-  const int own_valid = bsk_valid_keys_end(&call, strip.batch, first) - first;
-#pragma unroll
-  for (int quarter = 0; quarter < 4; quarter++) {
-    const int valid = SIDE == BSK_BY_KEYS ? own_valid - row_of(0)
-                                          : __shfl_sync(ALL_LANES, own_valid, quarter) - col_of(0);
-#pragma unroll
-    for (int i = 0; i < QUARTER; i++)
-      if ((SIDE == BSK_BY_KEYS ? 8 * half_of(i) : i / 4 * 8 + i % 2) >= valid)
-        S[quarter * QUARTER + i] = -INFINITY;
-  }
-}
-
-// Applies the band, the lengths, the mask and the bias to the products Q K^T. Returns the positive
-// factor that they still lack, which for a full step is all there is to do. It leaves out log2(e),
-// because the lowest float is a common bias, and that product would overflow.
-template <bsk_type TYPE, bsk_side SIDE, int COUNT>
-BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call, Strip strip,
-                             Step step) {
-  constexpr int CUT = BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS;
-  if (__builtin_expect(!step.has(CUT | BSK_SPAN_SHORT), true)) return call.scale;
-  // The shuffles keep all that follows from being worked out ahead of the main loop, where there
-  // are no registers to keep it in. For that, addresses are derived from the strip's row.
-  strip = {static_cast<int>(uniform(strip.batch)), static_cast<int>(uniform(strip.head)),
-           static_cast<int>(uniform(strip.row))};
-  const bool is_cut = step.has(CUT);
-  if (is_cut) scale_rows(S, call.scale, call.scale);
-  if (step.has(BSK_SPAN_EXTRAS)) apply_extras<TYPE, SIDE>(S, call, strip, step);
-  if (step.has(BSK_SPAN_SHORT)) hide_invalid_keys<SIDE>(S, call, strip, step);
-  if (!is_cut) return call.scale;
-
   const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
   const bsk_range reach[2] = {bsk_band_reach(band, strip.row + row_of(0), 1),
                               bsk_band_reach(band, strip.row + row_of(2), 1)};
@@ -144,11 +20,40 @@ BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call, 
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       const bsk_range seen = reach[half_of(i)];
-      const int ahead = i / 4 * 8 + i % 2;
-      if (ahead < seen.first - col || ahead >= seen.end - col) S[8 * patch + i] = -INFINITY;
+      if (cols_ahead(i) < seen.first - col || cols_ahead(i) >= seen.end - col)
+        S[8 * patch + i] = -INFINITY;
     }
   }
-  return 1;
+}
+
+// Turns the products Q K^T into scores. Returns the positive factor that they still lack, which for
+// a plain step is all there is to do. It leaves out log2(e), because the lowest float is a common
+// bias, and that product would overflow. If there is a soft cap, it calls capped() once S is that.
+//
+// find_strip() must hide its result from the compiler, which would otherwise work out all that
+// follows ahead of the main loop, where there are no registers to keep it in.
+template <bsk_type TYPE, bsk_side SIDE, int COUNT, class FindStrip, class Capped>
+BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
+                             FindStrip find_strip, Step step, Capped capped) {
+  float factor = call.scale;
+  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS | BSK_SPAN_SHORT), true))
+    return factor;
+  if (call.soft_cap != 0) {
+    cap_scores(S, factor, call.soft_cap);
+    capped();
+    factor = 1;
+  } else if (call.span_flags) {
+    scale_rows(S, factor, factor);
+    factor = 1;
+  }
+  const Strip strip = find_strip();
+  if (step.has(BSK_SPAN_EXTRAS | BSK_SPAN_SHORT)) {
+    Extras<TYPE, SIDE, COUNT> extras(S, call, strip, step);
+    if (step.has(BSK_SPAN_EXTRAS)) extras.apply(factor);
+    if (call.masks_keys || step.has(BSK_SPAN_SHORT)) extras.hide_keys();
+  }
+  if (step.has(BSK_SPAN_PARTIAL)) hide_outside_band<SIDE>(S, call, strip, step);
+  return factor;
 }
 
 template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned hidden) {
@@ -231,20 +136,28 @@ struct Softmax {
     return pair + __shfl_xor_sync(ALL_LANES, pair, 2);
   }
 
-  // Normalises the weighted sums, and stores the log-sum-exp.
+  // Normalises the weighted sums, and stores the log-sum-exp. The head's sink joins them here.
   template <int COUNT>
   BSK_DEVICE void finish(float (&acc)[COUNT], const bsk_attention_call &call, Strip strip) const {
-    const int rows_left = bsk_sequence_of(&call, BSK_BY_QUERIES, strip.batch).tokens - strip.row;
-    const int64_t first = bsk_query_index(&call, strip.batch, strip.head, strip.row);
-    float inverses[2];
+    float inverses[2], lses[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      const float sum = total(half);
-      inverses[half] = sum == 0 ? 0 : __fdividef(1, sum);
-      if (call.lse && row_of(2 * half) < rows_left && lane_index() % 4 == 0)
-        call.lse[first + row_of(2 * half)] = row_max[half] + logf(sum);
+      float top = row_max[half], sum = total(half), decay = 1;
+      if (call.sinks) {
+        const float sink = call.sinks[strip.head];
+        top = fmaxf(top, sink);
+        const float base = top == -INFINITY ? 0 : top;
+        decay = power_of_two((row_max[half] - base) * LOG2_E);
+        sum = fmaf(sum, decay, power_of_two((sink - base) * LOG2_E));
+      }
+      inverses[half] = sum == 0 ? 0 : __fdividef(decay, sum);
+      lses[half] = top + logf(sum);
     }
     scale_rows(acc, inverses[0], inverses[1]);
+    if (!call.lse) return;
+    const int half = lane_index() % 4, query = strip.row + lane_index() / 4 + 8 * half;
+    if (half < 2 && query < bsk_sequence_of(&call, BSK_BY_QUERIES, strip.batch).tokens)
+      call.lse[bsk_query_index(&call, strip.batch, strip.head, query)] = half ? lses[1] : lses[0];
   }
 };
 
@@ -265,6 +178,19 @@ struct PerColumn {
       : first(static_cast<const float2 *>(__cvta_shared_to_generic(array + 4 * col_of(0)))) {}
   BSK_DEVICE float2 pair(int sum) const { return first[sum / 4 * 4]; }
 };
+
+// Leaves in dP what through_softmax turns into the gradient of the scores before their cap.
+template <int COUNT, class PerQuery>
+BSK_DEVICE void through_cap(float (&dP)[COUNT], const float (&capped)[COUNT], float cap,
+                            PerQuery deltas) {
+  const float inverse = __fdividef(1, cap);
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 2) {
+    const float2 delta = deltas.pair(i);
+    dP[i] = fmaf(dP[i] - delta.x, cap_slope(capped[i], inverse), delta.x);
+    dP[i + 1] = fmaf(dP[i + 1] - delta.y, cap_slope(capped[i + 1], inverse), delta.y);
+  }
+}
 
 // Turns scores into the probabilities of the forward pass.
 template <int COUNT, class PerQuery>

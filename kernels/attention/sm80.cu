@@ -34,6 +34,16 @@ template <int SIZE, int ROW_TILES> struct Tiles {
 
 BSK_DEVICE int strip_row() { return threadIdx.x / WARP * BSK_STRIP; }
 
+// What follows from the result can live in uniform registers, and is not hoisted out of a loop.
+template <class Place> BSK_DEVICE Place uniform_place(Place place) {
+  return {static_cast<int>(uniform(place.batch)), static_cast<int>(uniform(place.head)),
+          static_cast<int>(uniform(place.row))};
+}
+
+BSK_DEVICE auto finder(Strip strip) {
+  return [=] { return uniform_place(strip); };
+}
+
 // Where a warp's quarter of a step lies, and how many of its tokens exist.
 struct Quarter {
   bsk_token_place first;
@@ -116,13 +126,13 @@ BSK_DEVICE void add_scores(float (&S)[COUNT], uint32_t rows, uint32_t cols) {
 }
 
 // acc += weights * tile
-template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void add_weighted(float (&acc)[COUNT], const float (&P)[SCORES], uint32_t tile,
+template <bsk_type TYPE, int COUNT, int WEIGHTS>
+BSK_DEVICE void add_weighted(float (&acc)[COUNT], const float (&P)[WEIGHTS], uint32_t tile,
                              unsigned hidden) {
-  uint32_t a[4][4], b[4];
+  uint32_t a[WEIGHTS / 8][4], b[4];
   pack<TYPE>(a, P);
 #pragma unroll
-  for (int quarter = 0; quarter < 4; quarter++) {
+  for (int quarter = 0; quarter < WEIGHTS / 8; quarter++) {
     if (hidden >> quarter & 1) continue;
 #pragma unroll
     for (int i = 0; i < COUNT; i += 8) {
@@ -133,28 +143,12 @@ BSK_DEVICE void add_weighted(float (&acc)[COUNT], const float (&P)[SCORES], uint
   }
 }
 
-template <bsk_type TYPE> BSK_DEVICE void keep_rounding_errors(float (&values)[SCORES]) {
+template <bsk_type TYPE, int COUNT> BSK_DEVICE void keep_rounding_errors(float (&values)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < SCORES; i += 2) {
+  for (int i = 0; i < COUNT; i += 2) {
     const float2 rounded = unpack_pair<TYPE>(pack_pair<TYPE>(values[i], values[i + 1]));
     values[i] -= rounded.x;
     values[i + 1] -= rounded.y;
-  }
-}
-
-template <bsk_type TYPE, bsk_side SIDE, int COUNT>
-BSK_DEVICE void store_strip(const float (&acc)[COUNT], const bsk_attention_call &call,
-                            const bsk_attention_tensor &tensor, Strip strip, int first_col = 0) {
-  const bsk_view &view = tensor.view;
-  const int rows_left = bsk_sequence_of(&call, SIDE, strip.batch).tokens - strip.row;
-  uint16_t *first = static_cast<uint16_t *>(tensor.data) +
-                    bsk_row_offset(&call, SIDE, &view, {strip.batch, strip.head, strip.row});
-#pragma unroll
-  for (int i = 0; i < COUNT; i += 2) {
-    const int col = first_col + col_of(i);
-    if (row_of(i) < rows_left && col < static_cast<int>(view.cols))
-      *reinterpret_cast<uint32_t *>(first + row_of(i) * view.row_stride + col) =
-          pack_pair<TYPE>(acc[i], acc[i + 1]);
   }
 }
 
@@ -193,7 +187,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (hidden == BSK_SPAN_HIDDEN) return;
     float S[SCORES] = {};
     add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
+    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, finder(strip), step, [] {});
     hide_quarters(S, hidden);
     softmax.absorb(S, S, factor);
     softmax.weigh(S);
@@ -201,58 +195,42 @@ __global__ void __launch_bounds__(THREADS, 1)
     add_weighted<TYPE>(acc, S, Memory::cols(number, 1), hidden);
   });
   softmax.finish(acc, call, strip);
-  store_strip<TYPE, BSK_BY_QUERIES>(acc, call, call.out, strip);
-}
-
-// What follows from the result can live in uniform registers. Wide heads leave no others.
-BSK_DEVICE bsk_walk_item uniform_item(bsk_walk_item item) {
-  return {static_cast<int>(uniform(item.batch)), static_cast<int>(uniform(item.head)),
-          static_cast<int>(uniform(item.row))};
+  store_strip<TYPE, BSK_BY_QUERIES, SIZE / 2>(acc, call, call.out, strip);
 }
 
 template <bsk_type TYPE, int SIZE>
 __global__ void __launch_bounds__(THREADS, 1)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 2>;
-  const bsk_walk_item item = uniform_item(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
+  const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
   if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
-  // One register holds the strip's log-sum-exps, and then its deltas.
-  const float term =
-      (lane_index() < BSK_STRIP
-           ? call.lse2
-           : call.deltas)[bsk_padded_query(&call, strip.batch, strip.head, strip.row) +
-                          lane_index() % BSK_STRIP];
-  const auto terms_from = [&](int lane) {
-    return PerRow(__shfl_sync(ALL_LANES, term, lane + row_of(0)),
-                  __shfl_sync(ALL_LANES, term, lane + row_of(2)));
-  };
+  const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
   float d_q[SIZE / 2] = {};
   follow_keys<SIZE, 2>(call, item, [&](int number, Step step) {
+    constexpr int PARTS = SIZE > 128 ? 2 : 1; // for want of registers
     const unsigned hidden = step.hidden_quarters();
     if (hidden == BSK_SPAN_HIDDEN) return;
-    float S[SCORES] = {}, dS[SCORES] = {};
-    add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
-    recompute_P(S, factor, terms_from(0));
-    const PerRow deltas = terms_from(BSK_STRIP);
-    constexpr int PART = SIZE > 128 ? SCORES / 2 : SCORES; // for want of registers
-#pragma unroll
-    for (int first = 0; first < SCORES; first += PART) {
-      float dP[PART] = {};
-      add_scores<TYPE, SIZE>(dP, Memory::rows(1),
-                             Memory::cols(number, 1) + 2 * first * BOX_ROW_BYTES);
-#pragma unroll
-      for (int i = 0; i < PART; i++)
-        dS[first + i] = S[first + i] * (dP[i] - deltas.values[half_of(i)]);
+#pragma unroll 1
+    for (int part = 0; part < PARTS; part++) {
+      const uint32_t offset = part * BSK_STEP / PARTS * BOX_ROW_BYTES;
+      const uint32_t keys = Memory::cols(number, 0) + offset;
+      float S[SCORES / PARTS] = {}, dS[SCORES / PARTS] = {};
+      add_scores<TYPE, SIZE>(S, Memory::rows(0), keys);
+      add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1) + offset);
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
+          S, call, finder(strip), PARTS == 1 ? step : step.half(part),
+          [&] { through_cap(dS, S, call.soft_cap, deltas); });
+      recompute_P(S, factor, lse2);
+      through_softmax(dS, S, deltas);
+      add_weighted<TYPE>(d_q, dS, keys, hidden >> 2 * part);
+      // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
+      keep_rounding_errors<TYPE>(dS);
+      add_weighted<TYPE>(d_q, dS, keys, hidden >> 2 * part);
     }
-    add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
-    // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
-    keep_rounding_errors<TYPE>(dS);
-    add_weighted<TYPE>(d_q, dS, Memory::cols(number, 0), hidden);
   });
   scale_rows(d_q, call.scale, call.scale);
-  store_strip<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, strip);
+  store_strip<TYPE, BSK_BY_QUERIES, SIZE / 2>(d_q, call, call.d_q, strip);
 }
 
 // Registers hold 128 columns of both gradients, so wider heads take two rounds.
@@ -261,7 +239,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     key_gradients(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 2>;
   constexpr int WIDTH = SIZE < 128 ? SIZE : 128;
-  const bsk_walk_item item = call.walks[BSK_BY_KEYS].items[blockIdx.x];
+  const bsk_walk_item item = uniform_place(call.walks[BSK_BY_KEYS].items[blockIdx.x]);
   if (item.row == BSK_NO_ROW) return;
   const Quarter keys =
       Tokens(call, BSK_BY_KEYS, item.batch, bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows)
@@ -293,18 +271,23 @@ __global__ void __launch_bounds__(THREADS, 1)
         const Strip strip = {item.batch, head, item.row + strip_row()};
         float S[SCORES] = {}, dS[SCORES] = {};
         add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, strip, step),
+        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, finder(strip), step, [] {}),
                     PerColumn{Memory::values(number, 0)});
         add_weighted<TYPE>(d_v, S, Memory::cols(number, 1) + boxes, hidden);
         add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));
         through_softmax(dS, S, PerColumn{Memory::values(number, 1)});
+        if (call.soft_cap != 0) { // there were no registers to keep the products in
+          float products[SCORES] = {};
+          add_scores<TYPE, SIZE>(products, Memory::rows(0), Memory::cols(number, 0));
+          multiply_by_slopes(dS, products, call.scale, call.soft_cap);
+        }
         add_weighted<TYPE>(d_k, dS, Memory::cols(number, 0) + boxes, hidden);
       });
     }
     const Strip strip = {item.batch, item.head, item.row + strip_row()};
     scale_rows(d_k, call.scale, call.scale);
-    store_strip<TYPE, BSK_BY_KEYS>(d_k, call, call.d_k, strip, col);
-    store_strip<TYPE, BSK_BY_KEYS>(d_v, call, call.d_v, strip, col);
+    store_strip<TYPE, BSK_BY_KEYS, WIDTH / 2>(d_k, call, call.d_k, strip, col);
+    store_strip<TYPE, BSK_BY_KEYS, WIDTH / 2>(d_v, call, call.d_v, strip, col);
   }
   copy_commit(); // without any step, K and V are still on their way
   copy_wait<0>();

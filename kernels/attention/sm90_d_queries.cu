@@ -17,15 +17,22 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
     Team::template produce_items<false>([](const auto &iterator, auto send) {
       for (int i = 0; i < iterator.steps(); i++) {
         const Step step = iterator.step(i);
-        send(Team::KEYS, step);
-        send(Team::VALUES, step);
+        send(typename Team::Keys{}, step);
+        send(typename Team::Values{}, step);
       }
     });
   }
 
   BSK_DEVICE void sum_steps(float (&d_q)[SIZE / 2], const Rows &queries, const Rows &d_out,
                             Strip strip, int steps) {
-    const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
+    // One register holds the strip's log-sum-exps, and then its deltas.
+    const float *terms = lane_index() < BSK_STRIP ? call.lse2 : call.deltas;
+    const float term = terms[bsk_padded_query(&call, strip.batch, strip.head, strip.row) +
+                             lane_index() % BSK_STRIP];
+    const auto terms_from = [&](int lane) {
+      return PerRow(__shfl_sync(ALL_LANES, term, lane + row_of(0)),
+                    __shfl_sync(ALL_LANES, term, lane + row_of(2)));
+    };
     float S[BSK_STEP / 2], dS[BSK_STEP / 2];
     uint32_t dS_16[BSK_STEP / 16][4];
     // Called with the scores under way, and calls `then` once all earlier products have finished.
@@ -33,14 +40,21 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       const Step step = keys.step();
       const Stage values = ring.receive();
       start_scores<TYPE>(dS, d_out, values.tile);
+      const unsigned hidden = step.hidden_quarters();
       await<1>(S);
       then();
-      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
-      recompute_P(S, factor, lse2);
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
+          S, call, [&] { return Team::strip(); }, step,
+          [&] {
+            await<0>(dS);
+            through_cap(dS, S, call.soft_cap, terms_from(BSK_STRIP));
+          });
+      hide_quarters(S, hidden);
+      recompute_P(S, factor, terms_from(0));
       finish_first(S, values);
       await<0>(dS);
       values.release();
-      through_softmax(dS, S, deltas);
+      through_softmax(dS, S, terms_from(BSK_STRIP));
       pack<TYPE>(dS_16, dS);
     };
 
@@ -69,6 +83,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
       const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
+      Team::remember(item, -1);
       Rows queries, d_out;
       take_strip<ROWS>(queries, first, role.strip_row());
       take_strip<ROWS>(d_out, ring.receive(), role.strip_row());
@@ -76,7 +91,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       float d_q[SIZE / 2] = {};
       if (item.steps > 0) sum_steps(d_q, queries, d_out, strip, item.steps);
       scale_rows(d_q, call.scale, call.scale);
-      outbox.template send<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, maps.results[0], strip);
+      outbox.template send<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, maps.results[0],
+                                                 Team::strip());
     }
     outbox.wait_until_empty();
   }
@@ -86,4 +102,4 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
 } // namespace bsk
 
 const bsk_attention_kernels bsk_attention_sm90_d_queries =
-    BSK_TEAM_KERNELS(QueryGradient, bsk_attention_sm90_64_shape.tile_rows);
+    BSK_TEAM_KERNELS(BSK_NARROW_KERNELS, QueryGradient, bsk_attention_sm90_64_shape.tile_rows);

@@ -1,6 +1,7 @@
 // The forward pass on Hopper, for heads of up to SIZE elements. See sm90_pipeline.cuh for teams.
 //
-// An item is ROWS queries. They and their weights stay in registers. While the tensor cores add one
+// An item is ROWS queries. They and their weights stay in registers, but for the second half of
+// heads of 256, which waits in the outboxes. While the tensor cores add one
 // step's values, the warpgroup takes the softmax of the next, so the ring carries Q K0 K1 V0 K2 V1.
 // A long item comes in parts, whose rows go to the workspace.
 #include "attention/partial_rows.cuh"
@@ -11,7 +12,10 @@ namespace {
 
 template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, ROWS> {
   using Team = QueryTeam<SIZE, ROWS>;
-  using Team::call, Team::maps, Team::ring, Team::role, Team::Team, Team::TEAMS;
+  using Team::call, Team::maps, Team::ring, Team::role, Team::Team, Team::TEAMS, Team::COLS;
+  static constexpr int SUMS = value_size(SIZE) / 2;
+  static constexpr int KEPT_PATCHES = SIZE == 256 ? 8 : 0, PATCHES = SIZE / 16 - KEPT_PATCHES;
+  using Queries = uint32_t[PATCHES][4];
 
   // Narrow heads are bound by the exponentials, and have the registers to leave them until the next
   // scores are under way. With wide ones, two warpgroups that share a tile take turns at the tensor
@@ -19,16 +23,20 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   static constexpr bool WEIGHS_LATE = TEAMS == 1 && SIZE == 64,
                         TAKES_TURNS = TEAMS == 1 && SIZE > 64;
 
+  // Heads of 256 have no registers for the last weights beside the new scores. Their softmax is
+  // short beside the other warpgroup's products.
+  static constexpr bool OVERLAPS = SIZE < 256;
+
   BSK_DEVICE void produce() {
     Team::template produce_items<true>([](const auto &iterator, auto send) {
       Step previous = {};
       for (int i = 0; i < iterator.steps(); i++) {
         const Step step = iterator.step(i);
-        send(Team::KEYS, step);
-        if (i > 0) send(Team::VALUES, previous);
+        send(typename Team::Keys{}, step);
+        if (i > 0) send(typename Team::Values{}, previous);
         previous = step;
       }
-      if (iterator.count > 0) send(Team::VALUES, previous);
+      if (iterator.count > 0) send(typename Team::Values{}, previous);
     });
   }
 
@@ -44,58 +52,81 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     return ROWS == 64 ? step.hidden_quarters() : 0;
   }
 
-  BSK_DEVICE void attend(float (&acc)[SIZE / 2], Softmax &softmax,
-                         const uint32_t (&queries)[SIZE / 16][4], Strip strip, int steps) {
-    float S[ROWS / 2], powers[ROWS / 2];
-    uint32_t P[ROWS / 16][4];
-    const auto absorb = [&](Stage keys, Step step, unsigned hidden) {
-      keys.release();
-      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, strip, step);
-      hide_quarters(S, hidden);
-      softmax.absorb(powers, S, factor);
-      if (!WEIGHS_LATE) softmax.weigh(powers);
+  BSK_DEVICE void sync_warpgroup() const { sync_threads(3 + role.consumer() / 4, WARPGROUP); }
+
+  BSK_DEVICE void take_queries(Queries &queries, Stage stage) {
+    if constexpr (COLS < ROWS) {
+      const Stage second = ring.receive();
+      if (role.warpgroup() == 0)
+        second.release();
+      else
+        stage.release(), stage = second;
+    }
+    const int row = role.strip_row() % COLS;
+    if constexpr (KEPT_PATCHES > 0) Team::outbox().template keep<COLS>(stage, row, 16 * PATCHES);
+    take_strip<COLS>(queries, stage, row);
+    if (KEPT_PATCHES > 0) sync_warpgroup();
+  }
+
+  BSK_DEVICE void attend(float (&acc)[SUMS], Softmax &softmax, const Queries &queries, int steps) {
+    float S[COLS / 2], powers[COLS / 2];
+    uint32_t P[COLS / 16][4];
+    const typename Team::Results kept = {
+        shared_address(Team::shared.outboxes[role.consumer() & 4])};
+    const auto start_S = [&](Stage keys) {
+      start_scores<TYPE, KEPT_PATCHES>(S, queries, keys.tile, kept.describe_kept());
     };
     const auto round_P = [&] {
       if (WEIGHS_LATE) softmax.weigh(powers);
       pack<TYPE>(P, powers);
     };
 
-    Stage keys = ring.receive();
-    start_scores<TYPE>(S, queries, keys.tile);
+    // Each round starts with two groups under way: its scores, and the last step's sums or none.
+    Stage keys = ring.receive(), values = keys;
+    pin(acc);
+    start_S(keys);
+    wgmma_commit();
     Step step = keys.step();
-    await<0>(S);
-    absorb(keys, step, hidden_in(step));
-    if (!WEIGHS_LATE) round_P();
+    unsigned hidden = hidden_in(step);
+    for (int i = 1;; i++) {
+      const auto await_values = [&] {
+        await<0>(acc);
+        if (i > 1) values.release();
+      };
+      await<1>(S);
+      keys.release();
+      if (!OVERLAPS) await_values();
+      const float factor =
+          mask_scores<TYPE, BSK_BY_QUERIES>(S, call, [&] { return Team::strip(); }, step, [] {});
+      hide_quarters(S, hidden);
+      softmax.absorb(powers, S, factor);
+      if (!WEIGHS_LATE) softmax.weigh(powers);
+      if (OVERLAPS) finish_first(powers, Team::idle()), await_values();
+      if (!WEIGHS_LATE) round_P();
+      if (i == steps) break;
 
-    for (int i = 1; i < steps; i++) {
       keys = ring.receive();
       await_turn();
-      start_scores<TYPE>(S, queries, keys.tile);
+      start_S(keys);
       step = keys.step();
-      const unsigned hidden = hidden_in(step);
-      const Stage values = ring.receive();
+      hidden = hidden_in(step);
+      values = ring.receive();
       if (WEIGHS_LATE) pin(powers), round_P();
       softmax.decay(acc);
       start_weighted_sum<TYPE>(acc, P, values.tile);
       pass_turn();
-      await<1>(S);
-      absorb(keys, step, hidden);
-      finish_first(powers, values);
-      await<0>(acc);
-      values.release();
-      if (!WEIGHS_LATE) round_P();
     }
 
     if (WEIGHS_LATE) round_P();
     softmax.decay(acc);
-    const Stage values = ring.receive();
+    values = ring.receive();
     start_weighted_sum<TYPE>(acc, P, values.tile);
     await<0>(acc);
     values.release();
   }
 
   BSK_DEVICE void consume() {
-    const Outbox<SIZE> outbox = Team::outbox();
+    const typename Team::Results outbox = Team::outbox();
     if (role.warpgroup() == 1) pass_turn();
     for (;;) {
       __syncwarp(); // with these two lines the compiler keeps the stages in uniform registers
@@ -103,14 +134,16 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
-      const Strip strip = {item.batch, item.head, item.row + role.strip_row()};
-      const int part = first.word(Team::PART);
-      uint32_t queries[SIZE / 16][4];
-      take_strip<ROWS>(queries, first, role.strip_row());
+      Team::remember(item, first.word(Team::PART));
+      Queries queries;
+      take_queries(queries, first);
 
-      float acc[SIZE / 2] = {};
+      float acc[SUMS] = {};
       Softmax softmax;
-      if (item.steps > 0) attend(acc, softmax, queries, strip, item.steps);
+      if (item.steps > 0) attend(acc, softmax, queries, item.steps);
+      if (KEPT_PATCHES > 0) sync_warpgroup();
+      const int part = Team::part();
+      const Strip strip = Team::strip();
       if (part >= 0) {
         store_partial_rows(bsk_partial_row(&call, part, role.strip_row()), acc, softmax);
         continue;
@@ -126,6 +159,6 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
 } // namespace bsk
 
 const bsk_attention_kernels bsk_attention_sm90_forward_64 =
-    BSK_TEAM_KERNELS(Forward, bsk_attention_sm90_64_shape.tile_rows);
+    BSK_TEAM_KERNELS(BSK_ALL_KERNELS, Forward, bsk_attention_sm90_64_shape.tile_rows);
 const bsk_attention_kernels bsk_attention_sm90_forward_128 =
-    BSK_TEAM_KERNELS(Forward, bsk_attention_sm90_128_shape.tile_rows);
+    BSK_TEAM_KERNELS(BSK_ALL_KERNELS, Forward, bsk_attention_sm90_128_shape.tile_rows);

@@ -19,6 +19,9 @@ namespace bsk {
 constexpr int SM90_THREADS = 3 * WARPGROUP, CONSUMER_WARPS = 8;
 constexpr int PRODUCER_REGISTERS = 24, CONSUMER_REGISTERS = 240;
 
+// A kernel's SIZE is that of its keys. Its values have as many elements, or 128 beside 192.
+BSK_DEVICE constexpr int value_size(int size) { return size == 192 ? 128 : size; }
+
 // True in one lane of the warp, always the same.
 BSK_DEVICE bool elected() {
   uint32_t chosen;
@@ -34,13 +37,14 @@ struct Source {
 };
 
 // The producer warp's way of filling a stage, after it has written the note.
-template <int SIZE> struct Loader {
+template <int WIDEST> struct Loader {
   const bsk_attention_call &call;
   Barrier landed; // for tiles that it must trim before it passes them on
   uint32_t parity = 0;
 
-  // `box_rows` is the number of adjacent tokens that the tensor map moves at once.
-  template <int ROWS, bool PAGED = false>
+  // `box_rows` is the number of adjacent tokens that the tensor map moves at once. `row_values` has
+  // a float for each token of the sequence.
+  template <int ROWS, bool PAGED = false, int SIZE = WIDEST>
   BSK_DEVICE void fill(Stage stage, Source source, Step step, int box_rows,
                        const float *row_values = nullptr) {
     const bool overhangs =
@@ -49,20 +53,23 @@ template <int SIZE> struct Loader {
     const Barrier arrival = overhangs ? landed : stage.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
     if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
-    if (row_values && elected()) bulk_load(stage.row_values(), row_values, ROWS * 4, arrival);
     if constexpr (PAGED) {
-      load_pages<ROWS>(stage, source, step, box_rows, arrival);
+      load_pages<ROWS, SIZE>(stage, source, step, box_rows, arrival);
     } else {
       // The map has one matrix at a level that broadcasts, and for packed sequences.
       const int batch = source.tensor.view.batch_stride ? source.batch : 0;
 #pragma unroll 1
-      for (int row = 0; row < ROWS; row += box_rows)
-        load_box<ROWS>(stage, row, source, {batch, source.first + step.token<ROWS>(row)}, arrival);
+      for (int row = 0; row < ROWS; row += box_rows) {
+        const int token = step.token<ROWS>(row);
+        if (row_values && elected())
+          bulk_load(stage.row_values() + 4 * row, row_values + token, 4 * box_rows, arrival);
+        load_box<ROWS, SIZE>(stage, row, source, {batch, source.first + token}, arrival);
+      }
     }
-    if (overhangs) trim<ROWS>(stage, step, source.length);
+    if (overhangs) trim<ROWS, SIZE>(stage, step, source.length);
   }
 
-  template <int ROWS>
+  template <int ROWS, int SIZE>
   static BSK_DEVICE void load_box(Stage stage, int row, Source source, bsk_token_place from,
                                   Barrier arrival) {
     const int head = source.tensor.view.head_stride ? source.head : 0;
@@ -74,7 +81,7 @@ template <int SIZE> struct Loader {
   }
 
   // Lane i looks up the page of strip i. BSK_NO_PAGE lies outside the map, and so reads as zeros.
-  template <int ROWS>
+  template <int ROWS, int SIZE>
   BSK_DEVICE void load_pages(Stage stage, Source source, Step step, int box_rows,
                              Barrier arrival) const {
     const int own_page =
@@ -83,13 +90,13 @@ template <int SIZE> struct Loader {
 #pragma unroll 1
     for (int row = 0; row < ROWS; row += min(box_rows, page_tokens)) {
       const int page = __shfl_sync(ALL_LANES, own_page, row / BSK_STRIP);
-      load_box<ROWS>(stage, row, source, {page, step.token<ROWS>(row) & (page_tokens - 1)},
-                     arrival);
+      load_box<ROWS, SIZE>(stage, row, source, {page, step.token<ROWS>(row) & (page_tokens - 1)},
+                           arrival);
     }
   }
 
   // A weight of zero would not silence the NaN that a token past the length may hold.
-  template <int ROWS> BSK_DEVICE void trim(Stage stage, Step step, int length) {
+  template <int ROWS, int SIZE> BSK_DEVICE void trim(Stage stage, Step step, int length) {
     landed.wait(parity);
     parity ^= 1;
 #pragma unroll 1
@@ -109,9 +116,10 @@ template <int SIZE> struct Loader {
 // Takes a warp's strip of a stage into registers, and frees the stage.
 template <int ROWS, int PATCHES>
 BSK_DEVICE void take_strip(uint32_t (&operand)[PATCHES][4], Stage stage, int row) {
+  const unsigned lane = fresh_lane();
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
-    load_matrices<false>(operand[i], patch_address<ROWS>(stage.tile, row, 16 * i));
+    load_matrices<false>(operand[i], patch_address<ROWS>(stage.tile, row, 16 * i, lane));
   fence_async_proxy();
   stage.release_by_all();
 }
@@ -121,15 +129,21 @@ template <int ROWS> BSK_DEVICE constexpr uint32_t slice_offset(int patch) {
   return patch / 4 * ROWS * BOX_ROW_BYTES + patch % 4 * 32;
 }
 
-// Starts scores = rows * tile^T, as one group. The rows are in registers.
-template <bsk_type TYPE, int COUNT, int PATCHES>
-BSK_DEVICE void start_scores(float (&S)[COUNT], const uint32_t (&rows)[PATCHES][4], uint32_t tile) {
+// Starts scores = rows * tile^T, as one group. The rows are in registers, but for `FURTHER` patches
+// that an Outbox keeps at `further`.
+template <bsk_type TYPE, int FURTHER = 0, int COUNT, int PATCHES>
+BSK_DEVICE void start_scores(float (&S)[COUNT], const uint32_t (&rows)[PATCHES][4], uint32_t tile,
+                             Descriptor further = {}) {
   const Descriptor cols = describe_tile(tile, BOX_ROW_BYTES);
   wgmma_fence();
 #pragma unroll
   for (int i = 0; i < PATCHES; i++)
     Wgmma<2 * COUNT>::template multiply<TYPE, Major::K>(S, rows[i],
                                                         cols + slice_offset<2 * COUNT>(i), i > 0);
+#pragma unroll
+  for (int i = PATCHES; i < PATCHES + FURTHER; i++)
+    Wgmma<2 * COUNT>::template multiply<TYPE, Major::K, Major::K>(
+        S, further + slice_offset<8>(i - PATCHES), cols + slice_offset<2 * COUNT>(i));
   wgmma_commit();
 }
 
@@ -160,9 +174,17 @@ template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Stage
   held.full().wait(held.parity);
 }
 
-// A consumer warp's own piece of shared memory, through which its results leave.
+// The same with a barrier that nobody arrives at.
+template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Barrier idle) {
+  pin(results);
+  idle.wait(1);
+}
+
+// A consumer warp's own piece of shared memory, through which its results leave, up to 128 columns
+// at a time.
 template <int SIZE> struct Outbox {
-  using Bytes = uint8_t[BSK_STRIP * SIZE * 2];
+  static constexpr int WIDTH = SIZE < 128 ? SIZE : 128;
+  using Bytes = uint8_t[BSK_STRIP * WIDTH * 2];
   uint32_t address;
 
   BSK_DEVICE void wait_until_empty() const {
@@ -170,13 +192,34 @@ template <int SIZE> struct Outbox {
     __syncwarp();
   }
 
+  // Between results, it can keep WIDTH columns of a stage's strip for wgmmas to read. They lie in
+  // groups of 8 rows, so that all groups of a warpgroup are equally far apart.
+  template <int ROWS> BSK_DEVICE void keep(Stage stage, int row, int first_col) const {
+    const unsigned lane = fresh_lane();
+    const uint32_t group = address + lane / 8 % 2 * sizeof(Bytes) / 2;
+    wait_until_empty();
+#pragma unroll
+    for (int col = 0; col < WIDTH; col += 16) {
+      uint32_t patch[4];
+      load_matrices<false>(patch, patch_address<ROWS>(stage.tile, row, first_col + col, lane));
+      store_matrices<false>(element_address<8>(group, lane % 8, col + lane / 16 * 8), patch);
+    }
+  }
+  // Of a warpgroup's first outbox.
+  BSK_DEVICE Descriptor describe_kept() const {
+    return describe_tile(address, BOX_ROW_BYTES).with_groups_apart(sizeof(Bytes) / 2);
+  }
+
   // TMA clips only at a tensor's end, so the last rows of a packed sequence leave by plain stores.
-  BSK_DEVICE void copy_rows(const bsk_attention_tensor &tensor, int64_t first, int rows) const {
-    const int col = lane_index() % (SIZE / 8) * 8;
-    auto *target = static_cast<uint4 *>(tensor.data) + (first + col) / 8;
-    if (col >= tensor.view.cols) return;
+  BSK_DEVICE void copy_rows(const bsk_attention_tensor &tensor, Strip to, int first_col,
+                            int rows) const {
+    const unsigned lane = fresh_lane();
+    const int col = lane % (WIDTH / 8) * 8;
+    auto *target = static_cast<uint4 *>(tensor.data) +
+                   (bsk_token_offset(&tensor.view, {0, to.row}, to.head) + first_col + col) / 8;
+    if (first_col + col >= tensor.view.cols) return;
 #pragma unroll 1
-    for (int row = lane_index() / (SIZE / 8); row < rows; row += WARP / (SIZE / 8))
+    for (int row = lane / (WIDTH / 8); row < rows; row += WARP / (WIDTH / 8))
       target[row * tensor.view.row_stride / 8] = *static_cast<const uint4 *>(
           __cvta_shared_to_generic(element_address<BSK_STRIP>(address, row, col)));
   }
@@ -187,26 +230,34 @@ template <int SIZE> struct Outbox {
                        Strip to) const {
     uint32_t rounded[SIZE / 16][4];
     pack<TYPE>(rounded, acc);
-    wait_until_empty();
-#pragma unroll
-    for (int i = 0; i < SIZE / 16; i++)
-      store_matrices<false>(patch_address<BSK_STRIP>(address, 0, 16 * i), rounded[i]);
-    fence_async_proxy();
-    __syncwarp();
+    const unsigned lane = fresh_lane();
+    int rows_left = BSK_STRIP;
     if (call.packed[SIDE]) {
       const bsk_sequence own = bsk_sequence_of(&call, SIDE, to.batch);
-      const int rows_left = own.tokens - to.row;
+      rows_left = own.tokens - to.row;
       to = {0, to.head, own.first + to.row};
-      if (rows_left < BSK_STRIP)
-        return copy_rows(tensor, bsk_token_offset(&tensor.view, {0, to.row}, to.head), rows_left);
     }
-    if (elected())
 #pragma unroll
-      for (int col = 0; col < SIZE; col += BOX)
-        tma_store(map, {col, to.row, to.head, to.batch},
-                  element_address<BSK_STRIP>(address, 0, col));
-    __syncwarp();
-    tma_store_commit();
+    for (int first = 0; first < SIZE; first += WIDTH) {
+      wait_until_empty();
+#pragma unroll
+      for (int col = 0; col < WIDTH; col += 16)
+        store_matrices<false>(patch_address<BSK_STRIP>(address, 0, col, lane),
+                              rounded[(first + col) / 16]);
+      fence_async_proxy();
+      __syncwarp();
+      if (rows_left < BSK_STRIP) {
+        copy_rows(tensor, to, first, rows_left);
+        continue;
+      }
+      if (elected())
+#pragma unroll
+        for (int col = 0; col < WIDTH; col += BOX)
+          tma_store(map, {first + col, to.row, to.head, to.batch},
+                    element_address<BSK_STRIP>(address, 0, col));
+      __syncwarp();
+      tma_store_commit();
+    }
   }
 };
 
@@ -236,16 +287,22 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
   BSK_KERNEL((bsk::run_teams<bsk::__VA_ARGS__>), bsk::SM90_THREADS,                                \
              sizeof(bsk::__VA_ARGS__::Shared))
 
+// The instances of a template over the type, the head size and perhaps the rows, in the order of
+// bsk_attention_kernels.
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot stand in brackets.
-#define BSK_TEAM_SIZES(Team, type, rows)                                                           \
-  {BSK_TEAM_KERNEL(Team<type, 64, rows>), BSK_TEAM_KERNEL(Team<type, 128, rows>)}
+#define BSK_NARROW_KERNELS(type, Team, rows)                                                       \
+  BSK_TEAM_KERNEL(Team<type, 64, rows>), BSK_TEAM_KERNEL(Team<type, 128, rows>)
+#define BSK_WIDE_KERNELS(type, Team, rows)                                                         \
+  BSK_TEAM_KERNEL(Team<type, 256, rows>), BSK_TEAM_KERNEL(Team<type, 192, rows>)
 // NOLINTEND(bugprone-macro-parentheses)
+#define BSK_ALL_KERNELS(...) BSK_NARROW_KERNELS(__VA_ARGS__), BSK_WIDE_KERNELS(__VA_ARGS__)
+#define BSK_ONLY_WIDE_KERNELS(...) {}, {}, BSK_WIDE_KERNELS(__VA_ARGS__)
 
-// Initialises a bsk_attention_kernels from a template over the type, the head size and the rows.
-#define BSK_TEAM_KERNELS(Team, rows)                                                               \
+// Initialises a bsk_attention_kernels from one of those.
+#define BSK_TEAM_KERNELS(sizes, ...)                                                               \
   {                                                                                                \
     {                                                                                              \
-      BSK_TEAM_SIZES(Team, BSK_F16, rows), BSK_TEAM_SIZES(Team, BSK_BF16, rows)                    \
+      {sizes(BSK_F16, __VA_ARGS__)}, { sizes(BSK_BF16, __VA_ARGS__) }                              \
     }                                                                                              \
   }
 

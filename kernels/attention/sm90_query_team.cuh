@@ -1,5 +1,5 @@
-// A team that walks by queries. Its queries go on into registers, and a step has as many keys as
-// the tile has rows, so a single ring carries everything.
+// A team that walks by queries. Its queries go on into registers, so a single ring carries
+// everything: a tile's queries take one stage, or with wide heads one for each warpgroup.
 #pragma once
 
 #include <type_traits>
@@ -9,15 +9,20 @@
 namespace bsk {
 
 template <int SIZE, int ROWS> struct QueryTeam {
-  using Tiles = Ring<6, ROWS, SIZE, BSK_CHUNK_BYTES>;
-  static constexpr int TEAMS = Role<ROWS>::TEAMS, KEYS = 0, VALUES = 1;
+  static constexpr int TEAMS = Role<ROWS>::TEAMS, COLS = bsk_forward_cols(ROWS, SIZE);
+  static constexpr int STAGES = SIZE <= 128 ? 6 : 192 * 1024 / (TEAMS * COLS * SIZE * 2);
+  using Tiles = Ring<STAGES, COLS, SIZE, BSK_CHUNK_BYTES>;
+  using Results = Outbox<value_size(SIZE)>;
+  using Keys = std::false_type;
+  using Values = std::true_type;
   static constexpr int PART = 4; // the word after an assignment: the number of the part, or -1
 
   struct Shared {
     typename Tiles::Tiles tiles[TEAMS];
-    typename Outbox<SIZE>::Bytes outboxes[CONSUMER_WARPS];
+    typename Results::Bytes outboxes[CONSUMER_WARPS];
     typename Tiles::Controls controls[TEAMS];
-    uint64_t landed[TEAMS];
+    int4 items[CONSUMER_WARPS];
+    uint64_t landed[TEAMS], idle;
   };
 
   const bsk_attention_sm90_call &maps;
@@ -30,47 +35,69 @@ template <int SIZE, int ROWS> struct QueryTeam {
       : maps(maps), shared(shared) {}
 
   BSK_DEVICE Barrier landed() const { return {shared_address(&shared.landed[role.team()])}; }
-  BSK_DEVICE Outbox<SIZE> outbox() const {
-    return {shared_address(shared.outboxes[role.consumer()])};
+  BSK_DEVICE Barrier idle() const { return {shared_address(&shared.idle)}; }
+  BSK_DEVICE Results outbox() const { return {shared_address(shared.outboxes[role.consumer()])}; }
+
+  // A consumer warp keeps its strip, and the number of its part, here instead of in registers.
+  BSK_DEVICE uint32_t own_item() const { return shared_address(&shared.items[role.consumer()]); }
+  BSK_DEVICE void remember(Assignment item, int part) const {
+    if (lane_index() != 0) return;
+    store_shared(own_item(), item.batch, item.head);
+    store_shared(own_item() + 8, item.row + role.strip_row(), part);
   }
+  BSK_DEVICE Strip strip() const {
+    return {first_lanes_word(own_item()), first_lanes_word(own_item() + 4),
+            first_lanes_word(own_item() + 8)};
+  }
+  BSK_DEVICE int part() const { return first_lanes_word(own_item() + 12); }
 
   BSK_DEVICE void init() const {
     ring.init(Role<ROWS>::TEAM_WARPS);
     landed().init(WARP);
+    if (role.team() == 0) idle().init(1);
   }
 
   // For each item, sends its Q, and in the backward pass its d_out. Then it calls
-  // follow(iterator, send), which is to call send(KEYS or VALUES, step) in the order of their use.
+  // follow(iterator, send), which is to call send(Keys{} or Values{}, step) in the order of their
+  // use.
   template <bool FORWARD, class Follow> BSK_DEVICE void produce_items(Follow follow) {
     Loader<SIZE> loader{call, landed()};
     for_each_task<BSK_BY_QUERIES, FORWARD>(call, role, [&](int task, bsk_walk_item item) {
-      KvIterator<BSK_BY_QUERIES, ROWS, ROWS> iterator(call, item.batch, item.head, item.row);
+      KvIterator<BSK_BY_QUERIES, ROWS, COLS> iterator(call, item.batch, item.head, item.row);
       if (FORWARD) bsk_keep_share(&call, task, 0, &iterator);
       const int first_query = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
       const int first_key = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
-      for (int i = 0; i < (FORWARD ? 1 : 2); i++) {
+      for (int i = 0; i < (FORWARD ? ROWS / COLS : 2); i++) {
+        const bool is_d_out = !FORWARD && i == 1;
         const Stage stage = ring.acquire();
         stage.write(Assignment{item.batch, item.head, item.row, iterator.steps()});
         if (FORWARD && lane_index() == 0)
           store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
-        loader.template fill<ROWS>(stage,
-                                   {maps.rows[i], i ? call.d_out : call.q, item.batch, item.head,
-                                    first_query, iterator.band.rows},
-                                   Step::adjacent<ROWS>(item.row), ROWS);
+        loader.template fill<COLS>(stage,
+                                   {maps.rows[is_d_out], is_d_out ? call.d_out : call.q, item.batch,
+                                    item.head, first_query, iterator.band.rows},
+                                   Step::adjacent<COLS>(item.row + (FORWARD ? i * COLS : 0)), COLS);
       }
       const int key_head = item.head / call.group;
       const auto send_from = [&](auto paged) { // a lone warp has no time for a branch in each step
-        follow(iterator, [&](int which, Step step) {
+        follow(iterator, [&](auto is_values, Step step) {
           const Stage stage = ring.acquire();
           stage.write(step);
-          const Source source = {maps.cols[which], which == KEYS ? call.k : call.v,
-                                 item.batch,       key_head,
-                                 first_key,        iterator.band.cols};
-          loader.template fill<ROWS, decltype(paged)::value>(stage, source, step,
-                                                             iterator.span_cols());
+          const Source source = {maps.cols[is_values.value],
+                                 is_values.value ? call.v : call.k,
+                                 item.batch,
+                                 key_head,
+                                 first_key,
+                                 iterator.band.cols};
+          loader.template fill<COLS, decltype(paged)::value,
+                               decltype(is_values)::value ? value_size(SIZE) : SIZE>(
+              stage, source, step, iterator.span_cols());
         });
       };
-      FORWARD &&call.page_table.pages ? send_from(std::true_type{}) : send_from(std::false_type{});
+      if (FORWARD && call.page_table.pages)
+        send_from(std::true_type{});
+      else
+        send_from(std::false_type{});
     });
     ring.close();
   }

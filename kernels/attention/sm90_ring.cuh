@@ -9,6 +9,11 @@
 
 namespace bsk {
 
+// Reads shared memory in lane 0 alone.
+BSK_DEVICE int first_lanes_word(uint32_t address) {
+  return uniform(lane_index() == 0 ? load_shared(address) : 0);
+}
+
 // The note of an item's first stage. Fewer than 0 steps mean that no item is left.
 struct Assignment {
   int batch, head, row, steps;
@@ -32,9 +37,7 @@ struct Stage {
     store_shared(note(0), item.batch), store_shared(note(1), item.head);
     store_shared(note(2), item.row), store_shared(note(3), item.steps);
   }
-  BSK_DEVICE int word(int index) const {
-    return uniform(lane_index() == 0 ? load_shared(note(index)) : 0);
-  }
+  BSK_DEVICE int word(int index) const { return first_lanes_word(note(index)); }
   BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
   BSK_DEVICE Step step() const {
     return {lane_index() < 4 ? static_cast<int>(load_shared(note(lane_index()))) : 0};

@@ -15,10 +15,14 @@ BSK_DEVICE float cap_by_series(float ratio, float cap) {
   return ratio * fmaf(fmaf(tail, square, -0.33328158f * cap), square, cap);
 }
 
+// The same for any ratio, to within 2^-21 of the cap.
+BSK_DEVICE float cap_by_power(float ratio, float cap) {
+  return fmaf(-2 * cap, __fdividef(1, 1 + power_of_two(2 * LOG2_E * ratio)), cap);
+}
+
 // cap * tanh(ratio).
 BSK_DEVICE float soft_cap(float ratio, float cap) {
-  const float far = fmaf(-2 * cap, __fdividef(1, 1 + power_of_two(2 * LOG2_E * ratio)), cap);
-  return fabsf(ratio) <= SERIES_REACH ? cap_by_series(ratio, cap) : far;
+  return fabsf(ratio) <= SERIES_REACH ? cap_by_series(ratio, cap) : cap_by_power(ratio, cap);
 }
 
 // The slope of the cap where it gives `capped`.
@@ -27,20 +31,28 @@ BSK_DEVICE float cap_slope(float capped, float inverse_cap) {
   return fmaf(-tanh, tanh, 1);
 }
 
-// Caps factor * S. `HASTY` adds a way round the exponentials, for warps whose scores are all small.
-template <bool HASTY, int COUNT>
-BSK_DEVICE void cap_scores(float (&S)[COUNT], float factor, float cap) {
+// Caps factor * S. One score past the series' reach takes the whole warp the slower way.
+template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float factor, float cap) {
   const float to_ratio = __fdividef(factor, cap);
   float largest = 0;
 #pragma unroll
   for (int i = 0; i < COUNT; i++) largest = fmaxf(largest, fabsf(S[i] *= to_ratio));
-  if (HASTY && __all_sync(ALL_LANES, largest <= SERIES_REACH)) {
+  if (__all_sync(ALL_LANES, largest <= SERIES_REACH)) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) S[i] = cap_by_series(S[i], cap);
   } else {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) S[i] = soft_cap(S[i], cap);
+    for (int i = 0; i < COUNT; i++) S[i] = cap_by_power(S[i], cap);
   }
+}
+
+// Multiplies by the slope of the cap at factor * S.
+template <int COUNT>
+BSK_DEVICE void multiply_by_slopes(float (&dS)[COUNT], const float (&S)[COUNT], float factor,
+                                   float cap) {
+  const float to_ratio = __fdividef(factor, cap);
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) dS[i] *= cap_slope(cap_by_power(S[i] * to_ratio, 1), 1);
 }
 
 } // namespace bsk

@@ -62,13 +62,18 @@ BSK_DEVICE void order_items(const bsk_walk_call &build) {
   __shared__ int64_t partials[BSK_WALK_WARPS];
   const bsk_walk &walk = build.call.walks[build.recipe.side];
   if (threadIdx.x == 0) build.call.claimed[build.recipe.side] = 0;
+  for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
+    if (bsk_item_like(&build.call, &build.recipe, i) != i) continue;
+    const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
+    const_cast<bsk_walk_item *>(walk.items)[i] = item; // in case they need no sorting
+    build.costs[i] = bsk_item_cost(&build.call, &build.recipe, item);
+  }
+  __syncthreads();
   int most = 0;
   int64_t total = 0;
   for (unsigned i = threadIdx.x; i < walk.item_count; i += THREADS) {
-    const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
-    const int cost = bsk_item_cost(&build.call, &build.recipe, item);
-    const_cast<bsk_walk_item *>(walk.items)[i] = item;
-    build.costs[i] = cost;
+    const int like = bsk_item_like(&build.call, &build.recipe, i), cost = build.costs[like];
+    if (like != i) build.costs[i] = cost;
     most = max(most, cost);
     total += max(cost, 0);
   }

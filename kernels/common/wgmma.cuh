@@ -14,6 +14,10 @@ namespace bsk {
 struct Descriptor {
   uint32_t low, high;
   BSK_DEVICE Descriptor operator+(uint32_t bytes) const { return {low + (bytes >> 4), high}; }
+  // For a K-major tile whose groups of eight rows are not adjacent.
+  BSK_DEVICE Descriptor with_groups_apart(uint32_t bytes) const {
+    return {low, (high & ~0x3fffu) | bytes >> 4};
+  }
   BSK_DEVICE uint64_t bits() const { return static_cast<uint64_t>(high) << 32 | low; }
 };
 

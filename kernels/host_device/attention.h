@@ -59,7 +59,7 @@ typedef int32_t bsk_span;
 enum {
   BSK_SPAN_HIDDEN = 15,  // bit i: strip i of the tile lies in a block row that lacks the block
   BSK_SPAN_PARTIAL = 16, // the band cuts it
-  BSK_SPAN_EXTRAS = 32,  // the mask or the bias stores something there
+  BSK_SPAN_EXTRAS = 32,  // there is a soft cap, or a mask or a bias has something there
   BSK_SPAN_SHORT = 64    // it has keys past their block's length; only a run sets this
 };
 
@@ -167,7 +167,7 @@ typedef struct bsk_attention_call {
   float *lse2;          // to base 2; plus infinity for a query without a gradient
   float *lse_residuals; // the CPU and generic paths keep bsk_lse_residual in place of lse2
   float *deltas;        // the dot product of out and d_out, less d_lse
-  float *d_q_sums; // `d_q_width` for each query, in the order of the registers that add to them
+  float *d_q_sums;      // `d_q_width` for each query; see bsk_d_q_offset
   int32_t d_q_width;
   int32_t padded_queries; // of one matrix of q; a multiple of BSK_STEP
 
@@ -237,6 +237,11 @@ BSK_INLINE int64_t bsk_padded_query(const bsk_attention_call *call, int32_t batc
 BSK_INLINE int64_t bsk_padded_query_count(const bsk_attention_call *call) {
   return (int64_t)(call->packed[BSK_BY_QUERIES] ? 1 : call->batch) * call->heads *
          call->padded_queries;
+}
+
+// d_q_sums are in the order of the registers that add to them: [strip][8 columns][lane][4].
+BSK_INLINE int64_t bsk_d_q_offset(int32_t width, int32_t strip, int32_t col) {
+  return ((int64_t)strip * width + col) * BSK_STRIP;
 }
 
 // A query that sees nothing has no gradient, whatever d_lse holds.
@@ -333,27 +338,33 @@ typedef enum bsk_attention_task {
   BSK_TASK_COUNT
 } bsk_attention_task;
 
-// One task's instances: for f16 and bf16, and for heads padded to 64, 128 and 256.
+// One task's instances: for f16 and bf16, and for heads padded to 64, 128 and 256. Some tasks have
+// one more, for keys of 192 with values of 128.
+enum { BSK_SIZES_192_128 = 3 };
+
 typedef struct bsk_attention_kernels {
-  bsk_kernel of[2][3];
+  bsk_kernel of[2][4];
 } bsk_attention_kernels;
 
 // What a family of tensor-core kernels is built for. They take their constants from this, and the
 // host its walks and tensor maps.
 typedef struct bsk_attention_shape {
   int32_t tile_rows;
-  int32_t forward_cols; // of a step; the backward pass has BSK_STEP
-  int32_t teams;        // that claim items in a persistent CTA; 0 if each item has a CTA
+  int32_t teams; // that claim items in a persistent CTA; 0 if each item has a CTA
 } bsk_attention_shape;
 
-BSK_CONSTANT bsk_attention_shape bsk_attention_sm80_shape = {.tile_rows = 64, .forward_cols = 64};
-BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_64_shape = {
-    .tile_rows = 64, .forward_cols = 64, .teams = 2};
-BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_128_shape = {
-    .tile_rows = 128, .forward_cols = 128, .teams = 1};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm80_shape = {.tile_rows = 64, .teams = 0};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_64_shape = {.tile_rows = 64, .teams = 2};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_128_shape = {.tile_rows = 128, .teams = 1};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_wide_shape = {.tile_rows = 64, .teams = 1};
 
-// The elements of a token that one TMA box holds. Its tokens are a tile's rows, a span, or for a
-// result a strip.
+// The keys of a forward step, which is square unless heads are wide. Backward steps have BSK_STEP.
+BSK_CONSTANT_FUNCTION int32_t bsk_forward_cols(int32_t tile_rows, int32_t size) {
+  return size <= 128 ? tile_rows : (int32_t)BSK_STEP;
+}
+
+// The elements of a token that one TMA box holds. Its tokens are a tile's rows, up to a forward
+// step's worth; a span; or for a result a strip.
 enum { BSK_ATTENTION_BOX = 64 };
 
 // The sm80 kernels keep `row_tiles` tiles of rows, and stages of two tiles of columns with two
@@ -368,5 +379,6 @@ extern const bsk_kernel bsk_attention_generic_kernels[BSK_TASK_COUNT];
 extern const bsk_attention_kernels bsk_attention_sm80_forward, bsk_attention_sm80_d_queries,
     bsk_attention_sm80_d_keys, bsk_attention_sm80_d_bias;
 extern const bsk_attention_kernels bsk_attention_sm90_forward_64, bsk_attention_sm90_forward_128,
-    bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all;
+    bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all,
+    bsk_attention_sm90_wide_backward;
 BSK_END_DECLS

@@ -86,6 +86,18 @@ BSK_INLINE bsk_walk_item bsk_item_at(const bsk_attention_call *call, const bsk_w
                            recipe->tile_rows);
 }
 
+// The first item that is known to cost the same: with packed sequences and one pattern for all
+// heads, the first head's.
+BSK_INLINE int32_t bsk_item_like(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
+                                 int32_t index) {
+  if (!call->packed[recipe->side] || recipe->heads > 1) return index;
+  if (!bsk_counts_slots(call, recipe->side, recipe->tile_rows))
+    return index - index / recipe->tiles % recipe->item_heads * recipe->tiles;
+  const int32_t sharing_keys = recipe->side == BSK_BY_QUERIES ? call->group : 1;
+  return index / sharing_keys % bsk_slot_count(call, recipe->side, recipe->tile_rows) *
+         sharing_keys;
+}
+
 enum { BSK_NO_COST = -1 }; // of an item without rows
 
 // The blocks of an item that the band reaches. Unlike its spans, they are known from the start.

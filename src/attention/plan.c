@@ -59,7 +59,9 @@ static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
   const bsk_walk_shape shape = {
       .side = side,
       .tile_rows = kernel->tile_rows,
-      .step_cols = plan->problem.pass == BSK_FORWARD ? kernel->forward_cols : BSK_STEP,
+      .step_cols = plan->problem.pass == BSK_FORWARD
+                       ? bsk_forward_cols(kernel->tile_rows, plan->problem.widest)
+                       : BSK_STEP,
       .l2_bytes = facts->l2_bytes,
       .workers = facts->sm_count * bsk_max(kernel->teams, 1),
       .may_split = plan->variant->base.path == BSK_PATH_SM90 &&
@@ -68,8 +70,10 @@ static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
   bsk_attention_call *call = &plan->problem.call;
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
   call->walks[side] = tables.walk;
-  plan->parts[side] = (bsk_planned_parts){tables.most_parts, shape.tile_rows,
-                                          .width = bsk_padded_size(&plan->problem)};
+  const bool has_narrow_sums = side == BSK_BY_QUERIES && bsk_fits_192_128(&plan->problem);
+  plan->parts[side] =
+      (bsk_planned_parts){tables.most_parts, shape.tile_rows,
+                          .width = has_narrow_sums ? 128 : bsk_padded_size(&plan->problem)};
   if (status == BSK_OK && !plan->problem.asked.layout->is_dynamic)
     status = upload_spans(&plan->base, &tables, &call->walks[side]);
   if (status == BSK_OK)

@@ -95,7 +95,6 @@ static const char *decode_drawback(const bsk_variant *variant, const void *asked
 }
 
 static const char *tma_refusal(const bsk_attention_problem *problem) {
-  if (problem->widest > 128) return "it takes heads of up to 128";
   if (!all_dense_operands(problem, fits_tensor_map))
     return "TMA takes no operand that is empty, has 2^40 bytes or has a row stride of 0";
   if (bsk_is_paged(problem) && problem->asked.k.batch > 1 &&
@@ -110,6 +109,7 @@ static const char *select_refusal(const bsk_variant *variant, const void *asked,
   const bsk_attention_problem *problem = asked;
   const bsk_attention_call *call = &problem->call;
   if (problem->pass == BSK_BACKWARD) return "it has no backward pass";
+  if (problem->widest > 128) return "it takes heads of up to 128";
   if (problem->asked.k.type == BSK_F8_E4M3) return "it takes no e4m3";
   if (problem->asked.layout->block_width < BSK_STEP) return "it needs blocks of 64 or more keys";
   if (call->group > BSK_STRIP || !bsk_heads_share_patterns(problem))
@@ -136,12 +136,21 @@ static const char *sm90_refusal(const bsk_variant *variant, const void *asked,
                                 const bsk_device_facts *facts) {
   (void)variant, (void)facts;
   const bsk_attention_problem *problem = asked;
+  if (problem->pass == BSK_BACKWARD && problem->widest > 128)
+    return "its backward pass takes heads of up to 128";
   const char *reason = tma_refusal(problem);
-  if (reason) return reason;
-  const bsk_layout *layout = problem->asked.layout;
-  if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 64))
-    return "its backward pass needs blocks of 64 or more";
-  return walk_refusal(problem);
+  return reason ? reason : walk_refusal(problem);
+}
+
+static const char *sm90_wide_refusal(const bsk_variant *variant, const void *asked,
+                                     const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  const bsk_attention_problem *problem = asked;
+  if (problem->pass == BSK_FORWARD) return "it has no forward pass";
+  if (problem->widest <= 128) return "it is for heads of more than 128";
+  if (problem->asked.determinism == BSK_DETERMINISTIC) return "it sums d_q in an order that varies";
+  const char *reason = tma_refusal(problem);
+  return reason ? reason : walk_refusal(problem);
 }
 
 static const char *sm90_128_refusal(const bsk_variant *variant, const void *asked,
@@ -150,8 +159,8 @@ static const char *sm90_128_refusal(const bsk_variant *variant, const void *aske
   const bsk_layout *layout = problem->asked.layout;
   if (problem->pass == BSK_FORWARD && (layout->block_height < 128 || layout->block_width < 32))
     return "it needs blocks of 128 or more queries, by 32 or more keys";
-  if (problem->pass == BSK_BACKWARD && layout->block_width < 128)
-    return "its backward pass needs blocks of 128 or more keys";
+  if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 128))
+    return "its backward pass needs blocks of 64 or more queries, by 128 or more keys";
   if (layout->block_width < 128 && problem->call.keys > BSK_MAX_TOKENS - 128)
     return "with narrow blocks it needs room for a step past the last key";
   if (problem->pass == BSK_BACKWARD && problem->asked.determinism == BSK_DETERMINISTIC)
@@ -200,6 +209,13 @@ static const bsk_attention_variant_row sm90_64 = {
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys),
               [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
 
+static const bsk_attention_variant_row sm90_wide = {
+    .base = {"sm90-wide", BSK_PATH_SM90, sm90_wide_refusal, NULL},
+    .method = BSK_METHOD_WALK,
+    .shape = &bsk_attention_sm90_wide_shape,
+    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_wide_backward),
+              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+
 static const bsk_attention_variant_row sm80 = {
     .base = {"sm80", BSK_PATH_SM80, sm80_refusal, NULL},
     .method = BSK_METHOD_WALK,
@@ -213,9 +229,9 @@ static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};
 static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL, NULL}};
 
-static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base, &sm90_128.base,
-                                          &sm90_64.base,     &sm80.base,   &generic.base,
-                                          &cpu.base};
+static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base,    &sm90_128.base,
+                                          &sm90_64.base,     &sm90_wide.base, &sm80.base,
+                                          &generic.base,     &cpu.base};
 
 const bsk_variant_table bsk_attention_variants = {
     .operation = "attention", .variants = rows, .count = BSK_COUNT_OF(rows)};
@@ -231,6 +247,9 @@ const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
   if (variant == &decode && problem->asked.k.type == BSK_F8_E4M3)
     return BSK_PORTABLE_KERNEL(bsk_attention_decode_e4m3[bsk_padded_size(problem) / 128]);
   const bsk_attention_kernels *kernels = variant->tasks[task];
-  return kernels ? &kernels->of[problem->asked.q.type == BSK_BF16][bsk_padded_size(problem) / 128]
-                 : NULL;
+  if (!kernels) return NULL;
+  const bsk_kernel *sizes = kernels->of[problem->asked.q.type == BSK_BF16];
+  return bsk_fits_192_128(problem) && sizes[BSK_SIZES_192_128].entry
+             ? &sizes[BSK_SIZES_192_128]
+             : &sizes[bsk_padded_size(problem) / 128];
 }

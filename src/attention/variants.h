@@ -27,6 +27,12 @@ static inline int32_t bsk_padded_size(const bsk_attention_problem *problem) {
   return problem->widest <= 64 ? 64 : problem->widest <= 128 ? 128 : 256;
 }
 
+// Whether the wide heads are narrow enough for BSK_SIZES_192_128, which the sm90 kernels have.
+static inline bool bsk_fits_192_128(const bsk_attention_problem *problem) {
+  return problem->widest > 128 && problem->call.q.view.cols <= 192 &&
+         problem->call.v.view.cols <= 128;
+}
+
 // NULL if the variant, or this build, has none.
 const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
                                        const bsk_attention_problem *problem,

@@ -40,6 +40,11 @@ static int32_t item_count(const bsk_attention_call *call, const bsk_walk_recipe 
   return recipe->item_heads * bsk_tiles_of_head(call, recipe->side, recipe->tile_rows);
 }
 
+static bool has_dense_extras(const bsk_attention_params *asked) {
+  return asked->mask.format == BSK_FORMAT_DENSE || asked->bias.format == BSK_FORMAT_DENSE ||
+         asked->relative_bias.format != BSK_NO_FORMAT || asked->soft_cap != 0;
+}
+
 static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_shape shape) {
   const bsk_attention_params *asked = &problem->asked;
   const bsk_attention_call *call = &problem->call;
@@ -49,8 +54,7 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .span_cols = bsk_min(block_cols(problem, shape.side), shape.step_cols),
                             .batch = 1,
                             .heads = 1,
-                            .dense_extras = asked->mask.format == BSK_FORMAT_DENSE ||
-                                            asked->bias.format == BSK_FORMAT_DENSE,
+                            .dense_extras = has_dense_extras(asked),
                             .may_split = shape.may_split,
                             .split_margin = split_margin(problem, shape),
                             .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,

@@ -152,8 +152,8 @@ static void variants_follow_the_shape(void **state) {
   params.k.alignment = 8;
   expect_choice(params, hopper, "generic", "generic");
   expect_choice(plain_params(large, 1, 64, BSK_F16), hopper, "sm90-64", "sm90-128");
-  expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm80");
-  expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm80", "sm80");
+  expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm90-64");
+  expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm90-128", "sm90-wide");
   expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "generic", "generic");
   bsk_layout_destroy(small);
   bsk_layout_destroy(large);
@@ -180,7 +180,7 @@ static void variants_follow_the_queries_of_a_block_row(void **state) {
   expect_served_by(2048, 8, 64, "sm80-decode", "sm80-decode");
   expect_served_by(2048, 128, 64, "sm90-128", "sm90-64");
   expect_served_by(2048, 64, 128, "sm90-64", "sm90-128");
-  expect_served_by(2048, 128, 16, "sm90-64", "sm80");
+  expect_served_by(2048, 128, 16, "sm90-64", "sm90-64");
 }
 
 int main(void) {

@@ -68,9 +68,7 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
     const int row = it->item.row + y;
     const pair at = {y, head, by_keys ? col : row, by_keys ? row : col};
     if (it->shape.rows == BSK_STEP && span >> y / BSK_STRIP & 1) continue;
-    if (span & (BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS) &&
-        !bsk_band_covers(iterator->band, row, 1, col, 1))
-      continue;
+    if (span & BSK_SPAN_PARTIAL && !bsk_band_covers(iterator->band, row, 1, col, 1)) continue;
     if (span & BSK_SPAN_SHORT && !bsk_is_valid_key(call, it->item.batch, at.key)) continue;
     if (span & BSK_SPAN_EXTRAS &&
         extra_at(&call->mask, it->item.batch, head, at.query, at.key) != 0)
@@ -88,6 +86,7 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
 
 static void start_item(worker *it) {
   const bsk_band band = bsk_band_of(it->call, it->shape.side, it->item.batch);
+  const int box_rows = it->kernel->task == BSK_TASK_FORWARD ? it->shape.cols : it->shape.rows;
   for (int y = 0; y < it->shape.rows; y++) {
     const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
     it->states[y] = empty_softmax;
@@ -96,7 +95,7 @@ static void start_item(worker *it) {
       const bool exists = tensor->data && at.row < band.rows;
       load_token(it->rows[i][y], tensor,
                  exists ? locate_token(it->call, it->shape.side, tensor,
-                                       it->maps ? &it->maps->rows[i] : NULL, it->shape.rows, at)
+                                       it->maps ? &it->maps->rows[i] : NULL, box_rows, at)
                         : NULL,
                  it->size);
       load_token(it->acc[i][y], tensor, NULL, it->size);
@@ -177,10 +176,11 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
   it->maps = teams ? launch->arguments : NULL;
   const bsk_attention_call *call = it->call = teams ? &it->maps->call : launch->arguments;
   it->kernel = kernel;
+  it->size = bsk_max(call->q.view.cols, call->v.view.cols);
   it->shape = (bsk_kv_shape){
       kernel->task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES, kernel->shape->tile_rows,
-      kernel->task == BSK_TASK_FORWARD ? kernel->shape->forward_cols : BSK_STEP};
-  it->size = bsk_max(call->q.view.cols, call->v.view.cols);
+      kernel->task == BSK_TASK_FORWARD ? bsk_forward_cols(kernel->shape->tile_rows, it->size)
+                                       : BSK_STEP};
   const bsk_walk *walk = &call->walks[it->shape.side];
   model_check_memory("a walk", walk->items, walk->item_count * sizeof *walk->items);
   model_require(teams || launch->ctas == walk->item_count, "the grid is not the walk's items");
@@ -224,6 +224,9 @@ static void order_items(const bsk_walk_call *build) {
   for (int32_t i = 0; i < walk->item_count; i++) {
     build->costs[i] =
         bsk_item_cost(&build->call, &build->recipe, bsk_item_at(&build->call, &build->recipe, i));
+    const int32_t like = bsk_item_like(&build->call, &build->recipe, i);
+    model_require(like <= i && build->costs[like] == build->costs[i], "item %d is not like %d", i,
+                  like);
     most = bsk_max(most, build->costs[i]);
     total += bsk_max(build->costs[i], 0);
   }
@@ -397,7 +400,9 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
        BSK_ATTENTION_SM80_BYTES(size, row_tiles))
 #define SM80_SIZES(task, row_tiles)                                                                \
   {SM80(task, 64, row_tiles), SM80(task, 128, row_tiles), SM80(task, 256, row_tiles)}
-#define SM90_SIZES(...) {WALK(BSK_PATH_SM90, __VA_ARGS__, 0), WALK(BSK_PATH_SM90, __VA_ARGS__, 0)}
+#define SM90_TWO(...) WALK(BSK_PATH_SM90, __VA_ARGS__, 0), WALK(BSK_PATH_SM90, __VA_ARGS__, 0)
+#define SM90_SIZES(...) {SM90_TWO(__VA_ARGS__)}
+#define SM90_ALL_SIZES(...) {SM90_TWO(__VA_ARGS__), SM90_TWO(__VA_ARGS__)}
 #define ANY_SIZE(task) {STRIPS(task), STRIPS(task), STRIPS(task)}
 #define KERNELS(name, ...)                                                                         \
   const bsk_attention_kernels bsk_attention_##name = {{__VA_ARGS__, __VA_ARGS__}}
@@ -415,8 +420,9 @@ KERNELS(sm80_forward, SM80_SIZES(BSK_TASK_FORWARD, 1));
 KERNELS(sm80_d_queries, SM80_SIZES(BSK_TASK_D_QUERIES, 2));
 KERNELS(sm80_d_keys, SM80_SIZES(BSK_TASK_D_KEYS, 2));
 KERNELS(sm80_d_bias, ANY_SIZE(BSK_TASK_D_BIAS));
-KERNELS(sm90_forward_64, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_FORWARD, false));
-KERNELS(sm90_forward_128, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_FORWARD, false));
+KERNELS(sm90_forward_64, SM90_ALL_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_FORWARD, false));
+KERNELS(sm90_forward_128, SM90_ALL_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_FORWARD, false));
 KERNELS(sm90_d_queries, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_QUERIES, false));
 KERNELS(sm90_d_keys, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_KEYS, false));
 KERNELS(sm90_d_all, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_D_KEYS, true));
+KERNELS(sm90_wide_backward, {[2] = SM90_TWO(bsk_attention_sm90_wide_shape, BSK_TASK_D_KEYS, true)});

@@ -1,0 +1,283 @@
+// The biases and masks of a warp's scores in one step.
+//
+// The usual forms are read by unrolled code, with all loads under way at once. The others share one
+// rolled loop over the patches, which keeps the kernels small.
+#pragma once
+
+#include <math.h>
+
+#include "attention/strip.cuh"
+
+namespace bsk {
+
+template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
+  static constexpr bool BY_KEYS = SIDE == BSK_BY_KEYS;
+  static constexpr int PATCHES = COUNT / 8;
+
+  float (&S)[COUNT];
+  const bsk_attention_call &call;
+  Strip strip;
+  int own_col; // lane i has the first column of patch i
+
+  BSK_DEVICE Extras(float (&S)[COUNT], const bsk_attention_call &call, Strip strip, Step step)
+      : S(S), call(call), strip(strip),
+        own_col(step.token<2 * COUNT>(fresh_lane() % PATCHES * 16)) {}
+
+  BSK_DEVICE int col_of_patch(int patch) const { return __shfl_sync(ALL_LANES, own_col, patch); }
+  static BSK_DEVICE int query_at(int row, int col) { return BY_KEYS ? col : row; }
+  static BSK_DEVICE int key_at(int row, int col) { return BY_KEYS ? row : col; }
+
+  // From a thread's first score in a patch to another.
+  static BSK_DEVICE int query_step(int sum) { return query_at(8 * half_of(sum), cols_ahead(sum)); }
+  static BSK_DEVICE int key_step(int sum) { return key_at(8 * half_of(sum), cols_ahead(sum)); }
+
+  // A thread's scores within a patch.
+  struct Spot {
+    unsigned lane = fresh_lane();
+    BSK_DEVICE int row(int sum) const { return lane / 4 + 8 * half_of(sum); }
+    BSK_DEVICE int col(int sum) const { return lane % 4 * 2 + cols_ahead(sum); }
+    BSK_DEVICE int query(int sum) const { return query_at(row(sum), col(sum)); }
+    BSK_DEVICE int key(int sum) const { return key_at(row(sum), col(sum)); }
+  };
+
+  BSK_DEVICE int64_t locate(const bsk_attention_tensor &extra, int col) const {
+    return bsk_view_locate(&extra.view, strip.batch, strip.head, query_at(strip.row, col),
+                           key_at(strip.row, col));
+  }
+
+  static BSK_DEVICE float load_bias(const bsk_attention_tensor &bias, int64_t offset) {
+    return bias.view.type == BSK_F32
+               ? __ldg(static_cast<const float *>(bias.data) + offset)
+               : unpack_pair<TYPE>(__ldg(static_cast<const uint16_t *>(bias.data) + offset)).x;
+  }
+
+  // ---- A matrix whose keys are adjacent, away from its edges ----
+
+  // The offset of this lane's patch, or -1 if it is absent or passes the edge.
+  BSK_DEVICE int64_t locate_whole(const bsk_attention_tensor &extra) const {
+    const bool is_whole = query_at(strip.row, own_col) + BSK_STRIP <= call.queries &&
+                          key_at(strip.row, own_col) + BSK_STRIP <= call.keys;
+    return is_whole ? locate(extra, own_col) : -1;
+  }
+
+  static BSK_DEVICE bool is_usual(const bsk_attention_tensor &extra, int element_bytes,
+                                  int64_t own_corner) {
+    const bsk_view &view = extra.view;
+    const bool in_pairs = (view.row_stride | own_corner) % 2 == 0 &&
+                          !(reinterpret_cast<uintptr_t>(extra.data) & element_bytes);
+    return __all_sync(ALL_LANES, view.col_stride == 1 && (BY_KEYS || in_pairs) && own_corner >= 0);
+  }
+
+  // Calls visit(sum, element) for each of a thread's scores. A Pair has the bits of two.
+  template <class Element, class Pair, class Visit>
+  BSK_DEVICE void visit_usual(const bsk_attention_tensor &extra, int64_t own_corner, Visit visit) {
+    const int64_t stride = extra.view.row_stride;
+    const Spot spot;
+    const Element *first =
+        static_cast<const Element *>(extra.data) + spot.query(0) * stride + spot.key(0);
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; patch++) {
+      const Element *corner = first + __shfl_sync(ALL_LANES, own_corner, patch);
+#pragma unroll
+      for (int i = 0; i < 8; i += 2) {
+        const Element *at = corner + query_step(i) * stride + key_step(i);
+        if constexpr (BY_KEYS) {
+          visit(8 * patch + i, __ldg(at));
+          visit(8 * patch + i + 1, __ldg(at + stride));
+        } else {
+          const Pair pair = __ldg(reinterpret_cast<const Pair *>(at));
+          visit(8 * patch + i, static_cast<Element>(pair));
+          visit(8 * patch + i + 1, static_cast<Element>(pair >> 8 * sizeof(Element)));
+        }
+      }
+    }
+  }
+
+  // These return false if they left it undone.
+  BSK_DEVICE bool add_usual_bias(float &factor) {
+    const bool is_f32 = call.bias.view.type == BSK_F32;
+    const int64_t corner = locate_whole(call.bias);
+    if (!is_usual(call.bias, is_f32 ? 4 : 2, corner)) return false;
+    const auto add = [&](int i, float bias) { S[i] = fmaf(S[i], factor, bias); };
+    if (is_f32)
+      visit_usual<uint32_t, uint64_t>(call.bias, corner,
+                                      [&](int i, uint32_t bias) { add(i, __uint_as_float(bias)); });
+    else
+      visit_usual<uint16_t, uint32_t>(
+          call.bias, corner, [&](int i, uint16_t bias) { add(i, unpack_pair<TYPE>(bias).x); });
+    factor = 1;
+    return true;
+  }
+
+  // ---- The relative bias ----
+
+  // `entry` is that of a key, were the table endless.
+  BSK_DEVICE float relative_bias(int query, int entry) const {
+    const bsk_view &view = call.relative.view;
+    return load_bias(call.relative,
+                     bsk_view_matrix(&view, strip.batch, strip.head) +
+                         min(query, call.queries - 1) * view.row_stride +
+                         bsk_clamp(entry, 0, static_cast<int>(view.cols) - 1) * view.col_stride);
+  }
+
+  // Far from the diagonal, all of a query's keys have the table's first entry, or its last.
+  BSK_DEVICE bool add_far_relative_bias(float &factor) {
+    const int last = static_cast<int>(call.relative.view.cols) - 1;
+    const int entry = bsk_first_relative_entry(&call, strip.batch) + key_at(strip.row, own_col) -
+                      query_at(strip.row, own_col);
+    const bool is_far = __all_sync(ALL_LANES, entry + BSK_STRIP - 1 <= 0) ||
+                        __all_sync(ALL_LANES, entry - (BSK_STRIP - 1) >= last);
+    if (!is_far || (BY_KEYS && call.relative.view.row_stride)) return false;
+    const Spot spot;
+    const float biases[2] = {relative_bias(strip.row + spot.row(0), entry),
+                             relative_bias(strip.row + spot.row(2), entry)};
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) S[i] = fmaf(S[i], factor, biases[half_of(i)]);
+    factor = 1;
+    return true;
+  }
+
+  // ---- Any form ----
+
+  // Calls visit(sum, offset) for the elements that a patch has.
+  template <class Visit>
+  BSK_DEVICE void visit_patch(const bsk_attention_tensor &extra, int col, Visit visit) const {
+    const int query = query_at(strip.row, col), key = key_at(strip.row, col);
+    const int64_t corner = query < call.queries && key < call.keys ? locate(extra, col) : -1;
+    if (corner < 0) return;
+    const Spot spot;
+    // Past the edge the last element stands in, and the band hides the score.
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+      visit(i, corner + min(spot.query(i), call.queries - 1 - query) * extra.view.row_stride +
+                   min(spot.key(i), call.keys - 1 - key) * extra.view.col_stride);
+  }
+
+  // Calls visit(sums, first column) for each patch. Registers cannot be indexed, so the scores
+  // rotate past the first patch.
+  template <class Visit> BSK_DEVICE void for_each_patch(Visit visit) {
+#pragma unroll 1
+    for (int patch = 0; patch < PATCHES; patch++) {
+      float own[8];
+#pragma unroll
+      for (int i = 0; i < 8; i++) own[i] = S[i];
+      visit(own, col_of_patch(patch));
+#pragma unroll
+      for (int i = 0; i < COUNT; i++) S[i] = i + 8 < COUNT ? S[i + 8] : own[i % 8];
+    }
+  }
+
+  // If it adds anything, it first multiplies S by the factor, which is positive, and sets that
+  // to 1. A mask of keys is left to hide_keys.
+  BSK_DEVICE void apply(float &factor) {
+    if (call.relative.data && !add_far_relative_bias(factor)) {
+      const int first_entry = bsk_first_relative_entry(&call, strip.batch);
+      for_each_patch([&](float (&own)[8], int col) {
+        const Spot spot;
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+          const int query = query_at(strip.row, col) + spot.query(i);
+          const int key = key_at(strip.row, col) + spot.key(i);
+          own[i] = fmaf(own[i], factor, relative_bias(query, first_entry + key - query));
+        }
+      });
+      factor = 1;
+    }
+    if (call.bias.data && !add_usual_bias(factor)) {
+      for_each_patch([&](float (&own)[8], int col) {
+        scale_rows(own, factor, factor);
+        visit_patch(call.bias, col, [&](int i, int64_t at) { own[i] += load_bias(call.bias, at); });
+      });
+      factor = 1;
+    }
+    if (call.mask.data && !call.masks_keys) apply_mask();
+  }
+
+  // ---- The mask ----
+
+  // Bit i says whether byte i is not zero.
+  static BSK_DEVICE unsigned nonzero_bytes(uint32_t word) {
+    const uint32_t tops = ((word & 0x7f7f7f7f) + 0x7f7f7f7f | word) & 0x80808080;
+    return tops * 0x204081 >> 28;
+  }
+
+  // A lane's bits for the 16 keys of one query in a patch.
+  BSK_DEVICE unsigned mask_row(int col, int query_in_patch) const {
+    const bsk_view &view = call.mask.view;
+    const int query = query_at(strip.row, col) + query_in_patch, key = key_at(strip.row, col);
+    const int keys = min(call.keys - key, BSK_STRIP);
+    if (query >= call.queries || keys <= 0) return 0;
+    const int64_t offset = bsk_view_locate(&view, strip.batch, strip.head, query, key);
+    if (offset < 0) return 0;
+    const uint8_t *first = static_cast<const uint8_t *>(call.mask.data) + offset;
+    if (keys == BSK_STRIP && view.col_stride == 1 && reinterpret_cast<uintptr_t>(first) % 16 == 0) {
+      const uint4 bytes = __ldg(reinterpret_cast<const uint4 *>(first));
+      return nonzero_bytes(bytes.x) | nonzero_bytes(bytes.y) << 4 | nonzero_bytes(bytes.z) << 8 |
+             nonzero_bytes(bytes.w) << 12;
+    }
+    unsigned bits = 0;
+#pragma unroll 4
+    for (int i = 0; i < keys; i++) bits |= (__ldg(first + i * view.col_stride) != 0) << i;
+    return bits;
+  }
+
+  // Each half of the warp reads every other patch.
+  BSK_DEVICE void apply_mask() {
+    const Spot spot;
+    uint64_t rows = 0;
+#pragma unroll 1
+    for (int patch = 0; patch < PATCHES; patch += 2)
+      rows |= uint64_t{mask_row(col_of_patch(patch + spot.lane / 16), spot.lane % 16)} << 8 * patch;
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; patch++) {
+      const auto own = static_cast<uint32_t>(rows >> patch / 2 * 16);
+#pragma unroll
+      for (int first = 0; first < 8; first++) {
+        if (key_step(first) != 0) continue; // one shuffle serves all of a query's scores
+        const uint32_t bits =
+            __shfl_sync(ALL_LANES, own, patch % 2 * 16 + spot.query(first)) >> spot.key(0);
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+          if (query_step(i) == query_step(first) && bits & 1u << key_step(i))
+            S[8 * patch + i] = -INFINITY;
+      }
+    }
+  }
+
+  // ---- Keys that no query sees ----
+
+  BSK_DEVICE bool is_hidden(int key) const {
+    const bsk_view &view = call.mask.view;
+    const int64_t at =
+        bsk_view_matrix(&view, strip.batch, strip.head) + min(key, call.keys - 1) * view.col_stride;
+    const bool is_masked =
+        call.masks_keys && __ldg(static_cast<const uint8_t *>(call.mask.data) + at);
+    return is_masked | !bsk_is_valid_key(&call, strip.batch, key);
+  }
+
+  // Those of a mask of keys, and those past the lengths of their blocks.
+  BSK_DEVICE void hide_keys() {
+    const Spot spot;
+    if constexpr (BY_KEYS) {
+      const unsigned hidden = __ballot_sync(ALL_LANES, is_hidden(strip.row + spot.lane % 16));
+#pragma unroll
+      for (int i = 0; i < COUNT; i++)
+        if (hidden >> spot.row(i) & 1) S[i] = -INFINITY;
+    } else {
+      bool own[PATCHES / 2];
+#pragma unroll
+      for (int i = 0; i < PATCHES / 2; i++)
+        own[i] = is_hidden(col_of_patch(2 * i + spot.lane / 16) + spot.lane % 16);
+#pragma unroll
+      for (int pair = 0; pair < PATCHES / 2; pair++) {
+        const unsigned hidden = __ballot_sync(ALL_LANES, own[pair]);
+        if (!hidden) continue;
+#pragma unroll
+        for (int i = 0; i < 16; i++)
+          if (hidden >> spot.col(0) & 1u << cols_ahead(i)) S[16 * pair + i] = -INFINITY;
+      }
+    }
+  }
+};
+
+} // namespace bsk
