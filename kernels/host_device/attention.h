@@ -160,7 +160,11 @@ typedef struct bsk_attention_call {
   int32_t bias_batch, bias_heads;
   bsk_attention_tensor relative; // its row stride is 0 if all queries share one row
   int32_t relative_origin;       // an entry of the table
-  const float *sinks;            // NULL for none
+  int32_t relative_batch, relative_heads, relative_rows;
+  const float *sinks; // NULL for none
+  void *d_relative;
+  float *d_sinks;
+  bool allows_tf32;
 
   // In the workspace. All but the first are indexed by bsk_padded_query.
   int32_t *claimed;     // by side: items taken by persistent kernels; zero at the start
@@ -279,6 +283,22 @@ BSK_INLINE int32_t bsk_first_relative_entry(const bsk_attention_call *call, int3
          (bsk_band_of(call, BSK_BY_QUERIES, batch).highest - call->reach_ahead);
 }
 
+// The offset of the relative bias's row for a query.
+BSK_INLINE int64_t bsk_relative_row(const bsk_attention_call *call, bsk_walk_item query) {
+  const bsk_view *table = &call->relative.view;
+  return bsk_view_matrix(table, query.batch, query.head) + query.row * table->row_stride;
+}
+
+// The offset of an entry, once clipped, from its row.
+BSK_INLINE int64_t bsk_relative_entry(const bsk_attention_call *call, int32_t entry) {
+  const bsk_view *table = &call->relative.view;
+  return bsk_clamp(entry, 0, (int32_t)table->cols - 1) * table->col_stride;
+}
+
+BSK_INLINE float bsk_sink_of(const bsk_attention_call *call, int32_t head) {
+  return call->sinks ? call->sinks[head] : -INFINITY;
+}
+
 // The end of the valid keys of the block that holds `key`, or of the last block if none does.
 BSK_INLINE int32_t bsk_valid_keys_end(const bsk_attention_call *call, int32_t batch, int32_t key) {
   if (!call->key_block_lengths) return BSK_ENDLESS_REACH;
@@ -335,6 +355,8 @@ typedef enum bsk_attention_task {
   BSK_TASK_D_QUERIES,
   BSK_TASK_D_KEYS, // d_k and d_v
   BSK_TASK_D_BIAS,
+  BSK_TASK_D_RELATIVE,
+  BSK_TASK_D_SINKS,
   BSK_TASK_COUNT
 } bsk_attention_task;
 

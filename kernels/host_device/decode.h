@@ -140,7 +140,7 @@ BSK_INLINE bsk_key_quarter bsk_key_quarter_at(const bsk_attention_call *call,
   quarter.first = bsk_place_token(call, BSK_BY_KEYS, item.batch, key);
   if (quarter.first.matrix != BSK_NO_PAGE) quarter.tokens = band.cols - key;
   if (!bsk_band_covers(band, item.row, count, key, BSK_STRIP) ||
-      !bsk_is_valid_key(call, item.batch, keys.end - 1) ||
+      !bsk_is_valid_key(call, item.batch, keys.end - 1) || call->relative.data ||
       bsk_may_store_in(&call->mask, item, queries, keys) ||
       bsk_may_store_in(&call->bias, item, queries, keys))
     quarter.span |= BSK_SPAN_PARTIAL;
@@ -168,7 +168,7 @@ BSK_INLINE bool bsk_is_partial_column(const bsk_attention_call *call, bsk_decode
   return query.row != BSK_NO_ROW &&
          (!bsk_band_covers(band, keys.first.row, keys.count, query.row, 1) ||
           !bsk_is_valid_key(call, query.batch, keys.first.row + keys.count - 1) ||
-          call->mask.data || call->bias.data);
+          call->mask.data || call->bias.data || call->relative.data);
 }
 
 // ---- Sharing out ----

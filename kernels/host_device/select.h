@@ -61,7 +61,8 @@ BSK_INLINE bsk_range bsk_unmasked_keys(const bsk_attention_call *call, bsk_decod
   const bsk_band band = bsk_band_of(call, BSK_BY_QUERIES, rows.first.batch);
   const int32_t last = rows.first.row + rows.count / rows.heads - 1;
   bsk_range keys = {0, 0};
-  if (call->mask.data || call->bias.data || call->key_block_lengths || last >= band.rows)
+  if (call->mask.data || call->bias.data || call->relative.data || call->key_block_lengths ||
+      last >= band.rows)
     return keys;
   keys.first = bsk_band_reach(band, last, 1).first;
   keys.end = bsk_band_reach(band, rows.first.row, 1).end;

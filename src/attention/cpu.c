@@ -69,15 +69,20 @@ static void move_to_key(pair *at, int32_t key) {
   load(&at->v, bsk_head_scale(call->value_scales, head), &call->v, place, head);
 }
 
-// Moves to the first column from `col` on that the layout and the band leave to the pair's row.
-// Returns that column, or -1.
-static int32_t seek(pair *at, bsk_side side, int32_t col) {
+// The first column from `col` on that the layout and the band leave to the pair's row, or -1.
+static int32_t next_col(const pair *at, bsk_side side, int32_t col) {
   const int32_t row = side == BSK_BY_KEYS ? at->key : at->query;
   const bsk_range reach = bsk_band_reach(bsk_band_of(at->call, side, at->batch), row, 1);
+  if (col >= reach.end) return -1;
   col = bsk_next_attended(at->call, side, at->batch, at->head, row,
                           col < reach.first ? reach.first : col);
-  if (col >= reach.end) return -1;
-  (side == BSK_BY_KEYS ? move_to_query : move_to_key)(at, col);
+  return col < reach.end ? col : -1;
+}
+
+// Also moves there.
+static int32_t seek(pair *at, bsk_side side, int32_t col) {
+  col = next_col(at, side, col);
+  if (col >= 0) (side == BSK_BY_KEYS ? move_to_query : move_to_key)(at, col);
   return col;
 }
 
@@ -87,10 +92,30 @@ static double extra_of(const pair *at, const bsk_attention_tensor *extra) {
   return offset < 0 ? 0 : bsk_load_element(extra->view.type, extra->data, offset);
 }
 
-static double score_of(const pair *at) {
+static bsk_walk_item query_of(const pair *at) {
+  return (bsk_walk_item){at->batch, at->head, at->query};
+}
+
+static double relative_bias_of(const pair *at) {
+  const bsk_attention_call *call = at->call;
+  if (!call->relative.data) return 0;
+  const int32_t entry = bsk_first_relative_entry(call, at->batch) + at->key - at->query;
+  return bsk_load_element(call->relative.view.type, call->relative.data,
+                          bsk_relative_row(call, query_of(at)) + bsk_relative_entry(call, entry));
+}
+
+typedef struct score {
+  double value, slope; // the second is the soft cap's derivative
+} score;
+
+static score score_of(const pair *at) {
   if (!bsk_is_valid_key(at->call, at->batch, at->key) || extra_of(at, &at->call->mask) != 0)
-    return -INFINITY;
-  return at->call->scale * dot(&at->q, &at->k) + extra_of(at, &at->call->bias);
+    return (score){-INFINITY, 0};
+  const double cap = at->call->soft_cap, product = at->call->scale * dot(&at->q, &at->k);
+  const double biases = extra_of(at, &at->call->bias) + relative_bias_of(at);
+  if (cap == 0) return (score){product + biases, 1};
+  const double share = tanh(product / cap);
+  return (score){cap * share + biases, 1 - share * share};
 }
 
 typedef struct softmax {
@@ -99,12 +124,13 @@ typedef struct softmax {
 } softmax;
 
 static softmax softmax_of(pair *at) {
-  softmax row = {.row_max = -INFINITY};
+  softmax row = {.row_max = bsk_sink_of(at->call, at->head)};
+  row.row_sum = row.row_max != -INFINITY;
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++) {
-    const double score = score_of(at);
-    if (score == -INFINITY) continue;
-    const double top = fmax(row.row_max, score);
-    const double decay = exp(row.row_max - top), P = exp(score - top);
+    const double S = score_of(at).value;
+    if (S == -INFINITY) continue;
+    const double top = fmax(row.row_max, S);
+    const double decay = exp(row.row_max - top), P = exp(S - top);
     accumulate(&row.out, decay, P, &at->v);
     row.row_sum = decay * row.row_sum + P;
     row.row_max = top;
@@ -135,19 +161,24 @@ static void for_each_query(const bsk_attention_call *call, void (*visit)(pair *)
 }
 
 typedef struct gradient {
-  double P, dS; // the probability, and the gradient of the score
+  double P, dS;     // the probability, and the gradient of the score
+  double d_product; // that of scale * q . k
 } gradient;
 
 static int64_t in_workspace(const pair *at) {
   return bsk_padded_query(at->call, at->batch, at->head, at->query);
 }
 
+static double probability_of(const pair *at, double S) {
+  return exp(S - *lse_of(at) - at->call->lse_residuals[in_workspace(at)]);
+}
+
 static gradient gradient_of(const pair *at) {
-  const bsk_attention_call *call = at->call;
-  const double score = score_of(at);
-  if (score == -INFINITY) return (gradient){0, 0};
-  const double P = exp(score - *lse_of(at) - call->lse_residuals[in_workspace(at)]);
-  return (gradient){P, P * (dot(&at->d_out, &at->v) - call->deltas[in_workspace(at)])};
+  const score S = score_of(at);
+  if (S.value == -INFINITY) return (gradient){0};
+  const double P = probability_of(at, S.value);
+  const double dS = P * (dot(&at->d_out, &at->v) - at->call->deltas[in_workspace(at)]);
+  return (gradient){P, dS, dS * S.slope};
 }
 
 static float lse_residual(pair *at) {
@@ -165,7 +196,7 @@ static void query_gradient(pair *at) {
   at->call->deltas[in_workspace(at)] = (float)(dot(&out, &at->d_out) - d_lse);
   at->call->lse_residuals[in_workspace(at)] = lse_residual(at);
   for (int32_t key = 0; (key = seek(at, BSK_BY_QUERIES, key)) >= 0; key++)
-    accumulate(&d_q, 1, gradient_of(at).dS, &at->k);
+    accumulate(&d_q, 1, gradient_of(at).d_product, &at->k);
   store(&d_q, at->call->scale, &at->call->d_q, query_place(at), at->head);
 }
 
@@ -177,7 +208,7 @@ static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t
     move_to_key(&at, key);
     for (int32_t query = 0; (query = seek(&at, BSK_BY_KEYS, query)) >= 0; query++) {
       const gradient of_pair = gradient_of(&at);
-      accumulate(&d_k, 1, of_pair.dS, &at.q);
+      accumulate(&d_k, 1, of_pair.d_product, &at.q);
       accumulate(&d_v, 1, of_pair.P, &at.d_out);
     }
   }
@@ -212,6 +243,52 @@ static void bias_gradient(const bsk_attention_call *call, int32_t batch, int32_t
                         shared_dS(&at, batch, head, query, key));
 }
 
+// The sum over the keys whose distance from the pair's query is clipped to `entry`.
+static double dS_of_entry(pair *at, int32_t entry) {
+  const int32_t own = entry + at->query - bsk_first_relative_entry(at->call, at->batch);
+  const int32_t last = entry + 1 == at->call->relative.view.cols ? BSK_MAX_TOKENS : own;
+  double sum = 0;
+  for (int32_t key = entry == 0 ? 0 : own;
+       (key = next_col(at, BSK_BY_QUERIES, key)) >= 0 && key <= last; key++) {
+    move_to_query(at, at->query);
+    move_to_key(at, key);
+    sum += gradient_of(at).dS;
+  }
+  return sum;
+}
+
+// The same over the queries that share a row of the table.
+static double shared_dS_of_entry(pair *at, bsk_walk_item row, int32_t entry) {
+  const bsk_attention_call *call = at->call;
+  double sum = 0;
+  for (at->batch = row.batch; at->batch < call->batch; at->batch += call->relative_batch)
+    for (at->head = row.head; at->head < call->heads; at->head += call->relative_heads)
+      for (at->query = row.row; at->query < call->queries; at->query += call->relative_rows)
+        sum += dS_of_entry(at, entry);
+  return sum;
+}
+
+static void relative_gradient(const bsk_attention_call *call) {
+  pair at = {.call = call};
+  for (bsk_walk_item row = {0}; row.batch < call->relative_batch; row.batch++)
+    for (row.head = 0; row.head < call->relative_heads; row.head++)
+      for (row.row = 0; row.row < call->relative_rows; row.row++)
+        for (int32_t entry = 0; entry < call->relative.view.cols; entry++)
+          bsk_store_element(call->relative.view.type, call->d_relative,
+                            bsk_relative_row(call, row) + bsk_relative_entry(call, entry),
+                            shared_dS_of_entry(&at, row, entry));
+}
+
+// A sink's value is 0, and so is the gradient of its probability.
+static void sink_gradient(const bsk_attention_call *call, int32_t head) {
+  pair at = {.call = call, .head = head};
+  double sum = 0;
+  for (; call->sinks[head] != -INFINITY && at.batch < call->batch; at.batch++)
+    for (at.query = 0; at.query < bsk_band_of(call, BSK_BY_QUERIES, at.batch).rows; at.query++)
+      sum -= probability_of(&at, call->sinks[head]) * call->deltas[in_workspace(&at)];
+  call->d_sinks[head] = (float)sum;
+}
+
 void bsk_attention_on_cpu(const bsk_attention_call *call, bsk_attention_task task) {
   if (task == BSK_TASK_FORWARD) for_each_query(call, attend);
   if (task == BSK_TASK_D_QUERIES) for_each_query(call, query_gradient);
@@ -221,6 +298,9 @@ void bsk_attention_on_cpu(const bsk_attention_call *call, bsk_attention_task tas
         key_gradients(call, batch, key_head, key);
   for (int32_t batch = 0; task == BSK_TASK_D_BIAS && batch < call->bias_batch; batch++)
     for (int32_t head = 0; head < call->bias_heads; head++) bias_gradient(call, batch, head);
+  if (task == BSK_TASK_D_RELATIVE) relative_gradient(call);
+  for (int32_t head = 0; task == BSK_TASK_D_SINKS && head < call->heads; head++)
+    sink_gradient(call, head);
 }
 
 static void merge_row(const bsk_merge_call *call, bsk_merge_row at) {

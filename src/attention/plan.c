@@ -237,7 +237,7 @@ static bsk_status fill_plan(bsk_planned_attention *plan) {
   plan->base.variant = plan->variant->base.name;
   call->vectorised = plan->variant->method != BSK_METHOD_STRIPS;
   BSK_TRY(bsk_plan_keep(&plan->base, asked->layout));
-  BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
+  if (asked->mask.layout) BSK_TRY(bsk_plan_view(&plan->base, &asked->mask, &call->mask.view));
   BSK_TRY(bsk_plan_view(&plan->base, &asked->bias, &call->bias.view));
   BSK_TRY(plan->problem.pass == BSK_BACKWARD ? plan_backward(plan) : plan_forward(plan));
   reserve_parts(plan);

@@ -157,7 +157,48 @@ static bsk_status check_extra(const char *name, const bsk_operand *extra, bsk_ty
   if (extra->type != type && extra->type != other_type)
     return BSK_UNSUPPORTED("%s is %s; a mask must be u8, and a bias f32 or of q's type", name,
                            bsk_type_name(extra->type));
-  return check_like_scores(name, shape_of(extra), params);
+  shape actual = shape_of(extra);
+  if (extra == &params->mask && !extra->layout && actual.rows == 1)
+    actual.rows = shape_of_scores(params).rows;
+  return check_like_scores(name, actual, params);
+}
+
+static bsk_status check_relative_bias(const bsk_attention_params *params) {
+  const bsk_operand *table = &params->relative_bias;
+  const int64_t origin = params->relative_origin;
+  if (table->format == BSK_NO_FORMAT)
+    return origin ? BSK_INVALID("relative_origin is %" PRId64 ", but there is no relative_bias",
+                                origin)
+                  : BSK_OK;
+  BSK_TRY(bsk_check_input("relative_bias", table));
+  if (table->layout) return BSK_UNSUPPORTED("relative_bias is sparse; it must be dense");
+  if (table->type != BSK_F32 && table->type != params->q.type)
+    return BSK_UNSUPPORTED("relative_bias is %s; it must be f32 or of q's type",
+                           bsk_type_name(table->type));
+  const shape actual = shape_of(table), scores = shape_of_scores(params);
+  BSK_TRY(check_shape("relative_bias", actual,
+                      (shape){actual.batch == 1 ? 1 : scores.batch,
+                              actual.heads == 1 ? 1 : scores.heads,
+                              actual.rows == 1 ? 1 : scores.rows, actual.cols}));
+  if (actual.cols > BSK_ENDLESS_REACH)
+    return BSK_UNSUPPORTED("relative_bias has %" PRId64 " entries; the limit is 2^29", actual.cols);
+  if (origin < 0 || origin >= actual.cols)
+    return BSK_INVALID("relative_origin is %" PRId64 "; it must be one of relative_bias's %" PRId64
+                       " entries",
+                       origin, actual.cols);
+  return BSK_OK;
+}
+
+static bsk_status check_arithmetic(const bsk_attention_params *params) {
+  BSK_TRY(bsk_check_choice("precision", params->precision, BSK_PRECISION_TF32));
+  if (params->precision == BSK_PRECISION_TF32 && params->q.type != BSK_F32)
+    return BSK_INVALID("precision is TF32, which needs f32 inputs, but q is %s",
+                       bsk_type_name(params->q.type));
+  // Kernels multiply by its inverse, and by that times the scale.
+  const float cap = params->soft_cap;
+  if (cap != 0 && !(cap >= 0x1p-32f && cap <= 0x1p32f))
+    return BSK_INVALID("soft_cap is %g; it must be 0, or from 2^-32 to 2^32", cap);
+  return BSK_OK;
 }
 
 static bsk_status settle_gradient(const char *name, bsk_operand *gradient, const bsk_operand *of) {
@@ -208,8 +249,20 @@ static bsk_status check_params(const bsk_attention_params *params) {
   if (serves_groups(params)) grid.heads = params->q.heads;
   BSK_TRY(check_like_scores("layout", grid, params));
   BSK_TRY(check_key_block_lengths(params));
+  BSK_TRY(check_arithmetic(params));
+  BSK_TRY(check_relative_bias(params));
   BSK_TRY(check_extra("mask", &params->mask, BSK_U8, BSK_U8, params));
   return check_extra("bias", &params->bias, params->q.type, BSK_F32, params);
+}
+
+// A dense operand's one row serves every query.
+static bsk_view view_for_queries(const bsk_operand *operand, int64_t queries) {
+  bsk_view view = bsk_operand_view(operand);
+  if (operand->format == BSK_FORMAT_DENSE && view.rows == 1) {
+    view.rows = queries;
+    view.row_stride = 0;
+  }
+  return view;
 }
 
 static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach reach) {
@@ -240,7 +293,16 @@ static bsk_attention_call describe(const bsk_attention_params *params, bsk_reach
       .d_v.view = bsk_operand_view(&params->d_v),
       .bias_batch = params->bias.batch,
       .bias_heads = params->bias.heads,
+      .mask.view = view_for_queries(&params->mask, scores.rows),
+      .relative.view = view_for_queries(&params->relative_bias, scores.rows),
+      .relative_origin = params->relative_origin,
+      .relative_batch = params->relative_bias.batch,
+      .relative_heads = params->relative_bias.heads,
+      .relative_rows = bsk_rows(&params->relative_bias),
+      .soft_cap = params->soft_cap,
+      .allows_tf32 = params->precision == BSK_PRECISION_TF32,
   };
+  call.masks_keys = params->mask.format == BSK_FORMAT_DENSE && call.mask.view.row_stride == 0;
   call.padded_queries = call.packed[BSK_BY_QUERIES]
                             ? bsk_slot_count(&call, BSK_BY_QUERIES, BSK_STEP) * BSK_STEP
                             : bsk_round_up(call.queries, BSK_STEP);
@@ -268,6 +330,7 @@ bsk_status bsk_attention_problem_init(const bsk_attention_params *params, bsk_pa
   if (asked.bias.format == BSK_NO_FORMAT) asked.bias = none;
   if (asked.key_block_lengths.format == BSK_NO_FORMAT) asked.key_block_lengths = none;
   if (asked.page_table.format == BSK_NO_FORMAT) asked.page_table = none;
+  if (asked.relative_bias.format == BSK_NO_FORMAT) asked.relative_bias = none;
   if (pass == BSK_BACKWARD)
     BSK_TRY(settle_gradients(&asked));
   else

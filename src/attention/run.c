@@ -34,6 +34,8 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       bsk_array_operand(scaled && call->key_scales, call->key_heads, BSK_F32);
   const bsk_operand value_scales =
       bsk_array_operand(scaled && call->value_scales, call->key_heads, BSK_F32);
+  const bsk_operand sinks = bsk_array_operand(call->sinks, call->heads, BSK_F32);
+  if (call->d_sinks && !call->sinks) return BSK_INVALID("d_sinks is given, but sinks is NULL");
   const size_t used = workspace_in_use(plan, args->workspace_bytes);
   BSK_TRY(bsk_check_workspace_of(used, args->workspace, args->workspace_bytes));
   const bsk_operand scratch = bsk_array_operand(true, used, BSK_U8);
@@ -43,6 +45,8 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"v", &asked->v, call->v.data, BSK_IS_READ},
       {"mask", &asked->mask, call->mask.data, BSK_IS_READ},
       {"bias", &asked->bias, call->bias.data, BSK_IS_READ},
+      {"relative_bias", &asked->relative_bias, call->relative.data, BSK_IS_READ},
+      {"sinks", &sinks, call->sinks, BSK_IS_READ},
       {"query_lengths", &query_lengths, call->query_lengths, BSK_IS_READ},
       {"key_lengths", &key_lengths, call->key_lengths, BSK_IS_READ},
       {"key_block_lengths", &asked->key_block_lengths, call->key_block_lengths, BSK_IS_READ},
@@ -60,7 +64,11 @@ static bsk_status check_memory(const bsk_planned_attention *plan, const bsk_atte
       {"d_k", &asked->d_k, call->d_k.data, BSK_IS_WRITTEN},
       {"d_v", &asked->d_v, call->d_v.data, BSK_IS_WRITTEN},
       {"d_bias", call->d_bias ? &asked->bias : &unused, call->d_bias, BSK_IS_WRITTEN},
+      {"d_relative_bias", call->d_relative ? &asked->relative_bias : &unused, call->d_relative,
+       BSK_IS_WRITTEN},
+      {"d_sinks", call->d_sinks ? &sinks : &unused, call->d_sinks, BSK_IS_WRITTEN},
       {"workspace", &scratch, args->workspace, BSK_IS_WRITTEN}));
+  if (call->d_relative) BSK_TRY(bsk_check_output("d_relative_bias", &asked->relative_bias));
   return call->d_bias ? bsk_check_output("d_bias", &asked->bias) : BSK_OK;
 }
 
@@ -101,12 +109,9 @@ static void place_dynamic_walk(bsk_attention_run *it, bsk_side side, const void 
 }
 
 static void run_on_cpu(const bsk_attention_call *call, bsk_pass pass) {
-  const bsk_attention_task last = pass == BSK_FORWARD ? BSK_TASK_FORWARD
-                                  : call->d_bias      ? BSK_TASK_D_BIAS
-                                                      : BSK_TASK_D_KEYS;
-  for (bsk_attention_task task = pass == BSK_FORWARD ? BSK_TASK_FORWARD : BSK_TASK_D_QUERIES;
-       task <= last; task++)
-    bsk_attention_on_cpu(call, task);
+  for (bsk_attention_task task = 0; task < BSK_TASK_COUNT; task++)
+    if ((task == BSK_TASK_FORWARD) == (pass == BSK_FORWARD) && bsk_is_asked_for(call, task))
+      bsk_attention_on_cpu(call, task);
 }
 
 // What only the forward pass has.
@@ -134,6 +139,10 @@ static bsk_attention_call bind_memory(const bsk_planned_attention *plan,
   call.d_v.data = args->d_v;
   call.d_bias = args->d_bias;
   call.d_lse = args->d_lse;
+  call.relative.data = (void *)args->relative_bias;
+  call.d_relative = args->d_relative_bias;
+  call.sinks = args->sinks;
+  call.d_sinks = args->d_sinks;
   call.offsets[BSK_BY_QUERIES] = args->query_offsets;
   call.offsets[BSK_BY_KEYS] = args->key_offsets;
   call.page_table.pages = cache.page_table;
@@ -155,6 +164,8 @@ static bsk_status run_pass(const bsk_plan *base, bsk_pass pass,
   divide_workspace(&it, workspace_in_use(plan, args->workspace_bytes));
   for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++)
     place_dynamic_walk(&it, side, args->topology);
+  if (base->context->gpu && (it.call.d_relative || it.call.d_sinks))
+    return BSK_UNSUPPORTED("only the CPU path gives d_relative_bias and d_sinks");
   if (base->context->gpu) return bsk_attention_launch_all(&it);
   run_on_cpu(&it.call, pass);
   return BSK_OK;
@@ -178,7 +189,9 @@ bsk_status bsk_attention(const bsk_plan *plan, const bsk_attention_args *args, b
                                                .topology = given.topology,
                                                .key_block_lengths = given.key_block_lengths,
                                                .query_offsets = given.query_offsets,
-                                               .key_offsets = given.key_offsets};
+                                               .key_offsets = given.key_offsets,
+                                               .relative_bias = given.relative_bias,
+                                               .sinks = given.sinks};
   const cache_args cache = {given.page_table, given.key_scales, given.value_scales};
   return run_pass(plan, BSK_FORWARD, &widened, cache, stream);
 }

@@ -49,6 +49,8 @@ job job_unplanned(target *on, bsk_attention_params params) {
   work.d_k = tensor_new(context, params.d_k.format ? params.d_k : params.k);
   work.d_v = tensor_new(context, params.d_v.format ? params.d_v : params.v);
   work.d_bias = optional_tensor(context, params.bias);
+  work.relative = optional_tensor(context, params.relative_bias);
+  if (!on_gpu(on)) work.d_relative = optional_tensor(context, params.relative_bias);
   work.key_block_lengths = optional_tensor(context, params.key_block_lengths);
   work.page_table = optional_tensor(context, params.page_table);
   for (int side = 0; side < 2; side++)
@@ -78,6 +80,10 @@ void job_free_tensors(job *work) {
                        &work->d_k,
                        &work->d_v,
                        &work->d_bias,
+                       &work->relative,
+                       &work->d_relative,
+                       &work->sinks,
+                       &work->d_sinks,
                        &work->key_block_lengths,
                        &work->page_table,
                        &work->offsets[0],
@@ -134,6 +140,7 @@ void job_fill(job *work, rng *random) {
   for (int64_t i = 0; i < work->bias.count; i++) work->bias.values[i] = rng_normal(random);
   if (work->mask.values) tensor_upload(&work->mask, 0);
   if (work->bias.values) tensor_upload(&work->bias, NAN);
+  if (work->relative.values) tensor_fill_normal(&work->relative, random);
   const int block = bsk_layout_grid(work->params.layout).block;
   if (work->key_block_lengths.values)
     tensor_fill_integers(&work->key_block_lengths, random, -2, 3 * block / 2);
@@ -142,6 +149,14 @@ void job_fill(job *work, rng *random) {
 void job_add_d_lse(job *work, rng *random) {
   work->d_lse = tensor_new(work->on->context, work->lse.operand);
   fill_tokens(work, &work->d_lse, valid_queries, random);
+}
+
+void job_add_sinks(job *work, rng *random) {
+  work->sinks = tensor_new(work->on->context, bsk_dense(1, work->q.heads, BSK_F32));
+  if (!on_gpu(work->on)) work->d_sinks = tensor_new(work->on->context, work->sinks.operand);
+  for (int64_t i = 0; i < work->sinks.count; i++)
+    work->sinks.values[i] = 3 + 2 * rng_normal(random);
+  tensor_upload(&work->sinks, 0);
 }
 
 static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
@@ -160,7 +175,8 @@ static const int32_t *upload_lengths(const job *work, bsk_lengths which) {
   .lse = (work)->lse.data, .scale = (work)->scale, .workspace = (scratch)->data,                   \
   .workspace_bytes = (scratch)->bytes, .topology = (work)->topology,                               \
   .key_block_lengths = (work)->key_block_lengths.data, .query_offsets = (work)->offsets[0].data,   \
-  .key_offsets = (work)->offsets[1].data
+  .key_offsets = (work)->offsets[1].data, .relative_bias = (work)->relative.data,                  \
+  .sinks = (work)->sinks.data
 
 buffer job_workspace(const job *work) {
   return buffer_new(
@@ -180,10 +196,11 @@ void job_launch_forward(const job *work, const buffer *scratch, bsk_stream strea
 void job_launch_backward(const job *work, const buffer *scratch, bsk_stream stream) {
   assert_ok(bsk_attention_backward(
       work->backward,
-      BSK_ATTENTION_BACKWARD_ARGS(SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data,
-                                  .d_q = work->d_q.data, .d_k = work->d_k.data,
-                                  .d_v = work->d_v.data, .d_bias = work->d_bias.data,
-                                  .d_lse = work->d_lse.data),
+      BSK_ATTENTION_BACKWARD_ARGS(
+          SHARED_ARGUMENTS(work, scratch), .d_out = work->d_out.data, .d_q = work->d_q.data,
+          .d_k = work->d_k.data, .d_v = work->d_v.data, .d_bias = work->d_bias.data,
+          .d_lse = work->d_lse.data, .d_relative_bias = work->d_relative.data,
+          .d_sinks = work->d_sinks.data),
       stream));
 }
 
@@ -210,6 +227,8 @@ bool job_backward(job *work) {
   tensor_download(&work->d_k);
   tensor_download(&work->d_v);
   if (work->d_bias.values) tensor_download(&work->d_bias);
+  if (work->d_relative.values) tensor_download(&work->d_relative);
+  if (work->d_sinks.values) tensor_download(&work->d_sinks);
   return true;
 }
 
@@ -237,4 +256,6 @@ void job_expect_same(job *fixed, const job *other) {
   expect_same(fixed, "d_k", &fixed->d_k, &other->d_k, 0);
   expect_same(fixed, "d_v", &fixed->d_v, &other->d_v, 0);
   expect_same(fixed, "d_bias", &fixed->d_bias, &other->d_bias, 0);
+  expect_same(fixed, "d_relative_bias", &fixed->d_relative, &other->d_relative, 0);
+  expect_same(fixed, "d_sinks", &fixed->d_sinks, &other->d_sinks, 0);
 }

@@ -10,6 +10,8 @@ typedef struct job {
   const float *scale;
   int32_t query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // used if the params ask for them
   tensor q, k, v, mask, bias, out, lse, d_out, d_q, d_k, d_v, d_bias;
+  tensor relative, d_relative;
+  tensor sinks, d_sinks;                            // see job_add_sinks
   tensor key_block_lengths, page_table, offsets[2]; // the last of queries and keys
   tensor d_lse, key_scales, value_scales;           // only if a test makes them
   const void *topology;                             // for plans of a dynamic layout
@@ -35,6 +37,9 @@ void job_free_tensors(job *work);
 
 // Gives the backward pass a gradient of lse.
 void job_add_d_lse(job *work, rng *random);
+
+// Gives each head a sink that takes a fair share of the weight, and asks for their gradient.
+void job_add_sinks(job *work, rng *random);
 
 // Normal inputs, a mask that hides a quarter, key blocks of any length, and NaN in every token past
 // a valid length.

@@ -5,6 +5,7 @@ programs += {
   'attention_random': files('random.c', 'job.c', 'oracle.c', 'served.c', '../topology/twin.c'),
   'attention_refusals': files('refusals.c', 'job.c'),
   'attention_results': files('results.c', 'job.c', 'oracle.c'),
+  'attention_scores': files('scores.c', 'job.c', 'oracle.c'),
   'attention_serving': files('serving.c', 'job.c', 'oracle.c', 'served.c', '../topology/twin.c'),
   'attention_tables': files('tables.c', 'job.c'),
 }
@@ -14,5 +15,6 @@ on_model += [
   'attention_random',
   'attention_refusals',
   'attention_results',
+  'attention_scores',
   'attention_serving',
 ]

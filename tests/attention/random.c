@@ -44,6 +44,32 @@ static int64_t any_size(draw *from) {
   return 8 + 8 * rng_below(&from->random, one_in(&from->random, 5) ? 32 : 4);
 }
 
+// Dense, in either order, for each batch entry and head or shared by them.
+static bsk_operand any_table(draw *from, int64_t rows, int64_t cols, bsk_type type) {
+  rng *random = &from->random;
+  const bool transposed = one_in(random, 4);
+  bsk_operand table = bsk_dense(transposed ? cols : rows, transposed ? rows : cols, type);
+  table.row_stride += rng_below(random, 2);
+  table.alignment = bsk_type_size(type);
+  table = bsk_batched(table, one_in(random, 3) ? from->batch : 1, 1);
+  table = bsk_batched(table, table.batch, one_in(random, 3) ? 1 : from->heads);
+  return transposed ? bsk_transposed(table) : table;
+}
+
+static void add_any_score_terms(draw *from, bsk_attention_params *params, int64_t queries,
+                                int64_t keys) {
+  static const float caps[] = {0.5f, 2, 50};
+  rng *random = &from->random;
+  if (one_in(random, 4)) params->soft_cap = caps[rng_below(random, COUNT_OF(caps))];
+  if (from->type == BSK_F32 && one_in(random, 3)) params->precision = BSK_PRECISION_TF32;
+  if (!params->mask.format && one_in(random, 6)) params->mask = any_table(from, 1, keys, BSK_U8);
+  if (!one_in(random, 4)) return;
+  const int64_t entries = 1 + rng_below(random, one_in(random, 3) ? 300 : 40);
+  const int64_t rows = one_in(random, 3) ? queries : 1;
+  params->relative_bias = any_table(from, rows, entries, one_in(random, 2) ? BSK_F32 : from->type);
+  params->relative_origin = rng_below(random, entries);
+}
+
 static void add_any_rules(draw *from, bsk_attention_params *params, int64_t queries, int64_t keys) {
   rng *random = &from->random;
   if (one_in(random, 4)) params->mask = any_extra(from, queries, keys, BSK_U8);
@@ -58,6 +84,7 @@ static void add_any_rules(draw *from, bsk_attention_params *params, int64_t quer
     params->key_block_lengths =
         bsk_batched(bsk_dense(1, bsk_layout_block_cols(params->layout), BSK_I32),
                     one_in(random, 2) ? from->batch : 1, 1);
+  add_any_score_terms(from, params, queries, keys);
 }
 
 static bsk_attention_params any_params(draw *from) {
@@ -92,6 +119,7 @@ static job draw_job(target *on, uint64_t seed) {
     work.query_lengths[i] = (int32_t)rng_below(&from.random, work.q.rows + 20);
     work.key_lengths[i] = (int32_t)rng_below(&from.random, work.k.rows + 20);
   }
+  if (one_in(&from.random, 4)) job_add_sinks(&work, &from.random);
   if (work.forward) job_fill(&work, &from.random);
   return work;
 }
@@ -180,6 +208,7 @@ static bool run_served_seed(target *on, uint64_t seed) {
   static const float negative = -0.3f;
   if (one_in(&from.random, 5)) it.padded.scale = &negative;
   if (one_in(&from.random, 3)) job_add_d_lse(&it.padded, &from.random);
+  if (one_in(&from.random, 3)) job_add_sinks(&it.padded, &from.random);
   const bool ran = served_verify(&it);
   served_free(&it);
   return ran;

@@ -169,6 +169,9 @@ static void store_inputs(served *it) {
     stored->d_lse = tensor_new(stored->on->context, stored->lse.operand);
     store(it, QUERIES, &padded->d_lse, &stored->d_lse, NULL);
   }
+  if (padded->sinks.count) job_add_sinks(stored, &(rng){1});
+  copy_values(&padded->sinks, &stored->sinks, 0);
+  copy_values(&padded->relative, &stored->relative, 0);
   copy_values(&padded->mask, &stored->mask, 0);
   copy_values(&padded->bias, &stored->bias, NAN);
   copy_values(&padded->key_block_lengths, &stored->key_block_lengths, 0);
@@ -195,19 +198,30 @@ static void fetch(const served *it, int side, tensor *padded, tensor *stored, do
                 it->padded.seed, (long)(i / stored->cols % stored->rows));
 }
 
+// A query that is not stored would have seen its sink alone.
+static void fetch_lse(served *it) {
+  tensor *lse = &it->padded.lse;
+  fetch(it, QUERIES, lse, &it->stored.lse, -INFINITY);
+  for (int64_t i = 0; it->padded.sinks.count && i < lse->count; i++)
+    if (stored_index(it, QUERIES, lse, i, &it->stored.lse) < 0)
+      lse->values[i] = it->padded.sinks.values[i / lse->rows % lse->heads];
+}
+
 bool served_verify(served *it) {
   job *padded = &it->padded, *stored = &it->stored;
   if (!stored->forward) return false;
   store_inputs(it);
   job_forward(stored);
   fetch(it, QUERIES, &padded->out, &stored->out, 0);
-  fetch(it, QUERIES, &padded->lse, &stored->lse, -INFINITY);
+  fetch_lse(it);
   const bool with_gradients = job_backward(stored);
   if (with_gradients) {
     fetch(it, QUERIES, &padded->d_q, &stored->d_q, 0);
     fetch(it, KEYS, &padded->d_k, &stored->d_k, 0);
     fetch(it, KEYS, &padded->d_v, &stored->d_v, 0);
     copy_values(&stored->d_bias, &padded->d_bias, 0);
+    copy_values(&stored->d_relative, &padded->d_relative, 0);
+    copy_values(&stored->d_sinks, &padded->d_sinks, 0);
   }
   job_hold_to_bounds(padded, with_gradients);
   return true;

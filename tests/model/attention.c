@@ -40,11 +40,12 @@ typedef struct pair {
   int y, head, query, key;
 } pair;
 
-static void differentiate(worker *it, pair at, double score) {
+static void differentiate(worker *it, pair at, double score, double slope) {
   const bsk_attention_call *call = it->call;
   const int64_t query = bsk_padded_query(call, it->item.batch, at.head, at.query);
   const double P = exp2(score * LOG2_E - call->lse2[query]);
-  const double dS = P * (dot(it->rows[1][at.y], it->cols[1], it->size) - call->deltas[query]);
+  const double dS =
+      slope * P * (dot(it->rows[1][at.y], it->cols[1], it->size) - call->deltas[query]);
   add_scaled(it->acc[0][at.y], 1, dS, it->cols[0], it->size);
   if (it->shape.side == BSK_BY_KEYS) add_scaled(it->acc[1][at.y], 1, P, it->cols[1], it->size);
   for (int i = 0; it->kernel->sums_d_q && i < it->size; i++)
@@ -73,14 +74,16 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
     if (span & BSK_SPAN_EXTRAS &&
         extra_at(&call->mask, it->item.batch, head, at.query, at.key) != 0)
       continue;
-    const double bias =
-        span & BSK_SPAN_EXTRAS ? extra_at(&call->bias, it->item.batch, head, at.query, at.key) : 0;
-    const double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size) + bias;
+    double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size), slope = 1;
+    if (span & BSK_SPAN_EXTRAS) {
+      slope = cap_score(call, &score);
+      score += biases_at(call, (bsk_walk_item){it->item.batch, head, at.query}, at.key);
+    }
     if (score == -INFINITY) continue;
     if (it->kernel->task == BSK_TASK_FORWARD)
       absorb(&it->states[y], it->acc[0][y], (softmax){score, 1}, it->cols[1], it->size);
     else
-      differentiate(it, at, score);
+      differentiate(it, at, score, slope);
   }
 }
 

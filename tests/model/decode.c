@@ -43,16 +43,16 @@ static bool is_hidden(const bsk_attention_call *call, bsk_walk_item query, int k
 static void visit(worker *it, int y, bsk_walk_item query, int key, bool is_partial) {
   const bsk_attention_call *call = it->call;
   if (is_partial && is_hidden(call, query, key)) return;
-  const double score =
-      call->scale * dot(it->rows[0][y], it->cols[0], it->size) +
-      (is_partial ? extra_at(&call->bias, query.batch, query.head, query.row, key) : 0);
+  double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size);
+  const double slope = cap_score(call, &score);
+  if (is_partial) score += biases_at(call, query, key);
   if (it->task == BSK_TASK_FORWARD) {
     absorb(&it->states[y], it->acc[0][y], (softmax){score, 1}, it->cols[1], it->size);
     return;
   }
   const int64_t padded = bsk_padded_query(call, query.batch, query.head, query.row);
   const double P = exp2(score * LOG2_E - call->lse2[padded]);
-  const double dS = P * (dot(it->rows[1][y], it->cols[1], it->size) - call->deltas[padded]);
+  const double dS = slope * P * (dot(it->rows[1][y], it->cols[1], it->size) - call->deltas[padded]);
   add_scaled(it->acc[0][y], 1, dS, it->cols[0], it->size);
   if (it->task == BSK_TASK_D_KEYS) add_scaled(it->acc[1][y], 1, P, it->cols[1], it->size);
 }

@@ -62,7 +62,8 @@ static inline double dot(const token a, const token b, int size) {
   return sum;
 }
 
-static inline void add_scaled(token sums, double decay, double factor, const token term, int size) {
+static inline void add_scaled(double *sums, double decay, double factor, const double *term,
+                              int size) {
   for (int i = 0; i < size; i++) sums[i] = decay * sums[i] + factor * term[i];
 }
 
@@ -74,6 +75,22 @@ static inline double extra_at(const bsk_attention_tensor *extra, int batch, int 
   return at < 0 ? 0 : bsk_load_element(view->type, extra->data, at);
 }
 
+// The bias and the relative bias.
+static inline double biases_at(const bsk_attention_call *call, bsk_walk_item query, int key) {
+  const int entry = bsk_first_relative_entry(call, query.batch) + key - query.row;
+  const int last = bsk_max(call->relative.view.cols - 1, 0);
+  return extra_at(&call->bias, query.batch, query.head, query.row, key) +
+         extra_at(&call->relative, query.batch, query.head, query.row, bsk_clamp(entry, 0, last));
+}
+
+// Applies the soft cap, and returns its derivative.
+static inline double cap_score(const bsk_attention_call *call, double *score) {
+  if (call->soft_cap == 0) return 1;
+  const double share = tanh(*score / call->soft_cap);
+  *score = call->soft_cap * share;
+  return 1 - share * share;
+}
+
 // The online softmax of a row.
 typedef struct softmax {
   double row_max, row_sum;
@@ -82,7 +99,7 @@ typedef struct softmax {
 static const softmax empty_softmax = {-INFINITY, 0};
 
 // Adds sums that are relative to `more`.
-static inline void absorb(softmax *row, token acc, softmax more, const token sums, int size) {
+static inline void absorb(softmax *row, double *acc, softmax more, const double *sums, int size) {
   if (more.row_max == -INFINITY) return;
   const double top = fmax(row->row_max, more.row_max), decay = exp(row->row_max - top),
                weight = exp(more.row_max - top);
@@ -113,10 +130,12 @@ static inline void absorb_partial_row(const bsk_attention_call *call, int part, 
   absorb(state, acc, (softmax){more[BSK_ROW_MAX], more[BSK_ROW_SUM]}, sums, call->out.view.cols);
 }
 
-// Writes out, at `address`, and lse.
+// Adds the sink, and writes out, at `address`, and lse.
 static inline void finish_query(const bsk_attention_call *call, bsk_walk_item query, void *address,
                                 softmax state, const token acc) {
-  store_token(&call->out, address, acc, state.row_sum == 0 ? 0 : 1 / state.row_sum);
+  double share = 1; // of the weights so far
+  absorb(&state, &share, (softmax){bsk_sink_of(call, query.head), 1}, &(const double){0}, 1);
+  store_token(&call->out, address, acc, state.row_sum == 0 ? 0 : share / state.row_sum);
   if (call->lse && address)
     call->lse[bsk_query_index(call, query.batch, query.head, query.row)] =
         (float)(state.row_max + log(state.row_sum));
