@@ -55,3 +55,7 @@ if get_option('default_library') != 'static'
     install_dir: get_option('libdir') / 'cmake/bsk',
   )
 endif
+
+if get_option('python')
+  subdir('python')
+endif

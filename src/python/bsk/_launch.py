@@ -1,0 +1,191 @@
+"""From an operator's arguments to one run of the library, through a bounded cache of plans."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._array import Array
+from ._library import Error, check, context, create, ffi, lib, struct
+
+MOST_LAUNCHES = 4096
+
+
+@dataclass
+class Call:
+    """One run. Each tensor argument and each result goes to the field of its own name."""
+
+    function: str  # without "bsk_"
+    params: dict[str, Any]  # the plan's; an Array stands for its operand
+    results: dict[str, Array | None]
+    values: dict[str, Any] = field(default_factory=dict)  # the run's host values
+    planner: str = ""  # if it is not the function's own
+    # An extent that a run may shorten, and the two params whose first dimension it is.
+    tokens: tuple[str, str, str] | None = None
+
+
+class _Plan:
+    def __init__(self, planner: Any, device: torch.device, params: Any) -> None:
+        self.handle = create(planner, lib.bsk_plan_destroy, context(device), params)
+        self.workspace_bytes: int = lib.bsk_plan_workspace_bytes(self.handle)
+
+
+# A plan lives while a cached launch or a graph holds it. It keeps its layouts, so the addresses in
+# its key are not reused meanwhile.
+_plans: weakref.WeakValueDictionary[Any, _Plan] = weakref.WeakValueDictionary()
+# PyTorch does not tell when a graph is gone, so these stay.
+_captured: set[_Plan] = set()
+
+
+def _leave_room(call: Call) -> None:
+    """Plans for the next power of two, so that a new number of tokens rarely means a new plan."""
+    if not call.tokens:
+        return
+    extent, *names = call.tokens
+    if any(call.params[name].is_turned for name in names):
+        return
+    call.values[extent] = tokens = call.params[names[0]].shape[0]
+    for name in names:
+        array = call.params[name]
+        array = array if array.is_describable else array.like()
+        shape = (1 << max(tokens - 1, 0).bit_length(), array.shape[1])
+        call.params[name] = replace(array, shape=shape)
+
+
+def _plan_for(call: Call, device: torch.device) -> _Plan:
+    name = f"bsk_{call.planner or call.function}_plan"
+    planner = getattr(lib, name)
+    fields = {
+        key: value.operand() if isinstance(value, Array) else value
+        for key, value in call.params.items()
+        if value is not None
+    }
+    params = struct(ffi.typeof(planner).args[1], fields)
+    key = name, device, bytes(ffi.buffer(params))
+    return _plans.get(key) or _plans.setdefault(key, _Plan(planner, device, params))
+
+
+def _needs_copy(argument: Array, param: Any) -> bool:
+    if isinstance(param, Array) and param.is_given:
+        return not param.is_describable
+    return not argument.is_plain
+
+
+class _Launch:
+    """All of a run but its addresses. The argument struct is kept as words, which fill quickly."""
+
+    def __init__(self, call: Call, arguments: dict[str, Any], device: torch.device) -> None:
+        self.device = device
+        self.on_gpu = device.type == "cuda"
+        self.function = getattr(lib, f"bsk_{call.function}")
+        self.ctype = ffi.typeof(self.function).args[1]
+        fields = dict(self.ctype.item.fields)
+        self.inputs, self.copies = [], []
+        for position, (name, argument) in enumerate(arguments.items()):
+            if isinstance(argument, Array):
+                self.inputs.append((position, fields[name].offset // 8))
+                if _needs_copy(argument, call.params.get(name)):
+                    self.copies.append(position)
+        self.results = [
+            array and (fields[name].offset // 8, array, array.all_strides)
+            for name, array in call.results.items()
+        ]
+
+        _leave_room(call)
+        self.plan = _plan_for(call, device)
+        self.values = {
+            name: ffi.new(fields[name].type, v) if fields[name].type.kind == "pointer" else v
+            for name, v in call.values.items()
+            if v is not None
+        }
+        if self.plan.workspace_bytes:
+            self.values["workspace_bytes"] = self.plan.workspace_bytes
+            self.workspace = fields["workspace"].offset // 8
+        template = struct(self.ctype, self.values)
+        self.words = ffi.unpack(ffi.cast("uint64_t *", template), template.size // 8)
+
+    def __call__(self, args: Any) -> Any:
+        device, plan = self.device, self.plan
+        if self.copies:
+            args = list(args)
+            for position in self.copies:
+                args[position] = args[position].clone(memory_format=torch.contiguous_format)
+        words = ffi.new("uint64_t[]", self.words)
+        for position, word in self.inputs:
+            words[word] = args[position].data_ptr()
+        results = []
+        for result in self.results:
+            tensor = None
+            if result:
+                word, array, strides = result
+                tensor = torch.empty_strided(array.shape, strides, dtype=array.dtype, device=device)
+                if array.is_zeroed:
+                    tensor.zero_()
+                words[word] = tensor.data_ptr()
+            results.append(tensor)
+        if plan.workspace_bytes:
+            workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
+            words[self.workspace] = workspace.data_ptr()
+        stream = ffi.NULL
+        if self.on_gpu:
+            # The public torch.cuda.current_stream builds an object, at many times the cost.
+            stream = ffi.cast("bsk_stream", torch._C._cuda_getCurrentRawStream(device.index))
+            if torch.cuda.is_current_stream_capturing():
+                _captured.add(plan)
+        check(self.function(plan.handle, ffi.cast(self.ctype, words), stream))
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+class Launcher:
+    """Runs the call that `describe` makes of an operator's arguments, with Arrays for tensors."""
+
+    def __init__(self, describe: Callable[..., Call], kinds: dict[str, str]) -> None:
+        self.describe = describe
+        self.names = [name.rstrip("_") for name in kinds]
+        self.tensors = [i for i, kind in enumerate(kinds.values()) if kind.startswith("Tensor")]
+
+    def run(self, *args: Any) -> Any:
+        key = list(args)
+        for i in self.tensors:
+            if (t := args[i]) is not None:
+                key[i] = t.shape, t.stride(), t.dtype, t.device, t.data_ptr() & 15
+        return _prepare(self, *key)(args)
+
+    def fake(self, *args: Any) -> Any:
+        arrays = (Array(tuple(a.shape), a.dtype) if isinstance(a, Tensor) else a for a in args)
+        results = [
+            array and args[0].new_empty_strided(array.shape, array.all_strides, dtype=array.dtype)
+            for array in self.describe(*arrays).results.values()
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+@functools.lru_cache(MOST_LAUNCHES)
+def _prepare(launcher: Launcher, *key: Any) -> _Launch:
+    args, device = list(key), key[0][3]
+    for i in launcher.tensors:
+        if key[i] is not None:
+            shape, strides, dtype, own_device, misalignment = key[i]
+            if own_device != device:
+                raise Error(
+                    f"{launcher.names[i]} is on {own_device}, but {launcher.names[0]} on {device}"
+                )
+            args[i] = Array(tuple(shape), dtype, strides, misalignment=misalignment, is_given=True)
+    arguments = dict(zip(launcher.names, args, strict=True))
+    return _Launch(launcher.describe(*args), arguments, device)
+
+
+def plan_count() -> int:
+    """How many plans exist."""
+    return len(_plans)
+
+
+def clear_plans() -> None:
+    """Frees every plan but those that a CUDA graph has captured."""
+    _prepare.cache_clear()

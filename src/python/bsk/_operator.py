@@ -1,0 +1,204 @@
+"""Registers operators with torch.library: their kernels, fake kernels, autograd and autocast."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._array import compression_of, layout_of
+from ._launch import Call, Launcher
+from ._layout import Layout
+from ._library import Error
+
+Gradients = dict[str, Tensor | None]
+Formula = Callable[..., Gradients]
+
+_LIBRARY = torch.library.Library("bsk", "DEF")
+_KINDS = {
+    "Array": "Tensor",
+    "Tensor": "Tensor",
+    "bool": "bool",
+    "float": "float",
+    "int": "SymInt",
+    "str": "str",
+    "torch.dtype": "ScalarType",
+}
+_BACKENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
+_WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+
+# A traced graph holds only the names of its layouts, and may run for as long as the process does.
+_traced: set[Layout | None] = set()
+
+
+class _Form(NamedTuple):
+    shape: torch.Size
+    dtype: torch.dtype
+
+
+def _kinds(function: Callable[..., Any]) -> dict[str, str]:
+    """Each parameter's type in a schema."""
+    kinds = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind != parameter.KEYWORD_ONLY:
+            base, optional, _ = parameter.annotation.partition(" | None")
+            kinds[name] = _KINDS[base] + "?" * bool(optional)
+    return kinds
+
+
+class Operator:
+    """The operator torch.ops.bsk.<name>.
+
+    `results` names what it returns, with "?" after what may be None. Autocast converts the
+    arguments in `casts`. The backward pass sees the tensors in `unsaved` by shape and type alone.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kinds: dict[str, str],
+        run: Callable[..., Any],
+        fake: Callable[..., Any],
+        results: str,
+        casts: str,
+        unsaved: str,
+    ) -> None:
+        self.name, self.run, self.fake = name, run, fake
+        self.arguments = list(kinds)
+        self.storages = [i for i, n in enumerate(kinds) if n.endswith(("storage", "layout"))]
+        self.casts = [self.arguments.index(n) for n in casts.split()]
+        self.formula: Formula | None = None
+
+        parameters = ", ".join(f"{kind} {n}" for n, kind in kinds.items())
+        returns = ", ".join("Tensor?" if "?" in n else "Tensor" for n in results.split())
+        _LIBRARY.define(f"{name}({parameters}) -> ({returns})", tags=torch.Tag.pt2_compliant_tag)
+        self.op = getattr(torch.ops.bsk, name).default
+        self.function = _function_of(self, kinds, results.replace("?", "").split(), unsaved.split())
+        torch.library.register_fake(self.op, self._trace, lib=_LIBRARY)
+        # torch.library.register_autograd takes time quadratic in the number of arguments: for
+        # attention, several times what a whole call may cost.
+        _LIBRARY.impl(name, self._differentiate, "Autograd", with_keyset=True)
+        for device in ("CPU", "CUDA"):
+            _LIBRARY.impl(name, run, device)
+            if self.casts:
+                _LIBRARY.impl(name, self._autocast, f"Autocast{device}")
+
+    def backward(self, formula: Formula) -> Formula:
+        """Registers formula(call, *result gradients), which gives gradients by argument name.
+
+        `call` has the arguments and the results by name, and in `needs` the gradients wanted.
+        """
+        self.formula = formula
+        return formula
+
+    def _trace(self, *args: Any) -> Any:
+        _traced.update(layout_of(args[i]) for i in self.storages)
+        return self.fake(*args)
+
+    def _autocast(self, *args: Any) -> Any:
+        device = args[0].device.type
+        # A compressed matrix cannot change its type, so the others follow it.
+        fixed = [c[0] for i in self.storages if (c := compression_of(args[i]))]
+        dtype = fixed[0] if fixed else torch.get_autocast_dtype(device)
+        converted = list(args)
+        for i in self.casts:
+            if args[i] is not None and args[i].dtype in _WIDE_FLOATS and dtype in _WIDE_FLOATS:
+                converted[i] = args[i].to(dtype)
+        with torch.autocast(device, enabled=False):
+            return self.op(*converted)
+
+    def _differentiate(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
+            return self.function.apply(keys, *args)
+        return self.below_autograd(keys, args)
+
+    def below_autograd(self, keys: torch.DispatchKeySet, args: tuple[Any, ...]) -> Any:
+        keys = keys & torch._C._after_autograd_keyset
+        if keys.highestPriorityTypeId() in _BACKENDS:  # saves converting every argument twice more
+            return self.run(*args)
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op.redispatch(keys, *args)
+
+
+def _fit(gradient: Tensor, shape: torch.Size) -> Tensor:
+    """Sums over the batch that an argument was broadcast to."""
+    if gradient.shape == shape:
+        return gradient
+    return gradient.reshape(shape) if gradient.ndim < len(shape) else gradient.sum_to_size(shape)
+
+
+def _function_of(
+    operator: Operator, kinds: dict[str, str], results: list[str], unsaved: list[str]
+) -> Any:
+    names = [*kinds, *results]
+    constants = [i for i, kind in enumerate(kinds.values()) if not kind.startswith("Tensor")]
+    described = [names.index(name) for name in unsaved]
+    saved = [i for i in range(len(names)) if i not in constants + described]
+
+    def forward(ctx: Any, keys: torch.DispatchKeySet, *args: Any) -> Any:
+        result = operator.below_autograd(keys, args)
+        values = args + result if len(results) > 1 else (*args, result)
+        ctx.save_for_backward(*[values[i] for i in saved])
+        ctx.constants = [args[i] for i in constants]
+        ctx.forms = [None if (t := values[i]) is None else (t.shape, t.dtype) for i in described]
+        ctx.layouts = [layout_of(args[i]) for i in operator.storages]  # keeps their names valid
+        ctx.set_materialize_grads(False)
+        return result
+
+    def backward(ctx: Any, first: Tensor | None, *others: Tensor | None) -> Any:
+        if not operator.formula:
+            raise Error(f"bsk::{operator.name} has no gradient")
+        forms = [form and _Form(*form) for form in ctx.forms]
+        values = *ctx.saved_tensors, *ctx.constants, *forms
+        call: dict[str, Any] = {
+            names[i]: v for i, v in zip(saved + constants + described, values, strict=True)
+        }
+        if first is None:  # only a later result was used
+            form = call[results[0]]
+            first = call[names[0]].new_zeros(form.shape, dtype=form.dtype)
+        wanted = zip(operator.arguments, ctx.needs_input_grad[1:], strict=True)
+        needs = {name for name, is_needed in wanted if is_needed}
+        with torch.autocast(first.device.type, enabled=False):
+            gradients = operator.formula(SimpleNamespace(needs=needs, **call), first, *others)
+        if missing := sorted(needs - gradients.keys()):
+            raise Error(f"bsk::{operator.name} has no gradient for {', '.join(missing)}")
+        fitted = {name: _fit(gradients[name], call[name].shape) for name in needs}
+        return None, *map(fitted.get, operator.arguments)
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(f"bsk_{operator.name}_", (torch.autograd.Function,), methods)
+
+
+def operator(
+    results: str, casts: str = "", unsaved: str = ""
+) -> Callable[[Callable[..., Call]], Operator]:
+    """Makes an operator of a function that describes one run of the library."""
+
+    def define(describe: Callable[..., Call]) -> Operator:
+        name, kinds = describe.__name__.lstrip("_"), _kinds(describe)
+        launcher = Launcher(describe, kinds)
+        return Operator(name, kinds, launcher.run, launcher.fake, results, casts, unsaved)
+
+    return define
+
+
+def composite(
+    results: str, casts: str = "", unsaved: str = ""
+) -> Callable[[Callable[..., Any]], Operator]:
+    """Makes an operator of a function that runs others, as step(operator)(*arguments)."""
+
+    def define(steps: Callable[..., Any]) -> Operator:
+        def run(*args: Any) -> Any:
+            return steps(*args, step=lambda other: other.run)
+
+        def fake(*args: Any) -> Any:
+            return steps(*args, step=lambda other: other.fake)
+
+        name = steps.__name__.lstrip("_")
+        return Operator(name, _kinds(steps), run, fake, results, casts, unsaved)
+
+    return define
