@@ -80,6 +80,39 @@ def test_the_log_sum_exp_has_a_gradient(dtype):
     )
 
 
+def test_a_soft_cap_and_sinks(dtype):
+    layout = Layout.random(SCORES, 32, 0.6)
+    assert_same_function(
+        lambda *x: bsk.attention(*x[:3], layout, soft_cap=1.5, sinks=x[3]),
+        lambda *x: reference.attention(*x[:3], elements(layout), soft_cap=1.5, sinks=x[3])[0],
+        *qkv(dtype),
+        torch.randn(HEADS) + 3,
+    )
+
+
+def test_a_relative_bias(dtype):
+    layout, token = Layout.random(SCORES, 32, 0.6), torch.arange(TOKENS)
+    entries = (20 + token - token[:, None]).clamp(0, 32)
+    assert_same_function(
+        lambda *x: bsk.attention(*x[:3], layout, relative_bias=x[3], relative_origin=20),
+        lambda *x: reference.attention(*x[:3], elements(layout), x[3][:, :, 0, entries])[0],
+        *qkv(dtype),
+        torch.randn(1, HEADS, 1, 33),
+    )
+
+
+def test_tf32_is_for_f32(device):
+    layout = Layout.random(SCORES, 32, 0.6)
+    assert_same_function(
+        lambda *x: bsk.attention(*x, layout, precision="tf32"),
+        lambda *x: reference.attention(*x, elements(layout))[0],
+        *qkv(torch.float32),
+        dtype=torch.float16,  # which has as many fraction bits
+    )
+    with pytest.raises(bsk.Error, match="needs f32 inputs"):
+        bsk.attention(*qkv(torch.bfloat16), layout, precision="tf32")
+
+
 def test_packed_sequences(dtype):
     starts = [0, 40, 40, 130]  # the last twenty tokens belong to none
     visible = torch.zeros(SCORES, dtype=torch.bool)

@@ -12,7 +12,7 @@ from torch import Tensor
 from ._array import DENSE, Array, require_topology
 from ._launch import Call
 from ._layout import Layout
-from ._library import Error, lib
+from ._library import Error, choice, lib
 from ._operator import Gradients, operator
 from ._sparse import Pattern, Sparse, parts, pattern_parts
 from ._topology import as_row
@@ -57,6 +57,7 @@ def _params(call: Any) -> dict[str, Any]:
         "key_offsets": (torch.int32, sequences + 1),
         "key_scales": (torch.float32, call.k.shape[1]),
         "value_scales": (torch.float32, call.k.shape[1]),
+        "sinks": (torch.float32, call.q.shape[1]),
     }
     for name, (dtype, length) in vectors.items():
         if vector := getattr(call, name, None):
@@ -72,6 +73,10 @@ def _params(call: Any) -> dict[str, Any]:
         "v": call.v,
         "mask": _like_scores("hidden", call.mask, call.mask_storage),
         "bias": _like_scores("bias", call.bias, call.bias_storage),
+        "relative_bias": _like_scores("relative_bias", call.relative_bias),
+        "relative_origin": call.relative_origin,
+        "soft_cap": call.soft_cap,
+        "precision": choice("precision", call.precision, ("full", "tf32")),
         "window": call.window,
         "causality": call.causal,
         "diagonal": call.bottom_right,
@@ -82,7 +87,7 @@ def _params(call: Any) -> dict[str, Any]:
     }
 
 
-@operator("out lse", casts="q k v bias")
+@operator("out lse", casts="q k v bias relative_bias")
 def _attention(
     q: Array,
     k: Array,
@@ -93,15 +98,20 @@ def _attention(
     mask_storage: str,
     bias: Array | None,
     bias_storage: str,
+    relative_bias: Array | None,
+    relative_origin: int,
+    sinks: Array | None,
     query_lengths: Array | None,
     key_lengths: Array | None,
     key_block_lengths: Array | None,
     query_offsets: Array | None,
     key_offsets: Array | None,
     scale: float | None,
+    soft_cap: float,
     causal: bool,
     window: int,
     bottom_right: bool,
+    precision: str,
     page_table: Array | None,
     key_scales: Array | None,
     value_scales: Array | None,
@@ -114,7 +124,7 @@ def _attention(
     return Call("attention", params, {"out": out, "lse": lse}, {"scale": scale})
 
 
-@operator("d_q d_k d_v d_bias?")
+@operator("d_q d_k d_v d_bias? d_relative_bias? d_sinks?")
 def _attention_backward(
     q: Array,
     k: Array,
@@ -125,21 +135,28 @@ def _attention_backward(
     mask_storage: str,
     bias: Array | None,
     bias_storage: str,
+    relative_bias: Array | None,
+    relative_origin: int,
+    sinks: Array | None,
     query_lengths: Array | None,
     key_lengths: Array | None,
     key_block_lengths: Array | None,
     query_offsets: Array | None,
     key_offsets: Array | None,
     scale: float | None,
+    soft_cap: float,
     causal: bool,
     window: int,
     bottom_right: bool,
+    precision: str,
     out: Array,
     lse: Array,
     d_out: Array,
     d_lse: Array | None,
     deterministic: bool,
     of_bias: bool,
+    of_relative_bias: bool,
+    of_sinks: bool,
 ) -> Call:
     params = _params(SimpleNamespace(**locals()))
     for name, sums in ("lse", lse), ("d_lse", d_lse):
@@ -152,9 +169,11 @@ def _attention_backward(
     }
     params |= results | {"out": out.read_as("out"), "d_out": d_out.read_as("d_out")}
     params["determinism"] = deterministic
-    results["d_bias"] = None
-    if of_bias and bias:  # a gradient has its operand's strides, so neither may have gaps
-        params["bias"] = results["d_bias"] = params["bias"].like()
+    for name, is_wanted in ("bias", of_bias), ("relative_bias", of_relative_bias):
+        results[f"d_{name}"] = None
+        if is_wanted and params[name]:  # a gradient has its operand's strides, so neither has gaps
+            params[name] = results[f"d_{name}"] = params[name].like()
+    results["d_sinks"] = sinks.like() if of_sinks and sinks else None
     return Call("attention_backward", params, results, {"scale": scale})
 
 
@@ -162,7 +181,7 @@ def _attention_backward(
 def _attention_gradients(call: Any, d_out: Tensor, d_lse: Tensor | None) -> Gradients:
     if call.page_table is not None:
         raise Error("k is paged; only the forward pass takes that")
-    names = "q", "k", "v", "bias"
+    names = "q", "k", "v", "bias", "relative_bias", "sinks"
     shared = [getattr(call, name) for name in _attention.arguments[:-3]]
     deterministic = torch.are_deterministic_algorithms_enabled()
     wanted = [name in call.needs for name in names[3:]]
@@ -182,6 +201,10 @@ def attention(
     bottom_right: bool = False,
     hidden: Tensor | Sparse | None = None,
     bias: Tensor | Sparse | None = None,
+    relative_bias: Tensor | None = None,
+    relative_origin: int = 0,
+    soft_cap: float = 0.0,
+    sinks: Tensor | None = None,
     query_lengths: Tensor | None = None,
     key_lengths: Tensor | None = None,
     key_block_lengths: Tensor | None = None,
@@ -190,6 +213,7 @@ def attention(
     page_table: Tensor | None = None,
     key_scales: Tensor | None = None,
     value_scales: Tensor | None = None,
+    precision: str = "full",
     return_lse: bool = False,
 ) -> Any:
     """softmax(scale * q @ k.mT + bias) @ v over the pattern's blocks; with `return_lse`, a pair.
@@ -208,15 +232,20 @@ def attention(
         *pattern_parts(pattern),
         *parts(hidden)[:2],
         *parts(bias)[:2],
+        relative_bias,
+        relative_origin,
+        None if sinks is None else sinks.float(),
         query_lengths,
         key_lengths,
         key_block_lengths,
         query_offsets,
         key_offsets,
         scale,
+        soft_cap,
         causal,
         window,
         bottom_right,
+        precision,
         page_table,
         key_scales,
         value_scales,
