@@ -36,8 +36,8 @@ class _Plan:
         self.workspace_bytes: int = lib.bsk_plan_workspace_bytes(self.handle)
 
 
-# A plan lives while a cached launch or a graph holds it. It keeps its layouts, so the addresses in
-# its key are not reused meanwhile.
+# A plan lives while a cached launch or a graph holds it. Its key has its layouts' names too, since
+# an address may be reused.
 _plans: weakref.WeakValueDictionary[Any, _Plan] = weakref.WeakValueDictionary()
 # PyTorch does not tell when a graph is gone, so these stay.
 _captured: set[_Plan] = set()
@@ -58,7 +58,7 @@ def _leave_room(call: Call) -> None:
         call.params[name] = replace(array, shape=shape)
 
 
-def _plan_for(call: Call, device: torch.device) -> _Plan:
+def _plan_for(call: Call, device: torch.device, storages: tuple[str, ...]) -> _Plan:
     name = f"bsk_{call.planner or call.function}_plan"
     planner = getattr(lib, name)
     fields = {
@@ -67,7 +67,7 @@ def _plan_for(call: Call, device: torch.device) -> _Plan:
         if value is not None
     }
     params = struct(ffi.typeof(planner).args[1], fields)
-    key = name, device, bytes(ffi.buffer(params))
+    key = name, device, storages, bytes(ffi.buffer(params))
     return _plans.get(key) or _plans.setdefault(key, _Plan(planner, device, params))
 
 
@@ -81,8 +81,7 @@ class _Launch:
     """All of a run but its addresses. The argument struct is kept as words, which fill quickly."""
 
     def __init__(self, call: Call, arguments: dict[str, Any], device: torch.device) -> None:
-        self.device = device
-        self.on_gpu = device.type == "cuda"
+        self.gpu = device.index if device.type == "cuda" else None
         self.function = getattr(lib, f"bsk_{call.function}")
         self.ctype = ffi.typeof(self.function).args[1]
         fields = dict(self.ctype.item.fields)
@@ -98,7 +97,9 @@ class _Launch:
         ]
 
         _leave_room(call)
-        self.plan = _plan_for(call, device)
+        self.plan = _plan_for(
+            call, device, tuple(a for a in arguments.values() if isinstance(a, str))
+        )
         self.values = {
             name: ffi.new(fields[name].type, v) if fields[name].type.kind == "pointer" else v
             for name, v in call.values.items()
@@ -109,14 +110,15 @@ class _Launch:
             self.workspace = fields["workspace"].offset // 8
         template = struct(self.ctype, self.values)
         self.words = ffi.unpack(ffi.cast("uint64_t *", template), template.size // 8)
+        self.words_type = ffi.typeof(f"uint64_t[{len(self.words)}]")
 
     def __call__(self, args: Any) -> Any:
-        device, plan = self.device, self.plan
+        first, plan = args[0], self.plan
         if self.copies:
             args = list(args)
             for position in self.copies:
                 args[position] = args[position].clone(memory_format=torch.contiguous_format)
-        words = ffi.new("uint64_t[]", self.words)
+        words = ffi.new(self.words_type, self.words)
         for position, word in self.inputs:
             words[word] = args[position].data_ptr()
         results = []
@@ -124,18 +126,19 @@ class _Launch:
             tensor = None
             if result:
                 word, array, strides = result
-                tensor = torch.empty_strided(array.shape, strides, dtype=array.dtype, device=device)
+                tensor = first.new_empty_strided(array.shape, strides, dtype=array.dtype)
                 if array.is_zeroed:
                     tensor.zero_()
                 words[word] = tensor.data_ptr()
             results.append(tensor)
         if plan.workspace_bytes:
-            workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
+            workspace = first.new_empty(plan.workspace_bytes, dtype=torch.uint8)
             words[self.workspace] = workspace.data_ptr()
         stream = ffi.NULL
-        if self.on_gpu:
-            # The public torch.cuda.current_stream builds an object, at many times the cost.
-            stream = ffi.cast("bsk_stream", torch._C._cuda_getCurrentRawStream(device.index))
+        # torch.cuda.current_stream builds an object, at many times the cost. The default stream
+        # is 0, and cannot be captured.
+        if self.gpu is not None and (raw := torch._C._cuda_getCurrentRawStream(self.gpu)):
+            stream = ffi.cast("bsk_stream", raw)
             if torch.cuda.is_current_stream_capturing():
                 _captured.add(plan)
         check(self.function(plan.handle, ffi.cast(self.ctype, words), stream))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from ._array import compression_of, layout_of
+from ._array import DENSE, compression_of, layout_of
 from ._launch import Call, Launcher
 from ._layout import Layout
 from ._library import Error
@@ -28,7 +31,6 @@ _KINDS = {
     "str": "str",
     "torch.dtype": "ScalarType",
 }
-_BACKENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
 # A traced graph holds only the names of its layouts, and may run for as long as the process does.
@@ -69,6 +71,7 @@ class Operator:
     ) -> None:
         self.name, self.run, self.fake = name, run, fake
         self.arguments = list(kinds)
+        self.tensors = [i for i, kind in enumerate(kinds.values()) if kind.startswith("Tensor")]
         self.storages = [i for i, n in enumerate(kinds) if n.endswith(("storage", "layout"))]
         self.casts = [self.arguments.index(n) for n in casts.split()]
         self.formula: Formula | None = None
@@ -77,7 +80,7 @@ class Operator:
         returns = ", ".join("Tensor?" if "?" in n else "Tensor" for n in results.split())
         _LIBRARY.define(f"{name}({parameters}) -> ({returns})", tags=torch.Tag.pt2_compliant_tag)
         self.op = getattr(torch.ops.bsk, name).default
-        self.function = _function_of(self, kinds, results.replace("?", "").split(), unsaved.split())
+        self.function = _function_of(self, results.replace("?", "").split(), unsaved.split())
         torch.library.register_fake(self.op, self._trace, lib=_LIBRARY)
         # torch.library.register_autograd takes time quadratic in the number of arguments: for
         # attention, several times what a whole call may cost.
@@ -112,16 +115,28 @@ class Operator:
             return self.op(*converted)
 
     def _differentiate(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
-            return self.function.apply(keys, *args)
+        if forward_ad._current_level >= 0:  # or else tangents would be dropped without a word
+            tensors = [args[i] for i in self.tensors if args[i] is not None]
+            if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+                raise Error(f"bsk::{self.name} has no forward-mode derivative")
+        if torch.is_grad_enabled():
+            wanted = [i for i in self.tensors if (t := args[i]) is not None and t.requires_grad]
+            if wanted:
+                return self.function.apply((keys, args, wanted), *[args[i] for i in wanted])
         return self.below_autograd(keys, args)
 
     def below_autograd(self, keys: torch.DispatchKeySet, args: tuple[Any, ...]) -> Any:
-        keys = keys & torch._C._after_autograd_keyset
-        if keys.highestPriorityTypeId() in _BACKENDS:  # saves converting every argument twice more
+        if _reaches_backend(keys.raw_repr()):  # saves converting every argument twice more
             return self.run(*args)
         with torch._C._AutoDispatchBelowAutograd():
-            return self.op.redispatch(keys, *args)
+            return self.op.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+
+@functools.cache
+def _reaches_backend(raw_keys: int) -> bool:
+    """Whether nothing, such as tracing or a tensor subclass, lies between autograd and a kernel."""
+    keys = torch.DispatchKeySet.from_raw_repr(raw_keys) & torch._C._after_autograd_keyset
+    return keys.highestPriorityTypeId() in (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
 
 
 def _fit(gradient: Tensor, shape: torch.Size) -> Tensor:
@@ -131,46 +146,50 @@ def _fit(gradient: Tensor, shape: torch.Size) -> Tensor:
     return gradient.reshape(shape) if gradient.ndim < len(shape) else gradient.sum_to_size(shape)
 
 
-def _function_of(
-    operator: Operator, kinds: dict[str, str], results: list[str], unsaved: list[str]
-) -> Any:
-    names = [*kinds, *results]
-    constants = [i for i, kind in enumerate(kinds.values()) if not kind.startswith("Tensor")]
+def _function_of(operator: Operator, results: list[str], unsaved: list[str]) -> Any:
+    names = operator.arguments + results
+    constants = [i for i in range(len(operator.arguments)) if i not in operator.tensors]
     described = [names.index(name) for name in unsaved]
     saved = [i for i in range(len(names)) if i not in constants + described]
+    pick_saved, pick_constants = _picker(saved), _picker(constants)
 
-    def forward(ctx: Any, keys: torch.DispatchKeySet, *args: Any) -> Any:
+    def forward(ctx: Any, call: tuple[Any, tuple[Any, ...], list[int]], *_: Tensor) -> Any:
+        keys, args, wanted = call
         result = operator.below_autograd(keys, args)
         values = args + result if len(results) > 1 else (*args, result)
-        ctx.save_for_backward(*[values[i] for i in saved])
-        ctx.constants = [args[i] for i in constants]
-        ctx.forms = [None if (t := values[i]) is None else (t.shape, t.dtype) for i in described]
-        ctx.layouts = [layout_of(args[i]) for i in operator.storages]  # keeps their names valid
+        forms = [None if (t := values[i]) is None else (t.shape, t.dtype) for i in described]
+        # Holding the layouts keeps their names valid.
+        layouts = [layout_of(args[i]) for i in operator.storages if args[i] != DENSE]
+        ctx.kept = wanted, pick_constants(args), forms, layouts
+        ctx.save_for_backward(*pick_saved(values))
         ctx.set_materialize_grads(False)
         return result
 
     def backward(ctx: Any, first: Tensor | None, *others: Tensor | None) -> Any:
         if not operator.formula:
             raise Error(f"bsk::{operator.name} has no gradient")
-        forms = [form and _Form(*form) for form in ctx.forms]
-        values = *ctx.saved_tensors, *ctx.constants, *forms
-        call: dict[str, Any] = {
-            names[i]: v for i, v in zip(saved + constants + described, values, strict=True)
-        }
+        wanted, given, forms, _ = ctx.kept
+        values = *ctx.saved_tensors, *given, *(form and _Form(*form) for form in forms)
+        order = (names[i] for i in saved + constants + described)
+        call: dict[str, Any] = dict(zip(order, values, strict=True))
         if first is None:  # only a later result was used
             form = call[results[0]]
             first = call[names[0]].new_zeros(form.shape, dtype=form.dtype)
-        wanted = zip(operator.arguments, ctx.needs_input_grad[1:], strict=True)
-        needs = {name for name, is_needed in wanted if is_needed}
+        needs = [names[i] for i in wanted]
         with torch.autocast(first.device.type, enabled=False):
-            gradients = operator.formula(SimpleNamespace(needs=needs, **call), first, *others)
-        if missing := sorted(needs - gradients.keys()):
+            gradients = operator.formula(SimpleNamespace(needs={*needs}, **call), first, *others)
+        if missing := [name for name in needs if name not in gradients]:
             raise Error(f"bsk::{operator.name} has no gradient for {', '.join(missing)}")
-        fitted = {name: _fit(gradients[name], call[name].shape) for name in needs}
-        return None, *map(fitted.get, operator.arguments)
+        return None, *(_fit(gradients[name], call[name].shape) for name in needs)
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(f"bsk_{operator.name}_", (torch.autograd.Function,), methods)
+
+
+def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return lambda values: tuple(values[i] for i in positions)
 
 
 def operator(
