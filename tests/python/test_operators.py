@@ -113,7 +113,7 @@ class Block(nn.Module):
         heads = bsk.attention(q, k, v, Topology.from_scores(self.dynamic, scores))
         x = bsk.experts(heads.transpose(1, 2).reshape(64, 64), ids, None, self.up, self.down)
         weights = bsk.softmax(bsk.matmul(x, x.mT, self.layout))
-        return self.out(bsk.matmul(bsk.transpose(weights), x))
+        return self.out(bsk.matmul(bsk.transpose(weights), x) / weights.shape[0])
 
 
 def step(module, x, ids):

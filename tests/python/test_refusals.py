@@ -59,10 +59,12 @@ REFUSALS = {
     "each has a row per token": lambda: bsk.experts(
         ones(4, 8), int32(3, 1), None, ones(2, 16, 8), ones(2, 8, 8)
     ),
+    "as many dimensions": lambda: bsk.scatter(ones(4, 4), 0, int32(4, 4), (1, 4, 4)),
     "dim is 2": lambda: bsk.gather(ones(4, 4), 2, int32(4, 4)),
     "must be sparse_bsr": lambda: bsk.from_bsr(ones(4, 4)),
     "density is 2": lambda: SparseLinear.from_dense(torch.nn.Linear(4, 4), block=16, density=2),
     "nothing says how to prune": lambda: SparseLinear.from_dense(torch.nn.Linear(4, 4)),
+    "no forward-mode": lambda: torch.func.jvp(bsk.softmax, (ones(4, 4),), (ones(4, 4),)),
     "k is paged": differentiate_paged,
     "with scales or 8-bit inputs has no gradient": differentiate_scaled,
 }

@@ -135,25 +135,9 @@ class Array:
         return element_of(self.dtype, self.storage)
 
     @property
-    def _stored_extents(self) -> Shape:
-        layout, compression = layout_of(self.storage), compression_of(self.storage)
-        batch = self.shape[: -self._own_rank]
-        if layout:
-            patterns = layout.shape[:-2]
-            whole = broadcast(batch, patterns)
-            if any(a != 1 and b != 1 for a, b in zip(batch, patterns, strict=False)):
-                raise Error(
-                    f"values have a batch of {batch} and their layout one of {patterns}; where "
-                    "the layout has several patterns, the values' extent must be 1"
-                )
-            return (*whole, *layout.shape[-2:])
-        return (*batch, *compression[1:]) if compression else self.shape
-
-    @property
     def extents(self) -> Shape:
         """The batch, the rows and the columns, after transposition."""
-        *batch, rows, cols = self._stored_extents
-        return (*batch, cols, rows) if self.storage.endswith(" T") else (*batch, rows, cols)
+        return extents_of(self.shape, self.storage)
 
     @property
     def all_strides(self) -> Shape:
@@ -191,7 +175,7 @@ class Array:
         if not self.is_describable:
             return self.like().operand()
         layout, element = layout_of(self.storage), element_type(self.element)
-        *batch, rows, cols = self._stored_extents
+        *batch, rows, cols = extents_of(self.shape, self.storage.removesuffix(" T"))
         strides = self.all_strides
         if self.is_turned:
             rows, cols = cols, rows
@@ -213,11 +197,30 @@ class Array:
         return operand
 
 
+def matrix_extents(batch: Shape, own: Shape, is_transposed: bool) -> Shape:
+    """The extents of a batch of values, whose `own` shape may have a batch of patterns."""
+    patterns, (rows, cols) = own[:-2], own[-2:]
+    whole = broadcast(batch, patterns)
+    if any(a != 1 and b != 1 for a, b in zip(batch, patterns, strict=False)):
+        raise Error(
+            f"values have a batch of {batch} and their layout one of {patterns}; where the layout "
+            "has several patterns, the values' extent must be 1"
+        )
+    return (*whole, cols, rows) if is_transposed else (*whole, rows, cols)
+
+
 def extents_of(shape: Sequence[int], storage: str) -> Shape:
     """The extents of the matrices that a tensor of this shape holds."""
-    if len(shape) < 2 and not compression_of(storage):
-        raise Error(f"a tensor has the shape {tuple(shape)}; it needs rows and columns")
-    return Array(tuple(shape), torch.uint8, storage=storage).extents
+    layout, compression, shape = layout_of(storage), compression_of(storage), tuple(shape)
+    if compression:
+        batch, own = shape[:-1], layout.shape if layout else compression[1:]
+    elif layout:
+        batch, own = shape[:-3], layout.shape
+    elif len(shape) >= 2:
+        batch, own = shape[:-2], shape[-2:]
+    else:
+        raise Error(f"a tensor has the shape {shape}; it needs rows and columns")
+    return matrix_extents(batch, own, storage.endswith(" T"))
 
 
 def element_of(dtype: torch.dtype, storage: str) -> torch.dtype:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._array import DENSE, Array, extents_of, layout_of, require_topology
+from ._array import Array, extents_of, layout_of, require_topology
 from ._launch import Call
 from ._library import Error, choice, lib
 from ._operator import Gradients, operator
@@ -80,6 +80,8 @@ def _scatter(
         raise Error(f"index is {index.extents} and x is {in_.extents}; they must be equal")
     require_topology("the result", out_storage, out_topology)
     rank = len(in_.extents)
+    if rank != 2 + (batch >= 0) + (heads >= 0):
+        raise Error(f"x is {in_.extents}; shape must have as many dimensions")
     out = Array.holding((*(batch, heads)[: rank - 2], rows, cols), in_.dtype, out_storage)
     params = {
         "in": in_,
@@ -92,7 +94,8 @@ def _scatter(
 
 
 def _four(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return (*(*shape[:-2], 1, 1)[:2], *shape[-2:])
+    """The batch, the heads, the rows and the columns, with -1 for a level that is left out."""
+    return (*(*shape[:-2], -1, -1)[:2], *shape[-2:])
 
 
 @_gather.backward
@@ -141,7 +144,7 @@ def scatter(
     an index that is out of range or outside `pattern` drops its element.
     """
     indices, storage, _ = parts(index)
-    if not 2 <= len(shape) <= 4 or (storage == DENSE and len(shape) != indices.ndim):
-        raise Error(f"shape is {tuple(shape)}; it must have the rank of x, from 2 to 4")
+    if not 2 <= len(shape) <= 4:
+        raise Error(f"shape is {tuple(shape)}; it must have from 2 to 4 dimensions")
     rest = *pattern_parts(pattern), dim, *_four(shape), reduction
     return wrap(_scatter.op(*parts(x), indices, storage, *rest), pattern)

@@ -146,7 +146,9 @@ def _grouped_gradients(call: Any, d_out: Tensor, d_kept: Tensor | None) -> Gradi
         d_a = input_gradient(d_sums, weight, call.offsets, zeroed=True)
         if call.sources is not None:
             index = call.sources[:, None].expand_as(d_a), DENSE
-            d_a = _scatter.op(d_a, DENSE, None, *index, DENSE, None, 0, 1, 1, *call.a.shape, "sum")
+            d_a = _scatter.op(
+                d_a, DENSE, None, *index, DENSE, None, 0, -1, -1, *call.a.shape, "sum"
+            )
         gradients["a"] = d_a
     if "b" in call.needs:
         gradients["b"] = _grouped_outer.op(d_sums, call.a, offsets, call.sources, *weight[1:])

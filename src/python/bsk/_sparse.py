@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from torch import Tensor, dtype
 
-from ._array import DENSE, extents_of, transposed
+from ._array import DENSE, matrix_extents, transposed
 from ._layout import Layout
 from ._topology import Topology
 
@@ -43,7 +43,8 @@ class Sparse:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return extents_of(self.values.shape, self.storage)
+        layout = self.pattern.layout if isinstance(self.pattern, Topology) else self.pattern
+        return matrix_extents(tuple(self.values.shape[:-3]), layout.shape, self.is_transposed)
 
 
 class TwoFour:
@@ -71,7 +72,8 @@ class TwoFour:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return extents_of(self.values.shape, self.storage)
+        own = self.extents if self.pattern is None else self.pattern.shape
+        return matrix_extents(tuple(self.values.shape[:-1]), own, self.is_transposed)
 
 
 Matrix: TypeAlias = Tensor | Sparse | TwoFour
