@@ -202,7 +202,7 @@ template <bsk_type TYPE, int SIZE>
 __global__ void __launch_bounds__(THREADS, 1)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   using Memory = Tiles<SIZE, 2>;
-  const bsk_walk_item item = call.walks[BSK_BY_QUERIES].items[blockIdx.x];
+  const bsk_walk_item item = uniform_place(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
   if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
   const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
