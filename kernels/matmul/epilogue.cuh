@@ -67,18 +67,13 @@ public:
   // Turns sums into the output's values, and stores the second output.
   BSK_DEVICE void finish(PatchValues &values) const {
     if (out.type == BSK_I32) return finish_exactly(values);
-    if (integer_sums)
-      for (float &value : values) value = __int2float_rn(__float_as_int(value));
-    for (float &value : values) value *= epilogue.alpha;
+    times_alpha(values);
     if (epilogue.plain) return;
-
-#pragma unroll 1
-    for (const bsk_matmul_vector &scale : epilogue.scales)
-      if (scale.data) each_of<BSK_F32>(scale, [&](int i, float factor) { values[i] *= factor; });
+    scale(values);
     PatchValues operand;
     if (epilogue.beta != 0) {
       load(epilogue.out, operand);
-      for (int i = 0; i < PATCH_VALUES; i++) values[i] += epilogue.beta * operand[i];
+      add_old(values, operand);
     }
     if (epilogue.bias.data) add_bias(values);
     clear_padding(values);
@@ -86,6 +81,34 @@ public:
     if (!epilogue.saved_input) return activate(epilogue, values);
     load(epilogue.saved_input, operand);
     apply_gradient(epilogue, values, operand);
+  }
+
+  // The same and then the store, in a third less code and a few more registers: what comes before
+  // the activation and what comes after share their load and their store through a loop.
+  BSK_DEVICE void finish_and_store(PatchValues &values) const {
+    const bool is_exact = out.type == BSK_I32, is_done = is_exact || epilogue.plain;
+    is_exact ? finish_exactly(values) : times_alpha(values);
+    if (!is_done) scale(values);
+#pragma unroll 1
+    for (int activates = is_done; activates < 2; activates++) {
+      if (!is_done) {
+        const void *input = activates            ? epilogue.saved_input
+                            : epilogue.beta != 0 ? epilogue.out
+                                                 : nullptr;
+        PatchValues operand;
+        if (input) load(input, operand);
+        if (!activates) {
+          if (input) add_old(values, operand);
+          if (epilogue.bias.data) add_bias(values);
+          clear_padding(values);
+        } else if (input) {
+          apply_gradient(epilogue, values, operand);
+        } else {
+          activate(epilogue, values);
+        }
+      }
+      if (void *to = activates ? epilogue.out : epilogue.pre_activation) store(to, values);
+    }
   }
 
   // Whether a thread can store 8 bytes at once.
@@ -150,6 +173,22 @@ private:
       const int index = (row + down(i)) * vector.row_step + (col + across(i)) * vector.col_step;
       use(i, load_float(TYPE, vector.data, inside(i) ? index : 0));
     }
+  }
+
+  BSK_DEVICE void times_alpha(PatchValues &values) const {
+    if (integer_sums)
+      for (float &value : values) value = __int2float_rn(__float_as_int(value));
+    for (float &value : values) value *= epilogue.alpha;
+  }
+
+  BSK_DEVICE void scale(PatchValues &values) const {
+#pragma unroll 1
+    for (const bsk_matmul_vector &vector : epilogue.scales)
+      if (vector.data) each_of<BSK_F32>(vector, [&](int i, float factor) { values[i] *= factor; });
+  }
+
+  BSK_DEVICE void add_old(PatchValues &values, const PatchValues &old) const {
+    for (int i = 0; i < PATCH_VALUES; i++) values[i] += epilogue.beta * old[i];
   }
 
   BSK_DEVICE void add_bias(PatchValues &values) const {

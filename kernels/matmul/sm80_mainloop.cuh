@@ -40,7 +40,7 @@ template <const bsk_matmul_shape &SHAPE, bool A_IS_COMPRESSED> struct Sm80Shape 
 
   template <class Body>
   static BSK_DEVICE void with_own_inputs(const bsk_product &product, Body body) {
-    with_inputs<Types::ANY_FP8_AS_ONE, COMPRESSED>(product, body);
+    with_inputs<Types::ALIKE_AS_ONE, COMPRESSED>(product, body);
   }
 
   // The warp's corner in the tile.
@@ -141,7 +141,13 @@ BSK_DEVICE void mainloop(const bsk_product &product, const bsk_tile &tile, KIter
       k_iterator.advance(depth);
     }
     copy_commit();
-    if (step >= 0) kernel.template multiply<In>(acc, stage(step));
+    if (step < 0) continue;
+    // f16 shares bf16's loop, of which finding and copying the inputs is most of the code.
+    using Half = Inputs<BSK_F16, BSK_F16, In::A_MAJOR, In::B_MAJOR>;
+    if (In::IS_16_BIT && product.a.type == BSK_F16)
+      kernel.template multiply<Half>(acc, stage(step));
+    else
+      kernel.template multiply<In>(acc, stage(step));
   }
 }
 
@@ -162,8 +168,8 @@ __global__ void __launch_bounds__(Kernel::THREADS, Kernel::RESIDENTS)
   Kernel::with_own_inputs(product, [&](auto inputs) {
     mainloop<Kernel, decltype(inputs)>(product, tile, k_iterator, rows_left, cols_left, acc);
   });
-  store_tile<Kernel::PATCHES_ACROSS>(product, tile, row + Kernel::warp_row(),
-                                     col + Kernel::warp_col(), Kernel::WARPS, acc);
+  store_tile<Kernel::PATCHES_ACROSS, !Kernel::COMPRESSED>(
+      product, tile, row + Kernel::warp_row(), col + Kernel::warp_col(), Kernel::WARPS, acc);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot stand in brackets.

@@ -194,8 +194,7 @@ BSK_DEVICE void make_finished(const bsk_product &product, const Strip<SIDE> &str
     const Patch<false> patch(product, square.row + y, square.col + x,
                              square.offset + y * product.out.row_stride +
                                  x * product.out.col_stride);
-    patch.finish(values);
-    patch.store(product.epilogue.out, values);
+    patch.finish_and_store(values);
   });
 }
 

@@ -6,7 +6,8 @@
 namespace bsk {
 
 // A warp's sums are rows of ACROSS patches, from (row, col) on. `warps` share the tile.
-template <int ACROSS, int ACC_REGS>
+// Registers to spare buy the shorter epilogue.
+template <int ACROSS, bool HAS_SPARE_REGISTERS = false, int ACC_REGS>
 BSK_DEVICE void store_tile(const bsk_product &product, const bsk_tile &tile, int row, int col,
                            int warps, const float (&acc)[ACC_REGS]) {
   const Parts<ACC_REGS> parts(product, *tile.item, tile.slab, threadIdx.x / WARP, warps);
@@ -32,6 +33,7 @@ BSK_DEVICE void store_tile(const bsk_product &product, const bsk_tile &tile, int
   for_each_patch(acc, [&](int i, PatchValues &values) {
     const Patch<false> patch = patch_at(i);
     parts.total(i, values);
+    if (HAS_SPARE_REGISTERS) return patch.finish_and_store(values);
     patch.finish(values);
     patch.store(product.epilogue.out, values);
   });
