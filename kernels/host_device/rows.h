@@ -57,6 +57,7 @@ typedef struct bsk_softmax_call {
 typedef struct bsk_reduce_call {
   bsk_array in, out; // out has a column for each part
   bsk_row_partition partition;
+  bsk_reduction reduction;
 } bsk_reduce_call;
 
 // How a kernel reads.
@@ -77,5 +78,5 @@ typedef struct bsk_row_kernels {
 
 BSK_BEGIN_DECLS
 extern const bsk_row_kernels bsk_softmax_kernels, bsk_softmax_backward_kernels;
-extern const bsk_row_kernels bsk_row_sum_kernels, bsk_row_max_kernels;
+extern const bsk_row_kernels bsk_reduce_kernels;
 BSK_END_DECLS

@@ -88,8 +88,8 @@ void bsk_softmax_backward_on_cpu(const bsk_softmax_call *call, bsk_place extents
   for_each_stored_row(call, extents, backward_row);
 }
 
-void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents, bsk_reduction reduction) {
-  const bool sums = reduction == BSK_REDUCTION_SUM;
+void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents) {
+  const bool sums = call->reduction == BSK_REDUCTION_SUM;
   for (int64_t i = 0; i < extents.batch * extents.head * extents.row; i++) {
     const row line = row_at(&call->in.view, place_of(extents, i), extents.col);
     double result = sums ? 0 : -INFINITY;

@@ -5,4 +5,4 @@
 
 void bsk_softmax_on_cpu(const bsk_softmax_call *call, bsk_place extents);
 void bsk_softmax_backward_on_cpu(const bsk_softmax_call *call, bsk_place extents);
-void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents, bsk_reduction reduction);
+void bsk_reduce_on_cpu(const bsk_reduce_call *call, bsk_place extents);

@@ -26,10 +26,7 @@ static const char *chunks_refusal(const bsk_variant *variant, const void *proble
 static const bsk_variant chunks = {"sm80-rows", BSK_PATH_SM80, chunks_refusal, NULL};
 static const bsk_variant *const variants[] = {&chunks, &bsk_plain_gpu, &bsk_plain_cpu};
 
-static const bsk_row_kernels *kernels_for(bsk_reduction reduction) {
-  if (reduction == BSK_REDUCTION_SUM) return BSK_PORTABLE_KERNEL(bsk_row_sum_kernels);
-  return BSK_PORTABLE_KERNEL(bsk_row_max_kernels);
-}
+static const bsk_row_kernels *const kernels = BSK_PORTABLE_KERNEL(bsk_reduce_kernels);
 
 static bsk_status check_problem(reduce_plan *plan, const bsk_reduce_params *params) {
   if (params->reduction != BSK_REDUCTION_SUM && params->reduction != BSK_REDUCTION_MAX)
@@ -70,8 +67,7 @@ static bsk_status build(reduce_plan *plan, const bsk_reduce_params *params) {
   plan->launch.access = bsk_access_for(&plan->in);
   BSK_TRY(bsk_plan_partition(&plan->base, &plan->in, needs, &plan->launch));
   BSK_TRY(plan_parts(plan));
-  return bsk_prepare_rows(&plan->base, kernels_for(plan->reduction), plan->launch.access,
-                          params->in.type);
+  return bsk_prepare_rows(&plan->base, kernels, plan->launch.access, params->in.type);
 }
 
 bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params, bsk_plan **plan) {
@@ -86,9 +82,8 @@ bsk_status bsk_reduce_plan(bsk_context *context, const bsk_reduce_params *params
 static bsk_status launch(const reduce_plan *plan, bsk_row_launch planned, const bsk_argument *in,
                          const bsk_argument *out, bsk_stream stream) {
   const bsk_row_launch rows = bsk_launch_for(planned, in, needs);
-  const bsk_reduce_call call = {in->array, out->array, rows.partition};
-  return bsk_launch_rows(&plan->base, kernels_for(plan->reduction), &rows, in->operand.type, &call,
-                         stream);
+  const bsk_reduce_call call = {in->array, out->array, rows.partition, plan->reduction};
+  return bsk_launch_rows(&plan->base, kernels, &rows, in->operand.type, &call, stream);
 }
 
 bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_stream stream) {
@@ -119,7 +114,8 @@ bsk_status bsk_reduce(const bsk_plan *plan, const bsk_reduce_args *args, bsk_str
     return launch(planned, (bsk_row_launch){.partition.parts = 1}, &partial, &out, stream);
   }
   if (plan->context->gpu) return launch(planned, rows, &in, &out, stream);
-  bsk_reduce_on_cpu(&(bsk_reduce_call){.in = in.array, .out = out.array}, bsk_extents(&in),
-                    planned->reduction);
+  bsk_reduce_on_cpu(
+      &(bsk_reduce_call){.in = in.array, .out = out.array, .reduction = planned->reduction},
+      bsk_extents(&in));
   return BSK_OK;
 }

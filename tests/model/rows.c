@@ -7,7 +7,7 @@
 #include "host_device/row_share.h"
 #include "model/model.h"
 
-typedef enum row_task { SOFTMAX, SOFTMAX_BACKWARD, ROW_SUM, ROW_MAX } row_task;
+typedef enum row_task { SOFTMAX, SOFTMAX_BACKWARD, REDUCE } row_task;
 
 typedef struct row_kernel {
   row_task task;
@@ -107,14 +107,15 @@ static void fold(row *it, element at) {
 }
 
 static void reduce_row(row *it) {
-  const bsk_array *out = &((const bsk_reduce_call *)it->launch->arguments)->out;
+  const bsk_reduce_call *call = it->launch->arguments;
+  const bsk_array *out = &call->out;
   const bsk_row_share share = share_of(it, 0);
   if (share.row + it->in_piece >= out->view.rows) return;
   for_each_element(it, fold);
   bsk_store_element(
       out->view.type, out->data,
       bsk_view_locate(&out->view, share.batch, share.head, share.row + it->in_piece, share.part),
-      it->kernel->task == ROW_SUM ? it->sum : it->max);
+      call->reduction == BSK_REDUCTION_SUM ? it->sum : it->max);
 }
 
 // The first thread's first piece starts the shared memory.
@@ -128,7 +129,7 @@ static void check_staging(const row *it) {
 
 static void run_row(row it) {
   if (it.kernel->access == BSK_READ_STAGED) check_staging(&it);
-  if (it.kernel->task >= ROW_SUM) {
+  if (it.kernel->task == REDUCE) {
     reduce_row(&it);
     return;
   }
@@ -143,16 +144,16 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
   const bsk_reduce_call *reduce = launch->arguments;
   const uint32_t threads = launch->kernel->threads;
   row it = {.launch = launch, .kernel = kernel, .max = -INFINITY};
-  if (kernel->task >= ROW_SUM)
+  if (kernel->task == REDUCE)
     it.partition = &reduce->partition, it.in = &reduce->in, it.diagonal = reduce->in.view.cols;
   else
     it.partition = &softmax->partition, it.in = &softmax->in, it.diagonal = softmax->diagonal;
-  it.lead = kernel->task >= ROW_SUM ? it.in : &softmax->out;
+  it.lead = kernel->task == REDUCE ? it.in : &softmax->out;
   const bool skewed = is_skewed(kernel);
   const int whole = BSK_CHUNK_BYTES / bsk_type_size(it.in->view.type);
   it.piece = (bsk_piece_shape){kernel->access >= BSK_READ_ACROSS ? whole : 1,
                                kernel->access == BSK_READ_ALONG || skewed ? whole : 1};
-  model_require(threads <= (kernel->task >= ROW_SUM ? BSK_REDUCE_THREADS : BSK_SOFTMAX_THREADS),
+  model_require(threads <= (kernel->task == REDUCE ? BSK_REDUCE_THREADS : BSK_SOFTMAX_THREADS),
                 "a CTA has %u threads", threads);
   model_require(kernel->access == BSK_READ_SINGLY || skewed ||
                     kernel->access == BSK_READ_STRADDLING || (it.in->aligned && it.lead->aligned),
@@ -184,5 +185,4 @@ static void run_rows(const bsk_launch *launch, const void *detail) {
 
 KERNELS(bsk_softmax_kernels, SOFTMAX);
 KERNELS(bsk_softmax_backward_kernels, SOFTMAX_BACKWARD);
-KERNELS(bsk_row_sum_kernels, ROW_SUM);
-KERNELS(bsk_row_max_kernels, ROW_MAX);
+KERNELS(bsk_reduce_kernels, REDUCE);
