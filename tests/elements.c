@@ -1,5 +1,6 @@
 // The library's conversions against the tests' own, and the tests' comparator.
 #include <math.h>
+#include <string.h>
 
 #include "support/harness.h"
 #include "support/numbers.h"
@@ -45,6 +46,25 @@ static void midpoints_round_to_even(void **state) {
     }
 }
 
+// Runs of elements take another path than single ones.
+static void runs_round_like_single_values(void **state) {
+  (void)state;
+  static const uint32_t low_halves[] = {0, 1, 0x7fff, 0x8000, 0x8001, 0xffff};
+  enum { COUNT = 1 << 16 };
+  static float values[COUNT];
+  static uint16_t together[COUNT];
+  for (size_t i = 0; i < COUNT_OF(low_halves); i++) {
+    for (uint32_t high = 0; high < COUNT; high++)
+      memcpy(&values[high], &(uint32_t){high << 16 | low_halves[i]}, sizeof(float));
+    assert_ok(bsk_from_floats(BSK_BF16, values, COUNT, together));
+    for (uint32_t high = 0; high < COUNT; high++) {
+      uint16_t alone;
+      assert_ok(bsk_from_floats(BSK_BF16, &values[high], 1, &alone));
+      assert_int_equal(together[high], alone);
+    }
+  }
+}
+
 static void large_values_overflow_or_saturate(void **state) {
   (void)state;
   assert_true(round_trip(BSK_F16, 65519) == 65504);
@@ -84,6 +104,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_code_decodes_alike),
       cmocka_unit_test(midpoints_round_to_even),
+      cmocka_unit_test(runs_round_like_single_values),
       cmocka_unit_test(large_values_overflow_or_saturate),
       cmocka_unit_test(unknown_types_are_refused),
       cmocka_unit_test(comparator_lets_no_nan_pass),

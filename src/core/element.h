@@ -6,6 +6,14 @@
 // Exact, except for an i64 beyond 2^53.
 double bsk_load_element(bsk_type type, const void *array, int64_t index);
 
+// These two move a run of adjacent elements with vector instructions. Those that are loaded are of
+// a float type up to f32, or i8.
+enum { BSK_FLOAT_RUN = 16 };
+void bsk_store_floats(bsk_type type, const float floats[restrict BSK_FLOAT_RUN],
+                      void *restrict array);
+void bsk_load_floats(bsk_type type, const void *restrict array,
+                     float floats[restrict BSK_FLOAT_RUN]);
+
 // Rounds to nearest even. Integers and fp8 saturate, and NaN becomes an integer's 0.
 void bsk_store_element(bsk_type type, void *array, int64_t index, double value);
 

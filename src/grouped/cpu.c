@@ -5,56 +5,55 @@
 #include "host_device/bricks.h"
 #include "matmul/cpu.h"
 
-typedef float patch[BSK_PATCH][BSK_PATCH];
-
-static float input(const bsk_grouped_product *product, bsk_type type, const void *array,
-                   int64_t at) {
-  const float value = (float)bsk_load_element(type, array, at);
-  return product->precision == BSK_PRECISION_TF32 ? bsk_cut_to_tf32(value) : value;
-}
-
-// As [k][x], from column `left` of the tile on, with their block scales.
+// As [k][x], from column `left` of the tile on, with their block scales. A token is a row in
+// memory, which is a line of the patch if k is ragged, and otherwise a column.
 static void load_tokens(const bsk_grouped_product *product, const bsk_grouped_tile *tile,
-                        int32_t left, int32_t first, patch values, float scales[BSK_PATCH]) {
+                        int32_t left, int32_t first, bsk_patch values, float scales[BSK_PATCH]) {
   const bsk_view *b = &product->b;
-  for (int32_t x = 0; x < bsk_min(tile->cols - left, BSK_PATCH); x++)
-    for (int32_t i = 0; i < bsk_min(tile->k - first, BSK_PATCH); i++) {
-      int32_t col = tile->col + left + x, k = tile->first_k + first + i;
-      int32_t *stored_row = product->ragged_k ? &k : &col;
-      *stored_row = bsk_source_of(product, *stored_row);
-      if (*stored_row < 0) continue;
-      values[i][x] =
-          input(product, b->type, product->b_data, col * b->row_stride + k * b->col_stride);
-      if (product->b_block_scales) scales[x] = *bsk_b_block_scale(product, col, k);
-    }
+  const bool ragged_k = product->ragged_k;
+  const int cols = bsk_min(tile->cols - left, BSK_PATCH),
+            depth = bsk_min(tile->k - first, BSK_PATCH);
+  for (int token = 0; token < (ragged_k ? depth : cols); token++) {
+    int32_t col = tile->col + left, k = tile->first_k + first;
+    int32_t *stored_row = ragged_k ? &k : &col;
+    *stored_row = bsk_source_of(product, *stored_row + token);
+    if (*stored_row < 0) continue;
+    const int64_t at = (col * b->row_stride + k * b->col_stride) * bsk_input_bytes(b->type);
+    float line[BSK_PATCH];
+    bsk_load_line(b->type, product->precision, (const uint8_t *)product->b_data + at,
+                  ragged_k ? b->row_stride : b->col_stride, ragged_k ? cols : depth,
+                  ragged_k ? values[token] : line);
+    for (int i = 0; i < BSK_PATCH && !ragged_k; i++) values[i][token] = line[i];
+    for (int x = 0; product->b_block_scales && x < (ragged_k ? cols : 1); x++)
+      scales[ragged_k ? x : token] = *bsk_b_block_scale(product, col + x, k);
+  }
 }
 
 // Adds a step of one row of A to its sums.
 static void multiply_row(const bsk_grouped_product *product, const bsk_grouped_tile *tile,
-                         int32_t row, int32_t first, patch tokens, const float *token_scales,
+                         int32_t row, int32_t first, bsk_patch tokens, const float *token_scales,
                          float sums[BSK_PATCH]) {
   const bsk_view *a = &product->a;
   const int32_t k = tile->first_k + first;
   const uint8_t *corner =
       (const uint8_t *)product->a_data + bsk_locate_corner(a, tile->group, 0, row, k);
-  float step[BSK_PATCH] = {0};
-  for (int32_t i = 0; i < bsk_min(tile->k - first, BSK_PATCH); i++) {
-    const int64_t at = bsk_view_is_compressed(a) ? bsk_locate_kept(a->type, corner, row, k + i)
-                                                 : i * a->col_stride;
-    if (at < 0) continue;
-    const float weight = input(product, a->type, corner, at);
-    for (int x = 0; x < BSK_PATCH; x++) step[x] += weight * tokens[i][x];
+  const int depth = bsk_min(tile->k - first, BSK_PATCH);
+  bsk_row_terms terms;
+  bsk_load_row_terms(&(bsk_patch_source){a, corner, row, k, depth, product->precision}, &terms);
+  if (!product->a_block_scales) {
+    bsk_multiply_row(&terms, tokens, sums);
+    return;
   }
-  const float *scale =
-      product->a_block_scales ? bsk_a_block_scale(product, tile->group, row, k) : NULL;
-  for (int x = 0; x < BSK_PATCH; x++)
-    sums[x] += scale ? step[x] * (*scale * token_scales[x]) : step[x];
+  float step[BSK_PATCH] = {0};
+  bsk_multiply_row(&terms, tokens, step);
+  const float scale = *bsk_a_block_scale(product, tile->group, row, k);
+  for (int x = 0; x < BSK_PATCH; x++) sums[x] += step[x] * (scale * token_scales[x]);
 }
 
 // The sums of one half, as [y][x], from (top, left) of the tile on. A gate's second half need not
 // start with a block, so each row has a walk of its own.
 static void multiply_patch(const bsk_grouped_product *product, const bsk_grouped_tile *tile,
-                           int32_t half, int32_t top, int32_t left, patch sums) {
+                           int32_t half, int32_t top, int32_t left, bsk_patch sums) {
   bsk_strip_walk walks[BSK_PATCH];
   int32_t rows[BSK_PATCH], k = BSK_NO_K;
   for (int y = 0; y < BSK_PATCH; y++) {
@@ -63,7 +62,7 @@ static void multiply_patch(const bsk_grouped_product *product, const bsk_grouped
     k = bsk_min(k, walks[y].k);
   }
   for (int32_t next; k != BSK_NO_K; k = next) {
-    patch tokens = {0};
+    bsk_patch tokens = {0};
     float scales[BSK_PATCH] = {0};
     load_tokens(product, tile, left, k, tokens, scales);
     next = BSK_NO_K;
@@ -131,7 +130,7 @@ void bsk_finish_grouped(const bsk_grouped_product *product, const bsk_grouped_ti
 
 static void multiply_patches(const bsk_grouped_product *product, const bsk_grouped_tile *tile,
                              int32_t top, int32_t left) {
-  patch sums[2] = {0};
+  bsk_patch sums[2] = {0};
   for (int half = 0; half < 2 && left < tile->cols; half++)
     multiply_patch(product, tile, half, top, left, sums[half]);
   for (int y = 0; y < BSK_PATCH; y++)

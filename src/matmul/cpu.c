@@ -3,42 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/arithmetic.h"
 #include "core/element.h"
 #include "host_device/bricks.h"
 #include "host_device/patch_iterator.h"
-
-typedef float patch[BSK_PATCH][BSK_PATCH];
-
-float bsk_cut_to_tf32(float value) {
-  uint32_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  bits &= 0xffffe000;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
-// As [k][row], with zeros outside the matrix.
-typedef struct input_patch {
-  patch values;
-  bool dropped[BSK_PATCH][BSK_PATCH]; // by compression
-} input_patch;
-
-static void load_patch(const bsk_product *product, const bsk_view *input, const void *data,
-                       const bsk_tile *tile, int64_t row, int64_t k, input_patch *loaded) {
-  memset(loaded, 0, sizeof *loaded);
-  const bool compressed = bsk_view_is_compressed(input);
-  const uint8_t *corner =
-      (const uint8_t *)data + bsk_locate_corner(input, tile->batch, tile->head, row, k);
-  for (int y = 0; y < BSK_PATCH && row + y < input->rows; y++)
-    for (int i = 0; i < BSK_PATCH && k + i < input->cols; i++) {
-      const int64_t at = compressed ? bsk_locate_kept(input->type, corner, row + y, k + i)
-                                    : y * input->row_stride + i * input->col_stride;
-      const float value = at < 0 ? 0 : (float)bsk_load_element(input->type, corner, at);
-      loaded->dropped[i][y] = at < 0;
-      loaded->values[i][y] =
-          product->precision == BSK_PRECISION_TF32 ? bsk_cut_to_tf32(value) : value;
-    }
-}
 
 static float vector_value(const bsk_matmul_vector *vector, bsk_type type, int64_t row,
                           int64_t col) {
@@ -93,37 +61,146 @@ void bsk_finish_element(const bsk_product *product, int64_t row, int64_t col, in
                     epilogue->saved_input ? value : bsk_function_at(epilogue, value));
 }
 
-static void multiply_tile(const bsk_product *product, const bsk_tile *tile) {
-  const int64_t row = tile->row * BSK_PATCH, col = tile->col * BSK_PATCH;
-  input_patch a, b;
-  patch sums = {0};
-  uint32_t exact_sums[BSK_PATCH][BSK_PATCH] = {0};
-  for (int64_t k = bsk_next_common(product, tile, 0); k < product->a.cols;
-       k = bsk_next_common(product, tile, k + BSK_PATCH)) {
-    load_patch(product, &product->a, product->a_data, tile, row, k, &a);
-    load_patch(product, &product->b, product->b_data, tile, col, k, &b);
-    for (int y = 0; y < BSK_PATCH; y++) {
-      float patch_sums[BSK_PATCH] = {0}; // exact for i8: 16 products stay below 2^24
-      for (int i = 0; i < BSK_PATCH; i++)
-        if (!a.dropped[i][y])
-          for (int x = 0; x < BSK_PATCH; x++) patch_sums[x] += a.values[i][y] * b.values[i][x];
-      for (int x = 0; x < BSK_PATCH; x++) sums[y][x] += patch_sums[x];
-      for (int x = 0; product->a.type == BSK_I8 && x < BSK_PATCH; x++)
-        exact_sums[y][x] += (int32_t)patch_sums[x];
-    }
+// Patches of the output that are computed together, so that each input is converted once for a
+// whole row or column of them. Their sums take 32 KB of the stack.
+enum { MOST_DOWN = 4, MOST_ACROSS = 8 };
+
+typedef union patch_sums {
+  bsk_patch floats;
+  uint32_t exact[BSK_PATCH][BSK_PATCH]; // for i8
+} patch_sums;
+
+// 16 rows of an input, on their way along k.
+typedef struct strip {
+  int64_t row, k; // the next k at which it stores something
+  int rows;
+} strip;
+
+static void start_strips(const bsk_view *input, const bsk_tile *tile, int64_t first, int count,
+                         strip *strips) {
+  for (int i = 0; i < count; i++) {
+    const int64_t row = (first + i) * BSK_PATCH;
+    strips[i] = (strip){row, bsk_next_stored(input, tile, row, 0),
+                        (int)bsk_min(input->rows - row, BSK_PATCH)};
   }
+}
+
+// Moves the strips to `k` or beyond, and gives the least k among them.
+static int64_t advance_strips(const bsk_view *input, const bsk_tile *tile, int64_t k, int count,
+                              strip *strips) {
+  int64_t least = input->cols;
+  for (strip *it = strips; it < strips + count; it++) {
+    if (it->k < k) // within a block there is no need to search
+      it->k = k < input->cols && (k ^ it->k) < input->block_width
+                  ? k
+                  : bsk_next_stored(input, tile, it->row, k);
+    least = bsk_min(least, it->k);
+  }
+  return least;
+}
+
+static bsk_patch_source source_of(const bsk_product *product, const bsk_view *input,
+                                  const void *data, const bsk_tile *tile, const strip *at) {
+  const int64_t corner = bsk_locate_corner(input, tile->batch, tile->head, at->row, at->k);
+  return (bsk_patch_source){input,
+                            (const uint8_t *)data + corner,
+                            at->row,
+                            at->k,
+                            (int)bsk_min(input->cols - at->k, BSK_PATCH),
+                            product->precision};
+}
+
+static void multiply_patch(const bsk_row_terms *a, int rows, bsk_patch b, bool is_exact,
+                           patch_sums *sums) {
+  for (int y = 0; y < rows && !is_exact; y++) bsk_multiply_row(&a[y], b, sums->floats[y]);
+  for (int y = 0; y < rows && is_exact; y++) {
+    float step[BSK_PATCH] = {0};
+    bsk_multiply_row(&a[y], b, step);
+    for (int x = 0; x < BSK_PATCH; x++) sums->exact[y][x] += (int32_t)step[x];
+  }
+}
+
+// A line in memory at a time, as the general epilogue would cost as much as 100 of k.
+static void store_plainly(const bsk_product *product, int64_t corner, const patch_sums *sums) {
   const bsk_view *out = &product->out;
-  for (int y = 0; y < BSK_PATCH; y++)
-    for (int x = 0; x < BSK_PATCH; x++)
-      if (out->is_sparse || (row + y < out->rows && col + x < out->cols))
-        bsk_finish_element(product, row + y, col + x,
-                           bsk_view_locate(out, tile->batch, tile->head, row + y, col + x),
-                           sums[y][x], exact_sums[y][x]);
+  const bool by_rows = out->col_stride == 1;
+  for (int line = 0; line < BSK_PATCH; line++) {
+    float values[BSK_PATCH];
+    for (int i = 0; i < BSK_PATCH && by_rows; i++) values[i] = sums->floats[line][i];
+    for (int i = 0; i < BSK_PATCH && !by_rows; i++) values[i] = sums->floats[i][line];
+    for (int i = 0; i < BSK_PATCH; i++) values[i] *= product->epilogue.alpha;
+    const int64_t at = corner + line * (by_rows ? out->row_stride : out->col_stride);
+    bsk_store_floats(out->type, values,
+                     (char *)product->epilogue.out + at * bsk_input_bytes(out->type));
+  }
+}
+
+static void finish_patch(const bsk_product *product, const bsk_tile *tile, int64_t row, int64_t col,
+                         const patch_sums *sums) {
+  const bsk_view *out = &product->out;
+  const int64_t rows = out->is_sparse ? BSK_PATCH : bsk_min(out->rows - row, BSK_PATCH);
+  const int64_t cols = out->is_sparse ? BSK_PATCH : bsk_min(out->cols - col, BSK_PATCH);
+  const int64_t corner = bsk_view_locate(out, tile->batch, tile->head, row, col);
+  if (product->epilogue.plain && rows == BSK_PATCH && cols == BSK_PATCH) {
+    store_plainly(product, corner, sums);
+    return;
+  }
+  for (int y = 0; y < rows; y++)
+    for (int x = 0; x < cols; x++)
+      bsk_finish_element(product, row + y, col + x,
+                         corner + y * out->row_stride + x * out->col_stride, sums->floats[y][x],
+                         sums->exact[y][x]);
+}
+
+void bsk_multiply_patches(const bsk_product *product, const bsk_tile *tile, int down, int across) {
+  const bsk_view *a = &product->a, *b = &product->b;
+  strip rows[MOST_DOWN], cols[MOST_ACROSS];
+  start_strips(a, tile, tile->row, down, rows);
+  start_strips(b, tile, tile->col, across, cols);
+  patch_sums sums[MOST_DOWN * MOST_ACROSS];
+  memset(sums, 0, sizeof *sums * down * across);
+  for (int64_t k = 0; (k = advance_strips(a, tile, k, down, rows)) < a->cols;) {
+    const int64_t in_b = advance_strips(b, tile, k, across, cols);
+    if (in_b > k) {
+      k = in_b;
+      continue;
+    }
+    bsk_row_terms terms[MOST_DOWN][BSK_PATCH];
+    for (int y = 0; y < down; y++) {
+      if (rows[y].k != k) continue;
+      const bsk_patch_source source = source_of(product, a, product->a_data, tile, &rows[y]);
+      bsk_load_terms(&source, rows[y].rows, terms[y]);
+    }
+    for (int x = 0; x < across; x++) {
+      if (cols[x].k != k) continue;
+      const bsk_patch_source source = source_of(product, b, product->b_data, tile, &cols[x]);
+      bsk_patch values;
+      bsk_load_patch(&source, cols[x].rows, values);
+      for (int y = 0; y < down; y++)
+        if (rows[y].k == k)
+          multiply_patch(terms[y], rows[y].rows, values, a->type == BSK_I8, &sums[y * across + x]);
+    }
+    k += BSK_PATCH;
+  }
+  for (int i = 0; i < down * across; i++)
+    finish_patch(product, tile, rows[i / across].row, cols[i % across].row, &sums[i]);
+}
+
+// The patches from `first` on that are taken together, or 0 if `first` belongs to earlier ones.
+// Those of a sparse output lie within one block.
+static int patches_from(int64_t first, int64_t extent, int32_t block, int most) {
+  const int64_t together = block ? bsk_min(block / BSK_PATCH, most) : most;
+  if (first % together) return 0;
+  return (int)(block ? together : bsk_min(bsk_ceil_div(extent, BSK_PATCH) - first, most));
 }
 
 void bsk_matmul_on_cpu(const bsk_product *product) {
+  const bsk_view *out = &product->out;
   for (int64_t index = 0; index < product->item_count * product->slabs; index++) {
     const bsk_tile tile = bsk_tile_at(product, index);
-    if (!bsk_is_idle(tile.item)) multiply_tile(product, &tile);
+    const int down = patches_from(tile.row, out->rows, out->block_height, MOST_DOWN);
+    const int across = patches_from(tile.col, out->cols, out->block_width, MOST_ACROSS);
+    if (!bsk_is_idle(tile.item) && down > 0 && across > 0)
+      bsk_multiply_patches(product, &tile, down, across);
   }
 }

@@ -3,6 +3,7 @@ sources += files(
   'cost.c',
   'covering_tiles.c',
   'cpu.c',
+  'cpu_patch.c',
   'csr.c',
   'csr_costs.c',
   'device_tables.c',

@@ -274,7 +274,10 @@ static void run_generic(const bsk_launch *launch, const void *shape) {
   (void)shape;
   const bsk_product *product = launch->arguments;
   model_require(launch->ctas == product->item_count * product->slabs, "the grid is not the tiles");
-  bsk_matmul_on_cpu(product);
+  for (int64_t cta = 0; cta < launch->ctas; cta++) {
+    const bsk_tile tile = bsk_tile_at(product, cta);
+    if (!bsk_is_idle(tile.item)) bsk_multiply_patches(product, &tile, 1, 1);
+  }
 }
 
 // Backwards, unlike the CPU path, since no thread may count on an earlier one.
