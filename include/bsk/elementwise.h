@@ -7,8 +7,8 @@
  *     out's layout    1 x cols        each column combined with its own value
  *     rows x 1        1 x cols        two vectors combined into out's blocks
  *
- * f16, bf16 and f32 may be mixed, and are computed in f32. With f64, i32 or i64 all three have that
- * type. Integers wrap around, and cannot be divided. */
+ * f16, bf16 and f32 may be mixed, and are computed in f32. With f64 or an integer type, all three
+ * have that type. Integers wrap around, and cannot be divided. */
 #ifndef BSK_ELEMENTWISE_H
 #define BSK_ELEMENTWISE_H
 

@@ -37,7 +37,8 @@ BSK_DEVICE Vector<Number> compute(bsk_arithmetic arithmetic, Vector<Number> a, V
     if (arithmetic == BSK_DIVIDE) return pairwise(a, b, [](Number x, Number y) { return x / y; });
   if (arithmetic == BSK_ADD) return pairwise(a, b, [](Number x, Number y) { return x + y; });
   if (arithmetic == BSK_SUBTRACT) return pairwise(a, b, [](Number x, Number y) { return x - y; });
-  return pairwise(a, b, [](Number x, Number y) { return x * y; });
+  // Without the 1u, narrow integers would be multiplied as ints, which must not overflow.
+  return pairwise(a, b, [](Number x, Number y) { return 1u * x * y; });
 }
 
 // Integers are unsigned here, so that they wrap around.
@@ -73,5 +74,7 @@ __global__ void __launch_bounds__(BSK_TILED_THREADS)
 
 const bsk_kernel bsk_elementwise_float_kernel = BSK_TILED_KERNEL(bsk::elementwise<float>);
 const bsk_kernel bsk_elementwise_f64_kernel = BSK_TILED_KERNEL(bsk::elementwise<double>);
+const bsk_kernel bsk_elementwise_i8_kernel = BSK_TILED_KERNEL(bsk::elementwise<uint8_t>);
+const bsk_kernel bsk_elementwise_i16_kernel = BSK_TILED_KERNEL(bsk::elementwise<uint16_t>);
 const bsk_kernel bsk_elementwise_i32_kernel = BSK_TILED_KERNEL(bsk::elementwise<uint32_t>);
 const bsk_kernel bsk_elementwise_i64_kernel = BSK_TILED_KERNEL(bsk::elementwise<uint64_t>);

@@ -98,7 +98,7 @@ BSK_DEVICE bool store_whole(const bsk_array &array, int64_t at, Vector<float> ve
 
 template <class Number>
 BSK_DEVICE bool store_whole(const bsk_array &array, int64_t at, Vector<Number> vector) {
-  struct alignas(16) Aligned {
+  struct alignas(sizeof vector < 16 ? sizeof vector : 16) Aligned {
     Vector<Number> vector;
   };
   *reinterpret_cast<Aligned *>(static_cast<Number *>(array.data) + at) = {vector};

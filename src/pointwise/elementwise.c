@@ -17,10 +17,12 @@ static const bsk_operation operation = {"bsk_elementwise", sizeof(elementwise_pl
 static const bsk_variant vectors = {.name = "sm80-runs", .path = BSK_PATH_SM80};
 static const bsk_variant *const variants[] = {&vectors, &bsk_plain_cpu};
 
-static bool is_integer(bsk_type type) { return type == BSK_I32 || type == BSK_I64; }
+static bool is_integer(bsk_type type) { return type >= BSK_I8; }
 
 static const bsk_kernel *kernel_for(bsk_type type) {
   if (type == BSK_F64) return BSK_PORTABLE_KERNEL(bsk_elementwise_f64_kernel);
+  if (type == BSK_I8 || type == BSK_U8) return BSK_PORTABLE_KERNEL(bsk_elementwise_i8_kernel);
+  if (type == BSK_I16) return BSK_PORTABLE_KERNEL(bsk_elementwise_i16_kernel);
   if (type == BSK_I32) return BSK_PORTABLE_KERNEL(bsk_elementwise_i32_kernel);
   if (type == BSK_I64) return BSK_PORTABLE_KERNEL(bsk_elementwise_i64_kernel);
   return BSK_PORTABLE_KERNEL(bsk_elementwise_float_kernel);
@@ -31,7 +33,7 @@ static bsk_status check_types(const bsk_elementwise_params *params) {
   if (bsk_is_wide_float(a) && bsk_is_wide_float(b) && bsk_is_wide_float(out)) return BSK_OK;
   if (a != out || b != out || (out != BSK_F64 && !is_integer(out)))
     return BSK_UNSUPPORTED("a is %s, b is %s and out is %s; each must be f16, bf16 or f32, or all "
-                           "f64, all i32 or all i64",
+                           "f64, or all of one integer type",
                            bsk_type_name(a), bsk_type_name(b), bsk_type_name(out));
   if (is_integer(out) && params->arithmetic == BSK_DIVIDE)
     return BSK_UNSUPPORTED("out is %s; integers cannot be divided", bsk_type_name(out));

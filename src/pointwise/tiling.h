@@ -30,10 +30,12 @@ static inline void *bsk_element_address(const bsk_array *array, int64_t offset) 
   return (char *)array->data + offset * bsk_type_size(array->view.type);
 }
 
-// Stores the low bits of `value` in an array of i32 or i64 in host memory.
+// Stores the low bits of `value` in an array of integers in host memory.
 static inline void bsk_store_wrapped(const bsk_array *array, int64_t offset, uint64_t value) {
-  if (array->view.type == BSK_I64)
-    ((uint64_t *)array->data)[offset] = value;
-  else
-    ((uint32_t *)array->data)[offset] = (uint32_t)value;
+  switch (array->view.type) {
+  case BSK_I64: ((uint64_t *)array->data)[offset] = value; break;
+  case BSK_I32: ((uint32_t *)array->data)[offset] = (uint32_t)value; break;
+  case BSK_I16: ((uint16_t *)array->data)[offset] = (uint16_t)value; break;
+  default: ((uint8_t *)array->data)[offset] = (uint8_t)value;
+  }
 }

@@ -27,6 +27,8 @@ static void check_arithmetic(const target *on, trial *test, const bsk_elementwis
     const double results[] = {x + y, x - y, x * y, x / y};
     expected[i] = results[params->arithmetic];
     if (out.operand.type == BSK_F16 && fabs(expected[i]) >= 65520) expected[i] *= INFINITY;
+    if (out.operand.type == BSK_I8) expected[i] = remainder(expected[i] + 0.5, 256) - 0.5;
+    if (out.operand.type == BSK_U8) expected[i] -= 256 * floor(expected[i] / 256);
     if (out.operand.type < BSK_F32) slack[i] = rounding_error(BSK_F32, expected[i]);
   }
   bsk_plan *plan;
@@ -44,8 +46,9 @@ static void check_arithmetic(const target *on, trial *test, const bsk_elementwis
 }
 
 static void random_problems(void **state) {
-  static const bsk_type types[] = {BSK_F16, BSK_BF16, BSK_F32, BSK_F64, BSK_I32, BSK_I64};
-  for (int seed = 0; seed < random_case_count(132); seed++) {
+  static const bsk_type types[] = {BSK_F16, BSK_BF16, BSK_F32, BSK_F64, BSK_I8,
+                                   BSK_U8,  BSK_I16,  BSK_I32, BSK_I64};
+  for (int seed = 0; seed < random_case_count(198); seed++) {
     trial test = trial_new(seed);
     const shape seen = any_shape(&test);
     bsk_elementwise_params params =
@@ -82,6 +85,25 @@ static void integers_are_exact_and_wrap_in_a_shorter_run(void **state) {
   buffer_free(&memory);
 }
 
+// The row is a whole vector and one element more.
+static void sixteen_bit_products_wrap(void **state) {
+  bsk_context *context = ((target *)*state)->context;
+  int16_t values[] = {-1, INT16_MIN, INT16_MAX, 256, 181, 182, -300, 0, -2};
+  buffer memory = buffer_new(context, sizeof values, 16);
+  assert_ok(bsk_copy(context, memory.data, values, sizeof values, NULL));
+  bsk_operand row = bsk_dense(1, COUNT_OF(values), BSK_I16);
+  row.row_stride = 16;
+  bsk_plan *plan;
+  assert_ok(bsk_elementwise_plan(
+      context, BSK_ELEMENTWISE(.a = row, .b = row, .out = row, .arithmetic = BSK_MULTIPLY), &plan));
+  assert_ok(bsk_elementwise(
+      plan, BSK_ELEMENTWISE_ARGS(.a = memory.data, .b = memory.data, .out = memory.data), NULL));
+  assert_ok(bsk_copy(context, values, memory.data, sizeof values, NULL));
+  assert_memory_equal(values, ((int16_t[]){1, 0, 1, 0, 32761, -32412, 24464, 0, 4}), sizeof values);
+  bsk_plan_destroy(plan);
+  buffer_free(&memory);
+}
+
 static void bad_input_is_refused(void **state) {
   bsk_context *context = ((target *)*state)->context;
   bsk_layout *layout = layout_from_picture(bsk_grid(32, 32, 16), "x./xx");
@@ -94,6 +116,8 @@ static void bad_input_is_refused(void **state) {
   REFUSED(BSK_ERROR_INVALID, "layout and orientation of out", .a = bsk_transposed(sparse),
           .b = sparse, .out = sparse);
   REFUSED(BSK_ERROR_UNSUPPORTED, "b is i32", .a = sparse, .b = whole, .out = sparse);
+  REFUSED(BSK_ERROR_UNSUPPORTED, "one integer type", .a = bsk_dense(32, 32, BSK_I8), .b = whole,
+          .out = whole);
   REFUSED(BSK_ERROR_UNSUPPORTED, "cannot be divided", .a = whole, .b = whole, .out = whole,
           .arithmetic = BSK_DIVIDE);
   REFUSED(BSK_ERROR_INVALID, "arithmetic is 4", .a = whole, .b = whole, .out = whole,
@@ -106,6 +130,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_problems),
       cmocka_unit_test(integers_are_exact_and_wrap_in_a_shorter_run),
+      cmocka_unit_test(sixteen_bit_products_wrap),
       cmocka_unit_test(bad_input_is_refused),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), NULL);
