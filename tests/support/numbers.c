@@ -48,6 +48,16 @@ static double decode_narrow(bsk_type type, unsigned bits) {
   return sign * (exponent ? ldexp(one + fraction, scale + exponent - 1) : ldexp(fraction, scale));
 }
 
+// Tests decode billions of elements, so the 8- and 16-bit codes are looked up.
+static float decoded[BSK_F8_E5M2 + 1][1 << 16];
+
+__attribute__((constructor)) static void decode_every_code(void) {
+  static const bsk_type types[] = {BSK_F16, BSK_BF16, BSK_F8_E4M3, BSK_F8_E5M2};
+  for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+    for (unsigned bits = 0; bits >> 8 * bsk_type_size(types[i]) == 0; bits++)
+      decoded[types[i]][bits] = (float)decode_narrow(types[i], bits);
+}
+
 static unsigned encode_narrow(bsk_type type, double value) {
   const float_format format = format_of(type);
   const unsigned one = 1u << format.fraction_bits, sign = one << format.exponent_bits;
@@ -55,10 +65,11 @@ static unsigned encode_narrow(bsk_type type, double value) {
   if (isnan(value)) return sign - 1;
   int exponent;
   frexp(value, &exponent);
-  const double binades = value == 0 ? 0 : fmax(exponent - 1 - lowest_exponent(format), 0);
-  const double step = ldexp(1, lowest_exponent(format) + (int)binades - format.fraction_bits);
-  const double code = binades * one + nearbyint(fabs(value) / step);
-  return (signbit(value) ? sign : 0) | (unsigned)fmin(code, limit);
+  const int lowest = lowest_exponent(format);
+  const int binades = value == 0 || exponent <= lowest ? 0 : exponent - 1 - lowest;
+  const double steps = ldexp(fabs(value), format.fraction_bits - lowest - binades);
+  const double code = binades * one + rint(steps);
+  return (signbit(value) ? sign : 0) | (code < limit ? (unsigned)code : limit);
 }
 
 typedef union element_bits {
@@ -72,9 +83,19 @@ typedef union element_bits {
   int64_t i64;
 } element_bits;
 
+// A copy of a constant size needs no call.
+static void copy_element(bsk_type type, void *to, const void *from) {
+  switch (bsk_type_size(type)) {
+  case 1: memcpy(to, from, 1); break;
+  case 2: memcpy(to, from, 2); break;
+  case 4: memcpy(to, from, 4); break;
+  default: memcpy(to, from, 8);
+  }
+}
+
 double decode_element(bsk_type type, const void *element) {
   element_bits bits = {.i64 = 0};
-  memcpy(&bits, element, bsk_type_size(type));
+  copy_element(type, &bits, element);
   switch (type) {
   case BSK_F32: return bits.f32;
   case BSK_F64: return bits.f64;
@@ -83,7 +104,9 @@ double decode_element(bsk_type type, const void *element) {
   case BSK_I16: return bits.i16;
   case BSK_I32: return bits.i32;
   case BSK_I64: return (double)bits.i64;
-  default: return decode_narrow(type, bits.u16);
+  case BSK_F16:
+  case BSK_BF16: return decoded[type][bits.u16];
+  default: return decoded[type][bits.u8];
   }
 }
 
@@ -97,7 +120,7 @@ void encode_element(bsk_type type, double value, void *element) {
     bits.u16 = encode_narrow(type, value);
   else
     bits.i64 = llrint(value);
-  memcpy(element, &bits, bsk_type_size(type));
+  copy_element(type, element, &bits);
 }
 
 double unit_roundoff(bsk_type type) {

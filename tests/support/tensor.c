@@ -69,12 +69,17 @@ tensor tensor_new(bsk_context *context, bsk_operand operand) {
   matrix.data = matrix.memory.data;
   matrix.values = zeroed(matrix.count, sizeof(double));
   matrix.offsets = zeroed(matrix.count, sizeof(int64_t));
-  int64_t *offset = matrix.offsets;
+  // Searching is slow, and 16 elements of a row always lie in one block.
+  const int64_t pitch = operand.layout ? bsk_layout_grid(operand.layout).block : operand.row_stride;
+  int64_t *offset = matrix.offsets, first = 0;
   for (int64_t which = 0; which < matrix.batch * matrix.heads; which++)
     for (int64_t row = 0; row < matrix.rows; row++)
-      for (int64_t col = 0; col < matrix.cols; col++)
-        *offset++ = locate(&operand, which / matrix.heads, which % matrix.heads,
-                           transposed ? col : row, transposed ? row : col);
+      for (int64_t col = 0; col < matrix.cols; col++) {
+        if (col % 16 == 0)
+          first = locate(&operand, which / matrix.heads, which % matrix.heads,
+                         transposed ? col : row, transposed ? row : col);
+        *offset++ = first < 0 ? -1 : first + col % 16 * (transposed ? pitch : 1);
+      }
   return matrix;
 }
 
