@@ -1,4 +1,4 @@
-examples = {'attention': [], 'int8_two_four': [], 'linear_layer': []}
+examples = {'attention': [], 'blksprs': [], 'int8_two_four': [], 'linear_layer': []}
 if with_cuda
   examples += {'cuda_graph': cuda_runtime, 'experts': cuda_runtime, 'paged_decoding': cuda_runtime}
   examples += {'pruning': cuda_runtime, 'top_k_attention': cuda_runtime}
