@@ -65,13 +65,14 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     const bsk_view &view = extra.view;
     const bool in_pairs = (view.row_stride | own_corner) % 2 == 0 &&
                           !(reinterpret_cast<uintptr_t>(extra.data) & element_bytes);
-    return __all_sync(ALL_LANES, view.col_stride == 1 && (BY_KEYS || in_pairs) && own_corner >= 0);
+    return __all_sync(ALL_LANES, view.col_stride == 1 && view.row_stride < 1 << 27 &&
+                                     (BY_KEYS || in_pairs) && own_corner >= 0);
   }
 
   // Calls visit(sum, element) for each of a thread's scores. A Pair has the bits of two.
   template <class Element, class Pair, class Visit>
   BSK_DEVICE void visit_usual(const bsk_attention_tensor &extra, int64_t own_corner, Visit visit) {
-    const int64_t stride = extra.view.row_stride;
+    const unsigned stride = extra.view.row_stride;
     const Spot spot;
     const Element *first =
         static_cast<const Element *>(extra.data) + spot.query(0) * stride + spot.key(0);
@@ -168,7 +169,7 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
   }
 
   // If it adds anything, it first multiplies S by the factor, which is positive, and sets that
-  // to 1. A mask of keys is left to hide_keys.
+  // to 1. A mask of keys comes with the steps.
   BSK_DEVICE void apply(float &factor) {
     if (call.relative.data && !add_far_relative_bias(factor)) {
       const int first_entry = bsk_first_relative_entry(&call, strip.batch);
@@ -240,41 +241,6 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
         for (int i = 0; i < 8; i++)
           if (query_step(i) == query_step(first) && bits & 1u << key_step(i))
             S[8 * patch + i] = -INFINITY;
-      }
-    }
-  }
-
-  // ---- Keys that no query sees ----
-
-  BSK_DEVICE bool is_hidden(int key) const {
-    const bsk_view &view = call.mask.view;
-    const int64_t at =
-        bsk_view_matrix(&view, strip.batch, strip.head) + min(key, call.keys - 1) * view.col_stride;
-    const bool is_masked =
-        call.masks_keys && __ldg(static_cast<const uint8_t *>(call.mask.data) + at);
-    return is_masked | !bsk_is_valid_key(&call, strip.batch, key);
-  }
-
-  // Those of a mask of keys, and those past the lengths of their blocks.
-  BSK_DEVICE void hide_keys() {
-    const Spot spot;
-    if constexpr (BY_KEYS) {
-      const unsigned hidden = __ballot_sync(ALL_LANES, is_hidden(strip.row + spot.lane % 16));
-#pragma unroll
-      for (int i = 0; i < COUNT; i++)
-        if (hidden >> spot.row(i) & 1) S[i] = -INFINITY;
-    } else {
-      bool own[PATCHES / 2];
-#pragma unroll
-      for (int i = 0; i < PATCHES / 2; i++)
-        own[i] = is_hidden(col_of_patch(2 * i + spot.lane / 16) + spot.lane % 16);
-#pragma unroll
-      for (int pair = 0; pair < PATCHES / 2; pair++) {
-        const unsigned hidden = __ballot_sync(ALL_LANES, own[pair]);
-        if (!hidden) continue;
-#pragma unroll
-        for (int i = 0; i < 16; i++)
-          if (hidden >> spot.col(0) & 1u << cols_ahead(i)) S[16 * pair + i] = -INFINITY;
       }
     }
   }

@@ -11,11 +11,42 @@ BSK_DEVICE bsk_walk_item own_rows(const bsk_attention_call &call, bsk_side side)
   return bsk_rows_of_cta(&call, side, blockIdx.x, ROWS);
 }
 
-// A warp's first four lanes hold one quarter of a step each. The others hold copies, or 0.
-struct Step {
-  bsk_span quarter;
+// The lane, read anew. The compiler works out what follows from lane_index() ahead of all loops,
+// and keeps it in registers. Code that runs seldom uses this, and leaves those to the main loop.
+BSK_DEVICE unsigned fresh_lane() {
+  unsigned lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
 
-  BSK_DEVICE bool has(int flags) const { return __any_sync(ALL_LANES, quarter & flags); }
+// What follows from the result can live in uniform registers, and is not hoisted out of a loop.
+template <class Place> BSK_DEVICE Place uniform_place(Place place) {
+  return {static_cast<int>(uniform(place.batch)), static_cast<int>(uniform(place.head)),
+          static_cast<int>(uniform(place.row))};
+}
+
+// Whether a mask of keys, or the length of its block, hides a key from all queries.
+BSK_DEVICE bool is_hidden_key(const bsk_attention_call &call, int batch, int head, int key) {
+  const bsk_view &view = call.mask.view;
+  const uint8_t *row =
+      static_cast<const uint8_t *>(call.mask.data) + bsk_view_matrix(&view, batch, head);
+  const bool is_masked = call.masks_keys && __ldg(row + min(key, call.keys - 1) * view.col_stride);
+  return is_masked | !bsk_is_valid_key(&call, batch, key);
+}
+
+// A warp's first four lanes hold one quarter of a step each. In a short step by queries, the next
+// four have a bit for each hidden key of those quarters.
+struct Step {
+  static constexpr int WORDS = 8;
+  int32_t quarter;
+
+  BSK_DEVICE bool has(int flags) const { return __ballot_sync(ALL_LANES, quarter & flags) % 16; }
+
+  // Those bits, from `offset` of a step of COLS columns to the end of its quarter.
+  template <int COLS> BSK_DEVICE unsigned hidden_keys(int offset) const {
+    return static_cast<unsigned>(__shfl_sync(ALL_LANES, quarter, 4 + offset / (COLS / 4))) >>
+           offset % (COLS / 4);
+  }
 
   // The token at `offset` of a step of COLS columns.
   template <int COLS> BSK_DEVICE int token(int offset) const {
@@ -29,7 +60,7 @@ struct Step {
 
   // The first or the second half of a step of BSK_STEP columns, as a step of half as many.
   BSK_DEVICE Step half(int which) const {
-    return {__shfl_sync(ALL_LANES, quarter, 2 * which + lane_index() % 4 / 2)};
+    return {__shfl_sync(ALL_LANES, quarter, (lane_index() & 4) + 2 * which + lane_index() % 4 / 2)};
   }
 
   // A tile's own rows, in the form that loaders take.
@@ -40,14 +71,25 @@ struct Step {
 
 template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator {
   const bsk_attention_call &call;
+  int head;
 
   BSK_DEVICE KvIterator(const bsk_attention_call &call, int batch, int head, int row)
-      : bsk_kv_iterator(bsk_kv_start(&call, {SIDE, ROWS, COLS}, {batch, head, row})), call(call) {}
+      : bsk_kv_iterator(bsk_kv_start(&call, {SIDE, ROWS, COLS}, {batch, head, row})), call(call),
+        head(head) {}
 
   BSK_DEVICE int span_cols() const { return 1 << call.walks[SIDE].span_shift; }
   BSK_DEVICE int steps() const { return bsk_kv_steps(&call, {SIDE, ROWS, COLS}, this); }
   BSK_DEVICE Step step(int number) const {
-    return {bsk_kv_quarter(&call, {SIDE, ROWS, COLS}, this, number, lane_index() % 4)};
+    const bsk_span span = bsk_kv_quarter(&call, {SIDE, ROWS, COLS}, this, number, lane_index() % 4);
+    if (SIDE == BSK_BY_KEYS || !Step{span}.has(BSK_SPAN_SHORT)) return {span};
+    const bsk_walk_item tile = uniform_place(bsk_walk_item{batch, head, row});
+    unsigned hidden = 0; // eight lanes share a quarter
+#pragma unroll 1
+    for (int i = fresh_lane() / 4; i < COLS / 4; i += 8)
+      hidden |= unsigned{is_hidden_key(call, tile.batch, tile.head, bsk_span_col(span) + i)} << i;
+    for (int lanes = 4; lanes < WARP; lanes *= 2)
+      hidden |= __shfl_xor_sync(ALL_LANES, hidden, lanes);
+    return {lane_index() < 4 ? span : static_cast<int32_t>(hidden)};
   }
 };
 

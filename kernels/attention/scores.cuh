@@ -14,21 +14,53 @@ BSK_DEVICE void hide_outside_band(float (&S)[COUNT], const bsk_attention_call &c
   const bsk_band band = bsk_band_of(&call, SIDE, strip.batch);
   const bsk_range reach[2] = {bsk_band_reach(band, strip.row + row_of(0), 1),
                               bsk_band_reach(band, strip.row + row_of(2), 1)};
+  constexpr int RUN = COUNT > 32 ? COUNT / 4 : 8; // a thread's sums in adjacent columns
+  // A thread's columns of a run are numbered from 0. Those of a row before `col` give a bit each.
+  const auto bits_before = [](int col) {
+    col = bsk_clamp(col, 0, 2 * RUN);
+    return (1u << col / 8 * 2 + min(col % 8, 2)) - 1;
+  };
 #pragma unroll
-  for (int patch = 0; patch < COUNT / 8; patch++) {
-    const int col = step.token<2 * COUNT>(16 * patch) + col_of(0);
+  for (int first = 0; first < COUNT; first += RUN) {
+    const int col = step.token<2 * COUNT>(2 * first) + col_of(0);
+    unsigned hidden[2];
 #pragma unroll
-    for (int i = 0; i < 8; i++) {
-      const bsk_range seen = reach[half_of(i)];
-      if (cols_ahead(i) < seen.first - col || cols_ahead(i) >= seen.end - col)
-        S[8 * patch + i] = -INFINITY;
-    }
+    for (int half = 0; half < 2; half++)
+      hidden[half] = bits_before(reach[half].first - col) | ~bits_before(reach[half].end - col);
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+      if (hidden[half_of(i)] & 1u << i / 4 * 2 + i % 2) S[first + i] = -INFINITY;
   }
+}
+
+// Hides the keys that a step by queries marks.
+template <int COUNT> BSK_DEVICE void hide_marked_keys(float (&S)[COUNT], Step step) {
+  constexpr int RUN = COUNT > 32 ? COUNT / 4 : 8;
+#pragma unroll
+  for (int first = 0; first < COUNT; first += RUN) {
+    const unsigned hidden = step.hidden_keys<2 * COUNT>(2 * first);
+    if (!__any_sync(ALL_LANES, hidden)) continue;
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+      if (hidden >> col_of(0) & 1u << cols_ahead(i)) S[first + i] = -INFINITY;
+  }
+}
+
+// The same by keys, where they are the strip's rows.
+template <int COUNT>
+BSK_DEVICE void hide_own_keys(float (&S)[COUNT], const bsk_attention_call &call, Strip strip) {
+  const unsigned lane = fresh_lane();
+  const unsigned hidden =
+      __ballot_sync(ALL_LANES, is_hidden_key(call, strip.batch, strip.head, strip.row + lane % 16));
+#pragma unroll
+  for (int i = 0; i < COUNT; i++)
+    if (hidden >> lane / 4 & 1u << 8 * half_of(i)) S[i] = -INFINITY;
 }
 
 // Turns the products Q K^T into scores. Returns the positive factor that they still lack, which for
 // a plain step is all there is to do. It leaves out log2(e), because the lowest float is a common
-// bias, and that product would overflow. If there is a soft cap, it calls capped() once S is that.
+// bias, and that product would overflow. If there is a soft cap, it calls capped(factor) once S is
+// capped.
 //
 // find_strip() must hide its result from the compiler, which would otherwise work out all that
 // follows ahead of the main loop, where there are no registers to keep it in.
@@ -38,21 +70,25 @@ BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
   float factor = call.scale;
   if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS | BSK_SPAN_SHORT), true))
     return factor;
-  if (call.soft_cap != 0) {
-    cap_scores(S, factor, call.soft_cap);
-    capped();
-    factor = 1;
-  } else if (call.span_flags) {
+  if (call.span_flags) {
     scale_rows(S, factor, factor);
     factor = 1;
   }
-  const Strip strip = find_strip();
-  if (step.has(BSK_SPAN_EXTRAS | BSK_SPAN_SHORT)) {
-    Extras<TYPE, SIDE, COUNT> extras(S, call, strip, step);
-    if (step.has(BSK_SPAN_EXTRAS)) extras.apply(factor);
-    if (call.masks_keys || step.has(BSK_SPAN_SHORT)) extras.hide_keys();
+  if (step.has(BSK_SPAN_EXTRAS)) {
+    if (call.soft_cap != 0) {
+      cap_scores(S, factor, call.soft_cap);
+      capped(factor);
+    }
+    if (call.relative.data || call.bias.data || call.mask.data)
+      Extras<TYPE, SIDE, COUNT>(S, call, find_strip(), step).apply(factor);
   }
-  if (step.has(BSK_SPAN_PARTIAL)) hide_outside_band<SIDE>(S, call, strip, step);
+  if (step.has(BSK_SPAN_SHORT)) {
+    if constexpr (SIDE == BSK_BY_KEYS)
+      hide_own_keys(S, call, find_strip());
+    else
+      hide_marked_keys(S, step);
+  }
+  if (step.has(BSK_SPAN_PARTIAL)) hide_outside_band<SIDE>(S, call, find_strip(), step);
   return factor;
 }
 
@@ -80,6 +116,26 @@ struct Softmax {
     return fmaf(top, factor * LOG2_E, offsets[half]) <= HEADROOM;
   }
 
+  template <int COUNT> static BSK_DEVICE float top_of(const float (&S)[COUNT], int half) {
+    float top = S[2 * half];
+#pragma unroll
+    for (int i = 2 * half; i < COUNT; i += 4) top = fmaxf(top, fmaxf(S[i], S[i + 1]));
+    return top;
+  }
+
+  // The top, or 0 if that is more. Floats from 0 up compare like integers, and of those Hopper
+  // takes the maximum of three at once.
+  template <int COUNT> static BSK_DEVICE float bound_of(const float (&S)[COUNT], int half) {
+    int top = 0;
+#pragma unroll
+    for (int i = 2 * half; i < COUNT; i += 4)
+      // With casts in C, the compiler would keep a copy of S as integers.
+      asm("{ .reg .s32 a, b; mov.b32 a, %1; mov.b32 b, %2; max.s32 a, a, b; max.s32 %0, %0, a; }"
+          : "+r"(top)
+          : "f"(S[i]), "f"(S[i + 1]));
+    return __int_as_float(top);
+  }
+
   // Returns the peak, or 0 while the row has seen nothing.
   BSK_DEVICE float move_max(int half, float top, float factor) {
     top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1));
@@ -97,12 +153,11 @@ struct Softmax {
   // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
   template <int COUNT>
   BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor) {
-    float tops[2] = {S[0], S[2]}, shifts[2] = {offsets[0], offsets[1]};
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) tops[half_of(i)] = fmaxf(tops[half_of(i)], S[i]);
-    moved = !__all_sync(ALL_LANES, has_room(0, tops[0], factor) && has_room(1, tops[1], factor));
+    float shifts[2] = {offsets[0], offsets[1]};
+    moved = !__all_sync(ALL_LANES,
+                        has_room(0, bound_of(S, 0), factor) & has_room(1, bound_of(S, 1), factor));
     if (moved) {
-      const float bases[2] = {move_max(0, tops[0], factor), move_max(1, tops[1], factor)};
+      const float bases[2] = {move_max(0, top_of(S, 0), factor), move_max(1, top_of(S, 1), factor)};
       shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
       // rounding alone would overflow the power, so large scores are rounded like their peak first.
@@ -120,9 +175,9 @@ struct Softmax {
   // Turns those exponents into weights.
   template <int COUNT> BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) {
-      exponents[i] = power_of_two(exponents[i]);
-      row_sum[half_of(i)] += exponents[i];
+    for (int i = 0; i < COUNT; i += 2) {
+      exponents[i] = power_of_two(exponents[i]), exponents[i + 1] = power_of_two(exponents[i + 1]);
+      row_sum[half_of(i)] += exponents[i] + exponents[i + 1];
     }
   }
 
@@ -179,11 +234,21 @@ struct PerColumn {
   BSK_DEVICE float2 pair(int sum) const { return first[sum / 4 * 4]; }
 };
 
+// A thread's numbers of a PerColumn, read ahead of their use.
+template <int COUNT> struct Fetched {
+  float2 pairs[COUNT / 4];
+  BSK_DEVICE explicit Fetched(PerColumn from) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 4) pairs[i / 4] = from.pair(i);
+  }
+  BSK_DEVICE float2 pair(int sum) const { return pairs[sum / 4]; }
+};
+
 // Leaves in dP what through_softmax turns into the gradient of the scores before their cap.
 template <int COUNT, class PerQuery>
-BSK_DEVICE void through_cap(float (&dP)[COUNT], const float (&capped)[COUNT], float cap,
-                            PerQuery deltas) {
-  const float inverse = __fdividef(1, cap);
+BSK_DEVICE void through_cap(float (&dP)[COUNT], const float (&capped)[COUNT], float factor,
+                            float cap, PerQuery deltas) {
+  const float inverse = __fdividef(factor, cap);
 #pragma unroll
   for (int i = 0; i < COUNT; i += 2) {
     const float2 delta = deltas.pair(i);

@@ -4,7 +4,7 @@
 // memory, and each step brings 64 columns beside them, a step ahead where there is room. A warp
 // leaves out of its sums the quarters that its block row lacks. Every sum has a fixed order.
 #include "attention/scores.cuh"
-#include "common/ampere.cuh"
+#include "attention/warp_sums.cuh"
 
 namespace bsk {
 namespace {
@@ -33,12 +33,6 @@ template <int SIZE, int ROW_TILES> struct Tiles {
 };
 
 BSK_DEVICE int strip_row() { return threadIdx.x / WARP * BSK_STRIP; }
-
-// What follows from the result can live in uniform registers, and is not hoisted out of a loop.
-template <class Place> BSK_DEVICE Place uniform_place(Place place) {
-  return {static_cast<int>(uniform(place.batch)), static_cast<int>(uniform(place.head)),
-          static_cast<int>(uniform(place.row))};
-}
 
 BSK_DEVICE auto finder(Strip strip) {
   return [=] { return uniform_place(strip); };
@@ -125,33 +119,6 @@ BSK_DEVICE void add_scores(float (&S)[COUNT], uint32_t rows, uint32_t cols) {
   }
 }
 
-// acc += weights * tile
-template <bsk_type TYPE, int COUNT, int WEIGHTS>
-BSK_DEVICE void add_weighted(float (&acc)[COUNT], const float (&P)[WEIGHTS], uint32_t tile,
-                             unsigned hidden) {
-  uint32_t a[WEIGHTS / 8][4], b[4];
-  pack<TYPE>(a, P);
-#pragma unroll
-  for (int quarter = 0; quarter < WEIGHTS / 8; quarter++) {
-    if (hidden >> quarter & 1) continue;
-#pragma unroll
-    for (int i = 0; i < COUNT; i += 8) {
-      load_matrices<true>(b, patch_address<ROWS>(tile, 16 * quarter, 2 * i));
-      mma<TYPE>(acc + i, a[quarter], b[0], b[1]);
-      mma<TYPE>(acc + i + 4, a[quarter], b[2], b[3]);
-    }
-  }
-}
-
-template <bsk_type TYPE, int COUNT> BSK_DEVICE void keep_rounding_errors(float (&values)[COUNT]) {
-#pragma unroll
-  for (int i = 0; i < COUNT; i += 2) {
-    const float2 rounded = unpack_pair<TYPE>(pack_pair<TYPE>(values[i], values[i + 1]));
-    values[i] -= rounded.x;
-    values[i + 1] -= rounded.y;
-  }
-}
-
 // Loads the tiles of rows, and K and V for each step, for a walk by queries.
 template <int SIZE, int ROW_TILES, class Use>
 BSK_DEVICE void follow_keys(const bsk_attention_call &call, bsk_walk_item item, Use use) {
@@ -187,7 +154,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (hidden == BSK_SPAN_HIDDEN) return;
     float S[SCORES] = {};
     add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-    const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(S, call, finder(strip), step, [] {});
+    const float factor =
+        mask_scores<TYPE, BSK_BY_QUERIES>(S, call, finder(strip), step, [](float) {});
     hide_quarters(S, hidden);
     softmax.absorb(S, S, factor);
     softmax.weigh(S);
@@ -220,13 +188,10 @@ __global__ void __launch_bounds__(THREADS, 1)
       add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1) + offset);
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
           S, call, finder(strip), PARTS == 1 ? step : step.half(part),
-          [&] { through_cap(dS, S, call.soft_cap, deltas); });
+          [&](float lacking) { through_cap(dS, S, lacking, call.soft_cap, deltas); });
       recompute_P(S, factor, lse2);
       through_softmax(dS, S, deltas);
-      add_weighted<TYPE>(d_q, dS, keys, hidden >> 2 * part);
-      // With few keys, a slope's rounding is as large as d_q's own, so what it lost is added too.
-      keep_rounding_errors<TYPE>(dS);
-      add_weighted<TYPE>(d_q, dS, keys, hidden >> 2 * part);
+      add_weighted<TYPE, Weights::SPLIT>(d_q, dS, keys, hidden >> 2 * part);
     }
   });
   scale_rows(d_q, call.scale, call.scale);
@@ -271,7 +236,7 @@ __global__ void __launch_bounds__(THREADS, 1)
         const Strip strip = {item.batch, head, item.row + strip_row()};
         float S[SCORES] = {}, dS[SCORES] = {};
         add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, finder(strip), step, [] {}),
+        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, finder(strip), step, [](float) {}),
                     PerColumn{Memory::values(number, 0)});
         add_weighted<TYPE>(d_v, S, Memory::cols(number, 1) + boxes, hidden);
         add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));

@@ -5,17 +5,12 @@
 //
 // For d_q, both warpgroups leave the scores' gradient in shared memory. Each then multiplies all of
 // it by half of K's columns, and adds the product to d_q_sums, in whatever order tiles come.
+#include <type_traits>
+
 #include "attention/sm90_key_team.cuh"
 
 namespace bsk {
 namespace {
-
-BSK_DEVICE void bulk_add(float *target, uint32_t source, uint32_t bytes) {
-  asm volatile(
-      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(target),
-      "r"(source), "r"(bytes)
-      : "memory");
-}
 
 template <int SIZE, int ROWS> struct Buffers {
   typename Outbox<SIZE>::Bytes outboxes[CONSUMER_WARPS];
@@ -63,70 +58,103 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     wgmma_commit();
   }
 
-  BSK_DEVICE void add_d_q(const float (&d_q)[SIZE / 4], int strip) const {
-    constexpr int WARP_FLOATS = WARP * SIZE / 4;
+  // Of the sums in the outbox, after a fence.
+  BSK_DEVICE void send_d_q(int strip) const {
     float *target = call.d_q_sums + bsk_d_q_offset(SIZE, strip, role.warpgroup() * SIZE / 2);
-    auto *staged = reinterpret_cast<float4 *>(shared.own.outboxes[role.consumer()]) + lane_index();
-    outbox().wait_until_empty();
-#pragma unroll
-    for (int i = 0; i < SIZE / 4; i += 4)
-      staged[i / 4 * WARP] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
-    fence_async_proxy();
     __syncwarp();
-    if (elected()) bulk_add(target, outbox().address, WARP_FLOATS * sizeof(float));
+    if (elected()) bulk_add(target, outbox().address, sizeof shared.own.outboxes[0]);
     __syncwarp();
     tma_store_commit();
   }
 
-  BSK_DEVICE void take_step(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2]) {
+  // The operands of hidden quarters become zeros, even where a NaN has reached them.
+  static BSK_DEVICE void drop_quarters(uint32_t (&operand)[4][4], unsigned hidden) {
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+      if (hidden >> i / 4 & 1) operand[i / 4][i % 4] = 0;
+  }
+
+  // A step starts the next one's scores before it waits for its own last product. Its d_q leaves
+  // with the next one's fence, since each fence holds a warp up.
+  BSK_DEVICE void sum_steps(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2], int steps) {
     const Stage keys = resident.at(0), values = resident.at(1);
-    float S[BSK_STEP / 2], dS[BSK_STEP / 2];
-    const Stage queries = stream.receive();
     const uint32_t own_rows = role.warpgroup() * WARPGROUP_ROWS * BOX_ROW_BYTES;
+    float S[BSK_STEP / 2];
+    int d_q_strip = 0;
+    Stage queries = stream.receive();
+    pin(d_k), pin(d_v);
     start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
-    const Step step = queries.step();
-    const Stage d_out = stream.receive();
-    start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
-
-    const auto find_strip = [&] { return Team::strip_in_step(role.strip_row(), d_out); };
-    const unsigned hidden = WITH_D_Q ? 0 : step.hidden_quarters();
-    await<1>(S);
-    const float factor = mask_scores<TYPE, BSK_BY_KEYS>(S, call, find_strip, step, [&] {
+    for (int i = 1;; i++) {
+      float dS[BSK_STEP / 2], d_q[SIZE / 4];
+      const Step step = queries.step();
+      const Stage d_out = stream.receive();
+      start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
+      await<1>(S);
+      const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
+          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step,
+          [&](float lacking) {
+            await<0>(dS);
+            through_cap(dS, S, lacking, call.soft_cap, PerColumn{d_out.row_values()});
+          });
+      recompute_P(S, factor, PerColumn{queries.row_values()});
+      const Fetched<BSK_STEP / 2> deltas(PerColumn{d_out.row_values()});
+      const unsigned hidden = WITH_D_Q ? 0 : step.hidden_quarters();
+      finish_first(S, d_out);
       await<0>(dS);
-      through_cap(dS, S, call.soft_cap, PerColumn{d_out.row_values()});
-    });
-    hide_quarters(S, hidden);
-    recompute_P(S, factor, PerColumn{queries.row_values()});
-    finish_first(S, d_out);
-    await<0>(dS);
-    through_softmax(dS, S, PerColumn{d_out.row_values()});
-    uint32_t P[BSK_STEP / 16][4], dS_16[BSK_STEP / 16][4];
-    pack<TYPE>(P, S);
-    pack<TYPE>(dS_16, dS);
+      through_softmax(dS, S, deltas);
+      uint32_t P[BSK_STEP / 16][4], dS_16[BSK_STEP / 16][4];
+      pack<TYPE>(P, S);
+      pack<TYPE>(dS_16, dS);
+      drop_quarters(P, hidden), drop_quarters(dS_16, hidden);
 
-    start_weighted_sum<TYPE>(d_v, P, d_out.tile);
-    if constexpr (WITH_D_Q) share(dS_16);
-    start_weighted_sum<TYPE>(d_k, dS_16, queries.tile);
-    float d_q[SIZE / 4];
-    const int d_q_strip = WITH_D_Q ? Team::d_q_strip(d_out, step, role.consumer() % 4) : 0;
-    if constexpr (WITH_D_Q) start_d_q(d_q, keys);
-    await<WITH_D_Q>(d_k);
-    pin(d_v);
-    queries.release_by_all();
-    d_out.release_by_all();
-    if constexpr (WITH_D_Q) {
-      await<0>(d_q);
-      add_d_q(d_q, d_q_strip);
+      start_weighted_sum<TYPE>(d_v, P, d_out.tile);
+      if constexpr (WITH_D_Q) share(dS_16);
+      start_weighted_sum<TYPE>(d_k, dS_16, queries.tile);
+      if constexpr (WITH_D_Q) {
+        if (i > 1) send_d_q(d_q_strip);
+        d_q_strip = Team::d_q_strip(d_out, step, role.consumer() % 4);
+      }
+      const auto finish_sums = [&, held = queries](auto pending) {
+        await<decltype(pending)::value>(d_k);
+        pin(d_v);
+        held.release_by_all(), d_out.release_by_all();
+      };
+      if (i == steps) {
+        if constexpr (WITH_D_Q) start_d_q(d_q, keys);
+        finish_sums(std::integral_constant<int, 0>{});
+        if constexpr (WITH_D_Q) {
+          pin(d_q);
+          stage_d_q(shared.own.outboxes[role.consumer()], d_q);
+          fence_async_proxy();
+          send_d_q(d_q_strip);
+        }
+        return;
+      }
+
+      queries = stream.receive();
+      if constexpr (WITH_D_Q) {
+        start_d_q(d_q, keys);
+        finish_sums(std::integral_constant<int, 1>{});
+      }
+      start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
+      if constexpr (WITH_D_Q) {
+        await<1>(d_q);
+        stage_d_q(shared.own.outboxes[role.consumer()], d_q);
+      } else {
+        finish_sums(std::integral_constant<int, 1>{});
+      }
     }
   }
 
   BSK_DEVICE void consume() {
     for (;;) {
+      stream.make_uniform();
+      exchange_parity = uniform(exchange_parity);
       const Assignment item = resident.receive().assignment();
       if (item.steps < 0) break;
       resident.receive();
       float d_k[SIZE / 2] = {}, d_v[SIZE / 2] = {};
-      for (int i = 0; i < item.steps; i++) take_step(d_k, d_v);
+      if (item.steps > 0) sum_steps(d_k, d_v, item.steps);
       const Strip strip = Team::strip_at(role.strip_row());
       const int part = resident.at(1).word(Team::PART);
       resident.at(0).release();

@@ -1,8 +1,10 @@
 // d_q on Hopper, summed in a fixed order. See sm90_pipeline.cuh for teams.
 //
 // An item is 64 queries, which stay in registers with their d_out. Each step's product for d_q is
-// queued together with the next step's scores.
+// queued together with the next step's scores. With small blocks each warp makes that product by
+// itself, so that no key reaches a query whose block row lacks it.
 #include "attention/sm90_query_team.cuh"
+#include "attention/warp_sums.cuh"
 
 namespace bsk {
 namespace {
@@ -23,6 +25,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
     });
   }
 
+  template <bool SMALL_BLOCKS>
   BSK_DEVICE void sum_steps(float (&d_q)[SIZE / 2], const Rows &queries, const Rows &d_out,
                             Strip strip, int steps) {
     // One register holds the strip's log-sum-exps, and then its deltas.
@@ -35,43 +38,44 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
     };
     float S[BSK_STEP / 2], dS[BSK_STEP / 2];
     uint32_t dS_16[BSK_STEP / 16][4];
-    // Called with the scores under way, and calls `then` once all earlier products have finished.
-    const auto differentiate = [&](Stage keys, auto then) {
+    Stage keys = ring.receive(), earlier_keys = keys;
+    pin(d_q);
+    start_scores<TYPE>(S, queries, keys.tile);
+    for (int i = 1;; i++) {
       const Step step = keys.step();
       const Stage values = ring.receive();
       start_scores<TYPE>(dS, d_out, values.tile);
-      const unsigned hidden = step.hidden_quarters();
       await<1>(S);
-      then();
+      if (!SMALL_BLOCKS && i > 1) earlier_keys.release();
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
           S, call, [&] { return Team::strip(); }, step,
-          [&] {
+          [&](float lacking) {
             await<0>(dS);
-            through_cap(dS, S, call.soft_cap, terms_from(BSK_STRIP));
+            through_cap(dS, S, lacking, call.soft_cap, terms_from(BSK_STRIP));
           });
-      hide_quarters(S, hidden);
       recompute_P(S, factor, terms_from(0));
       finish_first(S, values);
       await<0>(dS);
       values.release();
       through_softmax(dS, S, terms_from(BSK_STRIP));
-      pack<TYPE>(dS_16, dS);
-    };
+      if constexpr (SMALL_BLOCKS) {
+        add_weighted<TYPE, Weights::SPLIT>(d_q, dS, keys.tile, step.hidden_quarters());
+        fence_async_proxy();
+        keys.release_by_all();
+      } else {
+        pack<TYPE>(dS_16, dS);
+        start_weighted_sum<TYPE>(d_q, dS_16, keys.tile);
+      }
+      if (i == steps) break;
 
-    Stage keys = ring.receive();
-    start_scores<TYPE>(S, queries, keys.tile);
-    differentiate(keys, [] {});
-    for (int i = 1; i < steps; i++) {
-      const Stage earlier_keys = keys;
-      start_weighted_sum<TYPE>(d_q, dS_16, earlier_keys.tile);
+      earlier_keys = keys;
       keys = ring.receive();
       start_scores<TYPE>(S, queries, keys.tile);
       // Wide heads need the registers of dS_16 back. Narrow ones must not give them back here:
       // with three products of one shape, ptxas 13.0 then lets dS_16 overwrite d_out.
-      if (SIZE > 64) await<1>(d_q);
-      differentiate(keys, [&] { earlier_keys.release(); });
+      if (!SMALL_BLOCKS && SIZE > 64) await<1>(d_q);
     }
-    start_weighted_sum<TYPE>(d_q, dS_16, keys.tile);
+    if (SMALL_BLOCKS) return;
     await<0>(d_q);
     keys.release();
   }
@@ -79,6 +83,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   BSK_DEVICE void consume() {
     const Outbox<SIZE> outbox = Team::outbox();
     for (;;) {
+      ring.make_uniform();
       const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
@@ -89,10 +94,13 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       take_strip<ROWS>(d_out, ring.receive(), role.strip_row());
 
       float d_q[SIZE / 2] = {};
-      if (item.steps > 0) sum_steps(d_q, queries, d_out, strip, item.steps);
+      if (item.steps > 0 && call.walks[BSK_BY_QUERIES].hides_quarters)
+        sum_steps<true>(d_q, queries, d_out, strip, item.steps);
+      else if (item.steps > 0)
+        sum_steps<false>(d_q, queries, d_out, strip, item.steps);
       scale_rows(d_q, call.scale, call.scale);
       outbox.template send<TYPE, BSK_BY_QUERIES>(d_q, call, call.d_q, maps.results[0],
-                                                 Team::strip());
+                                                 uniform_place(Team::strip()));
     }
     outbox.wait_until_empty();
   }

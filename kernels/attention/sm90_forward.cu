@@ -96,8 +96,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       await<1>(S);
       keys.release();
       if (!OVERLAPS) await_values();
-      const float factor =
-          mask_scores<TYPE, BSK_BY_QUERIES>(S, call, [&] { return Team::strip(); }, step, [] {});
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
+          S, call, [&] { return Team::strip(); }, step, [](float) {});
       hide_quarters(S, hidden);
       softmax.absorb(powers, S, factor);
       if (!WEIGHS_LATE) softmax.weigh(powers);
@@ -129,8 +129,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     const typename Team::Results outbox = Team::outbox();
     if (role.warpgroup() == 1) pass_turn();
     for (;;) {
-      __syncwarp(); // with these two lines the compiler keeps the stages in uniform registers
-      ring.cursor = {uniform(ring.cursor.stage), uniform(ring.cursor.parity)};
+      ring.make_uniform();
       const Stage first = ring.receive();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
@@ -143,7 +142,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       if (item.steps > 0) attend(acc, softmax, queries, item.steps);
       if (KEPT_PATCHES > 0) sync_warpgroup();
       const int part = Team::part();
-      const Strip strip = Team::strip();
+      const Strip strip = uniform_place(Team::strip());
       if (part >= 0) {
         store_partial_rows(bsk_partial_row(&call, part, role.strip_row()), acc, softmax);
         continue;

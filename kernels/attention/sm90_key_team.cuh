@@ -62,6 +62,9 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
     const int64_t first_padded = bsk_padded_query(&call, item.batch, head, 0);
     for (int i = 0; i < iterator.steps(); i++) {
       const Step step = iterator.step(i);
+      if (step.has(BSK_SPAN_EXTRAS))
+        prefetch_extras<BSK_STEP, ROWS>(call, {item.batch, head, step.token<BSK_STEP>(0)},
+                                        item.row);
       const Stage queries = stream.acquire();
       queries.write(step);
       loader.template fill<BSK_STEP>(
@@ -127,6 +130,23 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
       *reinterpret_cast<float2 *>(sums + 8 * half_of(i) * WIDTH + i / 4 * 8) = {acc[i], acc[i + 1]};
   }
 };
+
+BSK_DEVICE void bulk_add(float *target, uint32_t source, uint32_t bytes) {
+  asm volatile(
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(target),
+      "r"(source), "r"(bytes)
+      : "memory");
+}
+
+// Puts a warp's sums for d_q into shared memory, in the order of d_q_sums.
+template <int COUNT> BSK_DEVICE void stage_d_q(void *buffer, const float (&d_q)[COUNT]) {
+  auto *staged = static_cast<float4 *>(buffer) + lane_index();
+  tma_store_wait_read<0>();
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 4)
+    staged[i / 4 * WARP] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
+}
 
 // Starts scores = rows * cols^T, as one group. They lie in tiles of ROWS and BSK_STEP tokens.
 template <bsk_type TYPE, int SIZE, int ROWS, int COUNT>

@@ -49,7 +49,7 @@ template <int WIDEST> struct Loader {
                        const float *row_values = nullptr) {
     const bool overhangs =
         call.is_ragged &&
-        __any_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length);
+        __ballot_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length) % 16;
     const Barrier arrival = overhangs ? landed : stage.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
     if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
@@ -112,6 +112,31 @@ template <int WIDEST> struct Loader {
     stage.full().arrive();
   }
 };
+
+// The producer runs a few steps ahead, so it calls a step's part of a dense bias or mask into L2.
+// Lane i takes the queries from i on, 32 apart.
+template <int QUERIES, int KEYS>
+BSK_DEVICE void prefetch_extra(const bsk_attention_tensor &extra, int bytes, bsk_walk_item first,
+                               int key) {
+  const bsk_view &view = extra.view;
+  if (!extra.data || view.is_sparse || view.col_stride != 1 || view.row_stride == 0) return;
+  const char *row =
+      static_cast<const char *>(extra.data) +
+      bytes * (bsk_token_offset(&view, {first.batch, first.row + static_cast<int>(fresh_lane())},
+                                first.head) +
+               key);
+#pragma unroll 1
+  for (int query = 0; query < QUERIES; query += WARP, row += WARP * bytes * view.row_stride)
+#pragma unroll 1
+    for (int offset = 0; offset < KEYS * bytes; offset += 64) prefetch_to_l2(row + offset);
+}
+
+template <int QUERIES, int KEYS>
+BSK_DEVICE void prefetch_extras(const bsk_attention_call &call, bsk_walk_item first, int key) {
+  first = uniform_place(first);
+  prefetch_extra<QUERIES, KEYS>(call.bias, call.bias.view.type == BSK_F32 ? 4 : 2, first, key);
+  prefetch_extra<QUERIES, KEYS>(call.mask, 1, first, key);
+}
 
 // Takes a warp's strip of a stage into registers, and frees the stage.
 template <int ROWS, int PATCHES>
@@ -267,19 +292,23 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
     run_teams(const __grid_constant__ bsk_attention_sm90_call arguments) {
   static_assert(sizeof(typename Team::Shared) <= HOPPER_SHARED_BYTES);
   extern __shared__ __align__(1024) uint8_t shared_memory[];
-  Team team{arguments, *reinterpret_cast<typename Team::Shared *>(shared_memory)};
-  if (team.role.produces() && lane_index() == 0) {
-    team.init();
+  // Each side makes its own, since a value that both hold must suit the registers of both.
+  const auto team = [&] {
+    return Team{arguments, *reinterpret_cast<typename Team::Shared *>(shared_memory)};
+  };
+  const Team founder = team();
+  if (founder.role.produces() && fresh_lane() == 0) {
+    founder.init();
     publish_barriers();
   }
   __syncthreads();
   await_earlier_kernels();
-  if (team.role.in_producer_group()) {
+  if (founder.role.in_producer_group()) {
     shrink_registers<PRODUCER_REGISTERS>();
-    if (team.role.produces()) team.produce();
+    if (founder.role.produces()) team().produce();
   } else {
     grow_registers<CONSUMER_REGISTERS>();
-    team.consume();
+    team().consume();
   }
 }
 

@@ -11,7 +11,7 @@ namespace bsk {
 template <int SIZE, int ROWS> struct QueryTeam {
   static constexpr int TEAMS = Role<ROWS>::TEAMS, COLS = bsk_forward_cols(ROWS, SIZE);
   static constexpr int STAGES = SIZE <= 128 ? 6 : 192 * 1024 / (TEAMS * COLS * SIZE * 2);
-  using Tiles = Ring<STAGES, COLS, SIZE, BSK_CHUNK_BYTES>;
+  using Tiles = Ring<STAGES, COLS, SIZE>;
   using Results = Outbox<value_size(SIZE)>;
   using Keys = std::false_type;
   using Values = std::true_type;
@@ -41,13 +41,16 @@ template <int SIZE, int ROWS> struct QueryTeam {
   // A consumer warp keeps its strip, and the number of its part, here instead of in registers.
   BSK_DEVICE uint32_t own_item() const { return shared_address(&shared.items[role.consumer()]); }
   BSK_DEVICE void remember(Assignment item, int part) const {
-    if (lane_index() != 0) return;
-    store_shared(own_item(), item.batch, item.head);
-    store_shared(own_item() + 8, item.row + role.strip_row(), part);
+    __syncwarp();
+    if (lane_index() == 0) {
+      store_shared(own_item(), item.batch, item.head);
+      store_shared(own_item() + 8, item.row + role.strip_row(), part);
+    }
+    __syncwarp();
   }
   BSK_DEVICE Strip strip() const {
-    return {first_lanes_word(own_item()), first_lanes_word(own_item() + 4),
-            first_lanes_word(own_item() + 8)};
+    const auto word = [&](int i) { return static_cast<int>(load_shared(own_item() + 4 * i)); };
+    return {word(0), word(1), word(2)};
   }
   BSK_DEVICE int part() const { return first_lanes_word(own_item() + 12); }
 
@@ -81,6 +84,8 @@ template <int SIZE, int ROWS> struct QueryTeam {
       const int key_head = item.head / call.group;
       const auto send_from = [&](auto paged) { // a lone warp has no time for a branch in each step
         follow(iterator, [&](auto is_values, Step step) {
+          if (!is_values.value && step.has(BSK_SPAN_EXTRAS))
+            prefetch_extras<ROWS, COLS>(call, item, step.token<COLS>(0));
           const Stage stage = ring.acquire();
           stage.write(step);
           const Source source = {maps.cols[is_values.value],

@@ -19,9 +19,9 @@ struct Assignment {
   int batch, head, row, steps;
 };
 
-// A tile, and beside it two barriers, a note of four words, and perhaps a float for each row.
+// A tile, and beside it two barriers, a note of eight words, and perhaps a float for each row.
 struct Stage {
-  static constexpr int CONTROL_BYTES = 32;
+  static constexpr int CONTROL_BYTES = 16 + 4 * Step::WORDS;
   uint32_t tile, control, parity;
 
   BSK_DEVICE Barrier full() const { return {control}; }
@@ -30,7 +30,8 @@ struct Stage {
   BSK_DEVICE uint32_t row_values() const { return control + CONTROL_BYTES; }
 
   BSK_DEVICE void write(Step step) const {
-    if (lane_index() < 4) store_shared(note(lane_index()), step.quarter);
+    const unsigned lane = fresh_lane();
+    if (lane < Step::WORDS) store_shared(note(lane), step.quarter);
   }
   BSK_DEVICE void write(Assignment item) const {
     if (lane_index() != 0) return;
@@ -40,13 +41,13 @@ struct Stage {
   BSK_DEVICE int word(int index) const { return first_lanes_word(note(index)); }
   BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
   BSK_DEVICE Step step() const {
-    return {lane_index() < 4 ? static_cast<int>(load_shared(note(lane_index()))) : 0};
+    return {lane_index() < Step::WORDS ? static_cast<int>(load_shared(note(lane_index()))) : 0};
   }
 
   // Each consumer warp does one of these, once. If just the note was read, its lanes stand for all.
   BSK_DEVICE void release_by_all() const { empty().arrive(); }
   BSK_DEVICE void release() const {
-    if (lane_index() < 4) empty().arrive(WARP / 4);
+    if (lane_index() < Step::WORDS) empty().arrive(WARP / Step::WORDS);
   }
 };
 
@@ -80,6 +81,11 @@ template <int STAGES, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
     stage.full().wait(stage.parity);
     cursor.advance();
     return stage;
+  }
+  // Once for each item, this keeps a consumer's stages in uniform registers.
+  BSK_DEVICE void make_uniform() {
+    __syncwarp();
+    cursor = {uniform(cursor.stage), uniform(cursor.parity)};
   }
   BSK_DEVICE void close() {
     const Stage stage = acquire();

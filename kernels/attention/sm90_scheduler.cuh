@@ -30,15 +30,17 @@ static_assert(Role<bsk_attention_sm90_128_shape.tile_rows>::TEAMS ==
 // counter if the first tasks are all. Calls visit(task, item).
 template <bsk_side SIDE, bool TAKES_PARTS, int ROWS, class Visit>
 BSK_DEVICE void for_each_task(const bsk_attention_call &call, Role<ROWS> role, Visit visit) {
-  for (unsigned task = role.team() * gridDim.x + blockIdx.x;
-       task < (TAKES_PARTS ? bsk_task_count(&call, SIDE) : call.walks[SIDE].item_count);) {
+  for (unsigned ticket = role.team() * gridDim.x + blockIdx.x;
+       ticket < (TAKES_PARTS ? bsk_task_count(&call, SIDE) : call.walks[SIDE].item_count);) {
+    const int task =
+        TAKES_PARTS && SIDE == BSK_BY_KEYS ? bsk_task_of_ticket(&call, ticket) : ticket;
     const bsk_walk_item item =
         TAKES_PARTS ? bsk_item_of_task(&call, SIDE, task) : call.walks[SIDE].items[task];
     if (item.row == BSK_NO_ROW) break;
     visit(task, item);
     if (!call.claimed) break;
-    if (lane_index() == 0) task = atomicAdd(call.claimed + SIDE, 1);
-    task = uniform(task) + Role<ROWS>::TEAMS * gridDim.x;
+    if (lane_index() == 0) ticket = atomicAdd(call.claimed + SIDE, 1);
+    ticket = uniform(ticket) + Role<ROWS>::TEAMS * gridDim.x;
   }
 }
 

@@ -60,8 +60,15 @@ BSK_DEVICE void add_four(float *target, const float *sums) {
                : "memory");
 }
 
-template <int SIZE, int ROWS>
-using WideKeyTeam = KeyTeam<SIZE, ROWS, 2, SIZE == 192 ? 6 : 4, Exchange[2]>;
+// Sums that leave from registers hold their warp up until L2 has taken most of them. Only keys of
+// 192 leave room to send them from shared memory.
+template <int SIZE> struct Buffers {
+  static constexpr bool STAGES_D_Q = SIZE == 192;
+  Exchange exchanges[2];
+  float d_q[CONSUMER_WARPS][STAGES_D_Q ? BSK_STRIP * SIZE / 2 : 4];
+};
+
+template <int SIZE, int ROWS> using WideKeyTeam = KeyTeam<SIZE, ROWS, 2, 4, Buffers<SIZE>>;
 
 template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<SIZE, ROWS> {
   static_assert(ROWS == WARPGROUP_ROWS);
@@ -85,6 +92,29 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<
                             rounded[i]);
   }
 
+  BSK_DEVICE void add_d_q(const HalfSums<SIZE> &d_q, int strip) const {
+    constexpr bool STAGES = Buffers<SIZE>::STAGES_D_Q;
+    float *staged = shared.own.d_q[role.consumer()];
+    if constexpr (STAGES) {
+      stage_d_q(staged, d_q.acc);
+      fence_async_proxy();
+      __syncwarp();
+    }
+    d_q.for_each_run(half(), [&](const float *sums, auto count, int col) {
+      float *target = call.d_q_sums + bsk_d_q_offset(PADDED_SIZE, strip, col);
+      if constexpr (STAGES) {
+        const uint32_t source = shared_address(staged + (sums - d_q.acc) * WARP);
+        if (elected()) bulk_add(target, source, count.value * WARP * sizeof(float));
+      } else {
+#pragma unroll
+        for (int i = 0; i < count.value; i += 4)
+          add_four(target + i * WARP + 4 * lane_index(), sums + i);
+      }
+    });
+    __syncwarp();
+    if (STAGES) tma_store_commit();
+  }
+
   BSK_DEVICE void take_step(HalfSums<SIZE> &d_k, HalfSums<VALUE_SIZE> &d_v) {
     const Stage keys = resident.at(0), values = resident.at(1);
     const uint32_t own_queries = half() * QUERIES * BOX_ROW_BYTES;
@@ -98,16 +128,15 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<
 
     const auto find_strip = [&] { return Team::strip_in_step(strip_row(), d_out); };
     const int d_q_strip = Team::d_q_strip(d_out, step, strip_row() / BSK_STRIP);
-    const unsigned hidden = own.hidden_quarters();
     const PerColumn deltas(d_out.row_values() + own_values);
-    const uint32_t P_tile = shared_address(shared.own[exchange_parity].P);
-    const uint32_t dS_tile = shared_address(shared.own[exchange_parity].dS);
+    const uint32_t P_tile = shared_address(shared.own.exchanges[exchange_parity].P);
+    const uint32_t dS_tile = shared_address(shared.own.exchanges[exchange_parity].dS);
     await<1>(S);
-    const float factor = mask_scores<TYPE, BSK_BY_KEYS>(S, call, find_strip, own, [&] {
-      await<0>(dS);
-      through_cap(dS, S, call.soft_cap, deltas);
-    });
-    hide_quarters(S, hidden);
+    const float factor =
+        mask_scores<TYPE, BSK_BY_KEYS>(S, call, find_strip, own, [&](float lacking) {
+          await<0>(dS);
+          through_cap(dS, S, lacking, call.soft_cap, deltas);
+        });
     recompute_P(S, factor, PerColumn{queries.row_values() + own_values});
     share(P_tile, S);
     finish_first(S, d_out);
@@ -128,12 +157,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<
     d_v.template start<TYPE, Major::K>(P_tile, d_out.tile, half(), true);
     wgmma_commit();
     await<1>(d_q.acc);
-    d_q.for_each_run(half(), [&](const float *sums, auto count, int col) {
-      float *target =
-          call.d_q_sums + bsk_d_q_offset(PADDED_SIZE, d_q_strip, col) + 4 * lane_index();
-#pragma unroll
-      for (int i = 0; i < count.value; i += 4) add_four(target + i * WARP, sums + i);
-    });
+    add_d_q(d_q, d_q_strip);
     finish_first(d_q.acc, d_out);
     await<0>(d_k.acc);
     pin(d_v.acc);
@@ -155,6 +179,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<
 
   BSK_DEVICE void consume() {
     for (;;) {
+      stream.make_uniform();
+      exchange_parity = uniform(exchange_parity);
       const Assignment item = resident.receive().assignment();
       if (item.steps < 0) break;
       resident.receive();
@@ -169,6 +195,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct WideGradients : WideKeyTeam<
       store(d_k, 0, part, strip);
       store(d_v, 1, part, strip);
     }
+    tma_store_wait_read<0>();
   }
 };
 

@@ -8,21 +8,31 @@ namespace bsk {
 
 constexpr float SERIES_REACH = 0.5f;
 
-// cap * tanh(ratio) for |ratio| <= SERIES_REACH, by a minimax polynomial.
-BSK_DEVICE float cap_by_series(float ratio, float cap) {
-  const float square = ratio * ratio;
-  const float tail = fmaf(-0.04474999f * cap, square, 0.13205341f * cap);
-  return ratio * fmaf(fmaf(tail, square, -0.33328158f * cap), square, cap);
-}
+// tanh(r) / r for |r| <= SERIES_REACH, where r = to_ratio * x, by a minimax polynomial.
+struct TanhSeries {
+  float terms[3];
 
-// The same for any ratio, to within 2^-21 of the cap.
+  BSK_DEVICE explicit TanhSeries(float to_ratio) {
+    const float square = to_ratio * to_ratio;
+    terms[0] = -0.33328158f * square;
+    terms[1] = 0.13205341f * square * square;
+    terms[2] = -0.04474999f * square * square * square;
+  }
+  BSK_DEVICE float at(float x) const {
+    const float square = x * x;
+    return fmaf(fmaf(fmaf(terms[2], square, terms[1]), square, terms[0]), square, 1);
+  }
+};
+
+// cap * tanh(ratio), to within 2^-21 of the cap.
 BSK_DEVICE float cap_by_power(float ratio, float cap) {
   return fmaf(-2 * cap, __fdividef(1, 1 + power_of_two(2 * LOG2_E * ratio)), cap);
 }
 
 // cap * tanh(ratio).
 BSK_DEVICE float soft_cap(float ratio, float cap) {
-  return fabsf(ratio) <= SERIES_REACH ? cap_by_series(ratio, cap) : cap_by_power(ratio, cap);
+  return fabsf(ratio) <= SERIES_REACH ? cap * ratio * TanhSeries(1).at(ratio)
+                                      : cap_by_power(ratio, cap);
 }
 
 // The slope of the cap where it gives `capped`.
@@ -31,18 +41,24 @@ BSK_DEVICE float cap_slope(float capped, float inverse_cap) {
   return fmaf(-tanh, tanh, 1);
 }
 
-// Caps factor * S. One score past the series' reach takes the whole warp the slower way.
-template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float factor, float cap) {
+// Caps factor * S, whose factor it may change. One score past the series' reach takes the whole
+// warp the slower way.
+template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float &factor, float cap) {
   const float to_ratio = __fdividef(factor, cap);
-  float largest = 0;
+  float sizes[4] = {};
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) largest = fmaxf(largest, fabsf(S[i] *= to_ratio));
-  if (__all_sync(ALL_LANES, largest <= SERIES_REACH)) {
+  for (int i = 0; i < COUNT; i++) sizes[i % 4] = fmaxf(sizes[i % 4], fabsf(S[i]));
+  const float largest = fmaxf(fmaxf(sizes[0], sizes[1]), fmaxf(sizes[2], sizes[3]));
+  // Outside these limits the series' powers would leave the range of floats.
+  const bool in_range = largest <= 0x1p16f && to_ratio <= 0x1p16f;
+  if (__all_sync(ALL_LANES, in_range && largest * to_ratio <= SERIES_REACH)) {
+    const TanhSeries series(to_ratio);
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) S[i] = cap_by_series(S[i], cap);
+    for (int i = 0; i < COUNT; i++) S[i] *= series.at(S[i]);
   } else {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) S[i] = cap_by_power(S[i], cap);
+    for (int i = 0; i < COUNT; i++) S[i] = cap_by_power(S[i] * to_ratio, cap);
+    factor = 1;
   }
 }
 

@@ -9,14 +9,6 @@
 
 namespace bsk {
 
-// The lane, read anew. The compiler works out what follows from lane_index() ahead of all loops,
-// and keeps it in registers. Code that runs seldom uses this, and leaves those to the main loop.
-BSK_DEVICE unsigned fresh_lane() {
-  unsigned lane;
-  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-  return lane;
-}
-
 BSK_DEVICE constexpr int half_of(int sum) { return sum / 2 % 2; }
 BSK_DEVICE constexpr int cols_ahead(int sum) { return sum / 4 * 8 + sum % 2; } // of sum 0
 BSK_DEVICE int row_of(int sum) { return lane_index() / 4 + 8 * half_of(sum); }

@@ -60,7 +60,7 @@ enum {
   BSK_SPAN_HIDDEN = 15,  // bit i: strip i of the tile lies in a block row that lacks the block
   BSK_SPAN_PARTIAL = 16, // the band cuts it
   BSK_SPAN_EXTRAS = 32,  // there is a soft cap, or a mask or a bias has something there
-  BSK_SPAN_SHORT = 64    // it has keys past their block's length; only a run sets this
+  BSK_SPAN_SHORT = 64    // it may have keys that no query sees; only a run sets this
 };
 
 BSK_INLINE bsk_span bsk_span_at(int32_t col) { return col << 3; }
@@ -99,6 +99,7 @@ typedef struct bsk_walk {
   int32_t batch_tiles, head_tiles; // from one pattern to the next, or 0
   int32_t pattern_group;           // the query heads of one step of `head_tiles`
   int32_t span_shift;              // a span has 1 << span_shift columns
+  bool hides_quarters;             // its blocks are smaller than a tile or a step
 } bsk_walk;
 
 // The place in `tiles` of a query head's tile.
@@ -115,6 +116,7 @@ typedef struct bsk_item_part {
 
 typedef struct bsk_split_counts {
   int32_t items, parts;
+  int32_t ahead; // whole items that start before the parts
 } bsk_split_counts;
 
 typedef struct bsk_attention_tensor {

@@ -3,6 +3,11 @@
 
 #include "host_device/sequences.h"
 
+// Queries past the end of their sequence are never stored, so they need no masking.
+BSK_INLINE int32_t bsk_rows_inside(bsk_band band, int32_t row, int32_t rows) {
+  return bsk_clamp(band.rows - row, 1, rows);
+}
+
 // The tile's own spans, and what this run's lengths leave of its band.
 typedef struct bsk_kv_iterator {
   bsk_band band;
@@ -52,13 +57,16 @@ BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape 
     span = shape.cols > BSK_STEP
                ? bsk_span_at(BSK_MAX_TOKENS - shape.cols + offset % shape.cols) | BSK_SPAN_PARTIAL
                : span | BSK_SPAN_HIDDEN;
+  const bool stores_all = shape.side == BSK_BY_KEYS || call->query_lengths;
+  const int32_t rows = stores_all ? shape.rows : bsk_rows_inside(at->band, at->row, shape.rows);
   if (call->is_ragged &&
-      !bsk_band_covers(at->band, at->row, shape.rows, bsk_span_col(span), shape.cols / 4))
+      !bsk_band_covers(at->band, at->row, rows, bsk_span_col(span), shape.cols / 4))
     span |= BSK_SPAN_PARTIAL;
   // By keys, each quarter answers for a quarter of the tile.
   const int32_t end_key = shape.side == BSK_BY_KEYS ? at->row + (quarter + 1) * (shape.rows / 4)
                                                     : bsk_span_col(span) + shape.cols / 4;
-  if (call->key_block_lengths && !bsk_is_valid_key(call, at->batch, end_key - 1))
+  if (call->masks_keys ||
+      (call->key_block_lengths && !bsk_is_valid_key(call, at->batch, end_key - 1)))
     span |= BSK_SPAN_SHORT;
   return span;
 }

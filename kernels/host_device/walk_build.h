@@ -66,9 +66,11 @@ BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_r
   const int32_t block_shift = bsk_log2(call->layouts[recipe->side].block_height);
   for (int strip = 0; strip < BSK_TILE_STRIPS; strip++)
     span |= (~present >> (strip * BSK_STRIP >> block_shift) & 1) << strip;
-  if (!bsk_band_covers(recipe->band, tile.row, recipe->tile_rows, col, recipe->span_cols))
-    span |= BSK_SPAN_PARTIAL;
   const bool by_keys = recipe->side == BSK_BY_KEYS;
+  const int32_t stored_rows =
+      by_keys ? recipe->tile_rows : bsk_rows_inside(recipe->band, tile.row, recipe->tile_rows);
+  if (!bsk_band_covers(recipe->band, tile.row, stored_rows, col, recipe->span_cols))
+    span |= BSK_SPAN_PARTIAL;
   const bsk_range queries = by_keys ? cols : rows, keys = by_keys ? rows : cols;
   if (recipe->dense_extras || bsk_stores_in(&call->mask.view, tile, queries, keys) ||
       bsk_stores_in(&call->bias.view, tile, queries, keys))
@@ -206,13 +208,6 @@ BSK_INLINE void bsk_place_entry(const bsk_walk_call *build, bsk_walk_item tile, 
                               column * layout->block_width + i * recipe->span_cols, present);
 }
 
-// What ordering needs to know of all items' costs.
-typedef struct bsk_cost_summary {
-  int32_t most;
-  float mean;
-  int64_t share; // above which an item is split
-} bsk_cost_summary;
-
 BSK_INLINE bsk_cost_summary bsk_summarise_costs(const bsk_walk_call *build, int32_t most,
                                                 int64_t total) {
   const bsk_walk_recipe *recipe = &build->recipe;
@@ -230,8 +225,9 @@ BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, bsk_
   const int32_t count = build->call.walks[recipe->side].item_count, cost = build->costs[index];
   if (cost == BSK_NO_COST) return BSK_ORDER_BINS - 1;
   const int32_t grades = (BSK_ORDER_BINS - 1) / (BSK_FIRST_ROUND + recipe->rounds);
-  const int32_t round = cost > all.share
-                            ? BSK_SPLIT_ROUND
+  const int32_t round = cost > all.share ? BSK_SPLIT_ROUND
+                        : bsk_precedes_parts(recipe->side, cost, all)
+                            ? BSK_EARLY_ROUND
                             : bsk_round_of(recipe, index, count, (float)cost, all.mean);
   return round * grades + (all.most - cost) / (all.most / grades + 1);
 }

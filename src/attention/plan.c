@@ -257,7 +257,7 @@ static bsk_status plan_pass(bsk_context *context, const bsk_attention_params *pa
   BSK_TRY(bsk_plan_new(context, &bsk_attention_passes[pass], &built));
   bsk_planned_attention *attention = (bsk_planned_attention *)built;
   attention->problem = problem;
-  attention->variant = (const bsk_attention_variant_row *)chosen;
+  attention->variant = bsk_attention_row(chosen, &problem);
   return bsk_plan_publish(fill_plan(attention), built, plan);
 }
 

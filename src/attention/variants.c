@@ -132,23 +132,19 @@ static const char *select_drawback(const bsk_variant *variant, const void *asked
   return NULL;
 }
 
+static bool is_wide_backward(const bsk_attention_problem *problem) {
+  return problem->pass == BSK_BACKWARD && problem->widest > 128;
+}
+
 static const char *sm90_refusal(const bsk_variant *variant, const void *asked,
                                 const bsk_device_facts *facts) {
   (void)variant, (void)facts;
   const bsk_attention_problem *problem = asked;
-  if (problem->pass == BSK_BACKWARD && problem->widest > 128)
-    return "its backward pass takes heads of up to 128";
-  const char *reason = tma_refusal(problem);
-  return reason ? reason : walk_refusal(problem);
-}
-
-static const char *sm90_wide_refusal(const bsk_variant *variant, const void *asked,
-                                     const bsk_device_facts *facts) {
-  (void)variant, (void)facts;
-  const bsk_attention_problem *problem = asked;
-  if (problem->pass == BSK_FORWARD) return "it has no forward pass";
-  if (problem->widest <= 128) return "it is for heads of more than 128";
-  if (problem->asked.determinism == BSK_DETERMINISTIC) return "it sums d_q in an order that varies";
+  const bsk_layout *layout = problem->asked.layout;
+  if (is_wide_backward(problem) && problem->asked.determinism == BSK_DETERMINISTIC)
+    return "with heads of more than 128 it sums d_q in an order that varies";
+  if (is_wide_backward(problem) && (layout->block_height < 64 || layout->block_width < 64))
+    return "with heads of more than 128 its backward pass needs blocks of 64 or more";
   const char *reason = tma_refusal(problem);
   return reason ? reason : walk_refusal(problem);
 }
@@ -161,6 +157,7 @@ static const char *sm90_128_refusal(const bsk_variant *variant, const void *aske
     return "it needs blocks of 128 or more queries, by 32 or more keys";
   if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 128))
     return "its backward pass needs blocks of 64 or more queries, by 128 or more keys";
+  if (is_wide_backward(problem)) return "its backward pass takes heads of up to 128";
   if (layout->block_width < 128 && problem->call.keys > BSK_MAX_TOKENS - 128)
     return "with narrow blocks it needs room for a step past the last key";
   if (problem->pass == BSK_BACKWARD && problem->asked.determinism == BSK_DETERMINISTIC)
@@ -209,8 +206,9 @@ static const bsk_attention_variant_row sm90_64 = {
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys),
               [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
 
-static const bsk_attention_variant_row sm90_wide = {
-    .base = {"sm90-wide", BSK_PATH_SM90, sm90_wide_refusal, NULL},
+// What sm90_64 stands for in the backward pass of wide heads.
+static const bsk_attention_variant_row sm90_64_wide = {
+    .base = {"sm90-64", BSK_PATH_SM90, NULL, NULL},
     .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_wide_shape,
     .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_wide_backward),
@@ -229,15 +227,22 @@ static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};
 static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL, NULL}};
 
-static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base,    &sm90_128.base,
-                                          &sm90_64.base,     &sm90_wide.base, &sm80.base,
-                                          &generic.base,     &cpu.base};
+static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base, &sm90_128.base,
+                                          &sm90_64.base,     &sm80.base,   &generic.base,
+                                          &cpu.base};
 
 const bsk_variant_table bsk_attention_variants = {
     .operation = "attention", .variants = rows, .count = BSK_COUNT_OF(rows)};
 
 const char *bsk_attention_variant(int index) {
   return bsk_variant_name(&bsk_attention_variants, index);
+}
+
+const bsk_attention_variant_row *bsk_attention_row(const bsk_variant *chosen,
+                                                   const bsk_attention_problem *problem) {
+  return chosen == &sm90_64.base && is_wide_backward(problem)
+             ? &sm90_64_wide
+             : (const bsk_attention_variant_row *)chosen;
 }
 
 const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,

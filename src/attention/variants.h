@@ -33,6 +33,10 @@ static inline bool bsk_fits_192_128(const bsk_attention_problem *problem) {
          problem->call.v.view.cols <= 128;
 }
 
+// The row that runs a problem, for one of the table's variants.
+const bsk_attention_variant_row *bsk_attention_row(const bsk_variant *chosen,
+                                                   const bsk_attention_problem *problem);
+
 // NULL if the variant, or this build, has none.
 const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
                                        const bsk_attention_problem *problem,

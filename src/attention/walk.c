@@ -40,9 +40,11 @@ static int32_t item_count(const bsk_attention_call *call, const bsk_walk_recipe 
   return recipe->item_heads * bsk_tiles_of_head(call, recipe->side, recipe->tile_rows);
 }
 
-static bool has_dense_extras(const bsk_attention_params *asked) {
-  return asked->mask.format == BSK_FORMAT_DENSE || asked->bias.format == BSK_FORMAT_DENSE ||
-         asked->relative_bias.format != BSK_NO_FORMAT || asked->soft_cap != 0;
+static bool has_dense_extras(const bsk_attention_problem *problem) {
+  const bsk_attention_params *asked = &problem->asked;
+  return (asked->mask.format == BSK_FORMAT_DENSE && !problem->call.masks_keys) ||
+         asked->bias.format == BSK_FORMAT_DENSE || asked->relative_bias.format != BSK_NO_FORMAT ||
+         asked->soft_cap != 0;
 }
 
 static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_shape shape) {
@@ -54,7 +56,7 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .span_cols = bsk_min(block_cols(problem, shape.side), shape.step_cols),
                             .batch = 1,
                             .heads = 1,
-                            .dense_extras = has_dense_extras(asked),
+                            .dense_extras = has_dense_extras(problem),
                             .may_split = shape.may_split,
                             .split_margin = split_margin(problem, shape),
                             .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
@@ -141,12 +143,21 @@ static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
                         ranked_item *ranked) {
   const bsk_walk_recipe *recipe = &tables->recipe;
   int64_t total = 0;
-  for (int32_t i = 0; i < tables->walk.item_count; i++)
-    total += bsk_item_cost(call, recipe, bsk_item_at(call, recipe, i));
-  const int64_t share = bsk_worker_share(total, recipe->workers, recipe->split_margin);
+  bsk_cost_summary all = {0};
+  for (int32_t i = 0; i < tables->walk.item_count; i++) {
+    const int32_t cost = bsk_item_cost(call, recipe, bsk_item_at(call, recipe, i));
+    total += cost;
+    all.most = bsk_max(all.most, cost);
+  }
+  all.share = bsk_worker_share(total, recipe->workers, recipe->split_margin);
   for (int32_t i = 0; i < tables->walk.item_count; i++) {
     const bsk_walk_item item = bsk_item_at(call, recipe, i);
-    const int32_t count = bsk_parts_of(bsk_item_cost(call, recipe, item), share);
+    const int32_t cost = bsk_item_cost(call, recipe, item);
+    const int32_t count = bsk_parts_of(recipe->side, cost, all.share);
+    if (bsk_precedes_parts(recipe->side, cost, all)) {
+      ranked[i].round = BSK_EARLY_ROUND;
+      tables->splits.ahead++;
+    }
     if (count == 1) continue;
     ranked[i].round = BSK_SPLIT_ROUND;
     tables->splits.items++;
@@ -198,10 +209,12 @@ static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_side sid
 static int64_t longest_item(const bsk_attention_problem *problem, bsk_walk_shape shape) {
   const bsk_layout *layout = problem->asked.layout;
   const int64_t in_pattern = layout->is_dynamic ? layout->pattern_capacity : layout->blocks;
-  if (shape.side == BSK_BY_KEYS)
-    return bsk_min(layout->block_rows, in_pattern) * problem->call.group;
-  const int64_t in_row = layout->is_dynamic ? layout->row_capacity : layout->block_cols;
-  return bsk_min(in_row * bsk_ceil_div(shape.tile_rows, layout->block_height), in_pattern);
+  const bool by_keys = shape.side == BSK_BY_KEYS;
+  const int64_t in_row = by_keys              ? layout->block_rows
+                         : layout->is_dynamic ? layout->row_capacity
+                                              : layout->block_cols;
+  const int64_t in_tile = in_row * bsk_ceil_div(shape.tile_rows, block_rows(problem, shape.side));
+  return bsk_min(in_tile, in_pattern) * (by_keys ? problem->call.group : 1);
 }
 
 // The most parts that a run can make.
@@ -210,7 +223,8 @@ static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape 
   const int64_t longest = longest_item(problem, shape);
   if (!shape.may_split || longest <= bsk_worker_share(1, 1, tables->recipe.split_margin)) return 0;
   const int64_t total = bsk_saturating_mul(tables->walk.item_count, longest);
-  return BSK_PARTS_PER_SHARE * bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
+  return bsk_parts_per_share(shape.side) *
+         bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
 }
 
 bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape shape,
@@ -223,7 +237,9 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
                .head_tiles = recipe.heads > 1 ? recipe.tiles : 0,
                .pattern_group =
                    recipe.heads == layout->grid.heads ? problem->call.pattern_group : 1,
-               .span_shift = bsk_log2(recipe.span_cols)},
+               .span_shift = bsk_log2(recipe.span_cols),
+               .hides_quarters = block_rows(problem, shape.side) < shape.tile_rows ||
+                                 recipe.span_cols < shape.step_cols},
       .recipe = recipe,
       .items = BSK_LIST(bsk_walk_item),
       .tiles = BSK_LIST(bsk_range),

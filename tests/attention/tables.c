@@ -119,7 +119,7 @@ static void a_column_that_holds_all_the_work_is_shared_out(void **state) {
   assert_ok(
       bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, true}, &tables));
   assert_int_equal(tables.splits.items, 16);
-  assert_in_range(tables.splits.parts, 264, BSK_PARTS_PER_SHARE * 264);
+  assert_in_range(tables.splits.parts, 264, bsk_parts_per_share(BSK_BY_KEYS) * 264);
   bsk_walk_destroy(&tables);
   bsk_layout_destroy(layout);
 }
@@ -153,7 +153,7 @@ static void variants_follow_the_shape(void **state) {
   expect_choice(params, hopper, "generic", "generic");
   expect_choice(plain_params(large, 1, 64, BSK_F16), hopper, "sm90-64", "sm90-128");
   expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm90-64");
-  expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm90-128", "sm90-wide");
+  expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm90-128", "sm90-64");
   expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "generic", "generic");
   bsk_layout_destroy(small);
   bsk_layout_destroy(large);

@@ -67,11 +67,12 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
   }
   for (int y = 0; y < it->shape.rows; y++) {
     const int row = it->item.row + y;
+    if (!by_keys && row >= bsk_sequence_of(call, BSK_BY_QUERIES, it->item.batch).tokens) break;
     const pair at = {y, head, by_keys ? col : row, by_keys ? row : col};
     if (it->shape.rows == BSK_STEP && span >> y / BSK_STRIP & 1) continue;
     if (span & BSK_SPAN_PARTIAL && !bsk_band_covers(iterator->band, row, 1, col, 1)) continue;
     if (span & BSK_SPAN_SHORT && !bsk_is_valid_key(call, it->item.batch, at.key)) continue;
-    if (span & BSK_SPAN_EXTRAS &&
+    if (span & (call->masks_keys ? BSK_SPAN_SHORT : BSK_SPAN_EXTRAS) &&
         extra_at(&call->mask, it->item.batch, head, at.query, at.key) != 0)
       continue;
     double score = call->scale * dot(it->rows[0][y], it->cols[0], it->size), slope = 1;
@@ -192,9 +193,11 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
   const int64_t fixed = launch->ctas * bsk_max(teams, 1);
   const bsk_side side = it->shape.side;
   bool is_over = false;
-  for (; it->task < (takes_parts(it) ? bsk_task_count(call, side) : walk->item_count); it->task++) {
-    if (it->task >= fixed)
-      model_require(call->claimed && call->claimed[it->shape.side]++ == it->task - fixed,
+  for (int32_t ticket = 0;
+       ticket < (takes_parts(it) ? bsk_task_count(call, side) : walk->item_count); ticket++) {
+    it->task = side == BSK_BY_KEYS ? bsk_task_of_ticket(call, ticket) : ticket;
+    if (ticket >= fixed)
+      model_require(call->claimed && call->claimed[it->shape.side]++ == ticket - fixed,
                     "the counter of items is missing or stale");
     it->item = takes_parts(it) ? bsk_item_of_task(call, side, it->task) : walk->items[it->task];
     model_require(!is_over || it->item.row == BSK_NO_ROW, "an item follows one without rows");
@@ -206,10 +209,11 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 
 // ---- Building a walk from a topology ----
 
-static void split_items(const bsk_walk_call *build, int64_t share) {
+static void split_items(const bsk_walk_call *build, bsk_cost_summary all) {
   bsk_split_counts counts = {0};
   for (int32_t i = 0; i < build->call.walks[build->recipe.side].item_count; i++) {
-    const int32_t count = bsk_parts_of(build->costs[i], share);
+    const int32_t count = bsk_parts_of(build->recipe.side, build->costs[i], all.share);
+    counts.ahead += bsk_precedes_parts(build->recipe.side, build->costs[i], all);
     counts.items += count > 1;
     for (int32_t which = 0; count > 1 && which < count; which++)
       ((bsk_item_part *)build->call.parts)[counts.parts++] =
@@ -234,7 +238,7 @@ static void order_items(const bsk_walk_call *build) {
     total += bsk_max(build->costs[i], 0);
   }
   const bsk_cost_summary all = bsk_summarise_costs(build, most, total);
-  if (build->recipe.may_split) split_items(build, all.share);
+  if (build->recipe.may_split) split_items(build, all);
   for (int32_t i = 0; i < walk->item_count; i++) {
     const int32_t bin = build->costs[i] = bsk_order_bin(build, i, all);
     model_require(bin >= 0 && bin < BSK_ORDER_BINS, "there is no bin %d", bin);
