@@ -7,6 +7,7 @@
 #pragma once
 
 #include "attention/partial_rows.cuh"
+#include "attention/score_terms.cuh"
 #include "common/ampere.cuh"
 #include "common/overlap.cuh"
 #include "host_device/decode.h"
@@ -206,39 +207,14 @@ struct alignas(16) KeyLoader {
 
 // ---- Masking ----
 
-BSK_DEVICE float masked(float score, const bsk_attention_call &call, bsk_band band,
-                        bsk_walk_item query, int key) {
-  if (query.row == BSK_NO_ROW || !bsk_band_covers(band, query.row, 1, key, 1) ||
-      !bsk_is_valid_key(&call, query.batch, key))
-    return -INFINITY;
-  const auto locate = [&](const bsk_attention_tensor &extra) {
-    return extra.data ? bsk_view_locate(&extra.view, query.batch, query.head, query.row, key) : -1;
-  };
-  const int64_t in_mask = locate(call.mask);
-  if (in_mask >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]) return -INFINITY;
-  const int64_t in_bias = locate(call.bias);
-  return in_bias < 0 ? score : score + load_float(call.bias.view.type, call.bias.data, in_bias);
-}
-
-// Replaces each scaled score by change(score, row, col). It is rare and long, so the
-// scores rotate past one copy of it.
-template <int COUNT, class Change> BSK_DEVICE void change_scores(float (&S)[COUNT], Change change) {
-#pragma unroll 1
-  for (int i = 0; i < COUNT; i++) {
-    const float changed = change(S[0], row_of(i), col_of(i));
-#pragma unroll
-    for (int j = 0; j < COUNT - 1; j++) S[j] = S[j + 1];
-    S[COUNT - 1] = changed;
-  }
-}
-
 // For a strip's scores with the keys from `first_key` on.
 template <int COUNT>
 BSK_DEVICE void mask_keys(float (&S)[COUNT], const bsk_attention_call &call,
                           const bsk_decode_rows &rows, int strip_row, int first_key) {
   const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, rows.first.batch);
   change_scores(S, [&](float score, int row, int col) {
-    return masked(score, call, band, bsk_decode_row(rows, strip_row + row), first_key + col);
+    return with_term(
+        score, score_term(call, band, bsk_decode_row(rows, strip_row + row), first_key + col));
   });
 }
 

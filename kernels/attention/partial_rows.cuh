@@ -108,9 +108,14 @@ struct Partial {
     row_max = top;
   }
 
-  // Writes out and lse, once all keys are in.
-  BSK_DEVICE void finish(const bsk_attention_call &call, bsk_walk_item query, int col) const {
+  BSK_DEVICE void add_sink(const bsk_attention_call &call, int head) {
+    if (call.sinks) merge({{}, call.sinks[head], 1});
+  }
+
+  // Writes out and lse, once all keys are in. The sink joins only here, so that it counts once.
+  BSK_DEVICE void finish(const bsk_attention_call &call, bsk_walk_item query, int col) {
     if (col >= call.out.view.cols) return;
+    add_sink(call, query.head);
     store_four(call.out, bsk_row_offset(&call, BSK_BY_QUERIES, &call.out.view, query) + col, sums,
                row_sum == 0 ? 0 : __fdividef(1, row_sum));
     if (call.lse && col == 0)

@@ -28,9 +28,6 @@ BSK_DEVICE uint2 widen(uint32_t four) {
 // Turns a thread's share of a row of Q into f16, and returns the factor that it then lacks.
 template <int PATCHES>
 BSK_DEVICE float fit_to_f16(uint32_t (&Q)[PATCHES][4], int half, bsk_type type) {
-  const auto unpack = [&](uint32_t pair) {
-    return type == BSK_F16 ? unpack_pair<BSK_F16>(pair) : unpack_pair<BSK_BF16>(pair);
-  };
   uint32_t largest = 0; // of both halves; magnitudes are ordered as their bits are
 #pragma unroll
   for (int i = 0; i < 2 * PATCHES; i++)
@@ -39,11 +36,12 @@ BSK_DEVICE float fit_to_f16(uint32_t (&Q)[PATCHES][4], int half, bsk_type type) 
   largest = max(largest, __shfl_xor_sync(ALL_LANES, largest, 1));
   largest = max(largest, __shfl_xor_sync(ALL_LANES, largest, 2));
   constexpr int BIAS = 127, TOP = 14; // the largest element lands in [2^TOP, 2^(TOP + 1))
-  const int exponent = bsk_clamp(__float_as_int(unpack(largest).x) >> 23, 32, 254) - BIAS;
+  const int exponent =
+      bsk_clamp(__float_as_int(unpack_pair(type, largest).x) >> 23, 32, 254) - BIAS;
   const float factor = __int_as_float((BIAS + TOP - exponent) << 23);
 #pragma unroll
   for (int i = 0; i < 2 * PATCHES; i++) {
-    const float2 pair = unpack(Q[i / 2][i % 2 * 2 + half]);
+    const float2 pair = unpack_pair(type, Q[i / 2][i % 2 * 2 + half]);
     Q[i / 2][i % 2 * 2 + half] = pack_pair<BSK_F16>(pair.x * factor, pair.y * factor);
   }
   return __int_as_float((BIAS - TOP + exponent) << 23);
@@ -141,6 +139,7 @@ template <bsk_type CACHE, int SIZE> struct Decoder {
     float S[8] = {};
     score(S, pair[0]);
     scale_rows(S, factors[0], factors[1]);
+    cap_each(S, call);
     if (__builtin_expect(keys & BSK_SPAN_PARTIAL, false))
       mask_keys(S, call, tile.rows, warp.strip_row(), bsk_span_col(keys));
     softmax.absorb(S, S, 1);

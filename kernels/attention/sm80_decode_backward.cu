@@ -118,8 +118,9 @@ template <bsk_type TYPE, int SIZE, bsk_side SIDE> struct Gradients {
     if (lane_index() == 0) note.flags = !exists ? BSK_SPAN_HIDDEN : is_partial * BSK_SPAN_PARTIAL;
   }
 
-  // The scaled scores, and the gradient of the probabilities.
-  BSK_DEVICE void multiply(float (&S)[8], float (&dP)[8], const Pair &cols) const {
+  // The scores without their biases, and the gradient of the probabilities, through the cap.
+  template <class PerQuery>
+  BSK_DEVICE void multiply(float (&S)[8], float (&dP)[8], const Pair &cols, PerQuery deltas) const {
     const Pair &rows = shared.rows[warp.strip_row() / BSK_STRIP];
 #pragma unroll
     for (int i = 0; i < SIZE / 16; i++) {
@@ -129,20 +130,22 @@ template <bsk_type TYPE, int SIZE, bsk_side SIDE> struct Gradients {
       load_matrices<false>(a, rows[1].patch(i));
       add_scores<TYPE>(dP, a, cols[1].patch(i));
     }
-    scale_rows(S, call.scale, call.scale);
+    scale_and_cap(S, call);
+    if (__builtin_expect(call.soft_cap != 0, false)) through_cap(dP, S, 1, call.soft_cap, deltas);
   }
 
   BSK_DEVICE void sum_over_queries(Sums &acc, int col) const {
     const auto use = [&](const Pair &pair, const QueryNote &note) {
       if (note.flags & BSK_SPAN_HIDDEN) return;
       float S[8] = {}, dS[8] = {};
-      multiply(S, dS, pair);
+      multiply(S, dS, pair, PerColumn{shared_address(note.deltas)});
       if (note.flags & BSK_SPAN_PARTIAL) {
         const bsk_walk_item first = tile.rows.first;
         const bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, first.batch);
         change_scores(S, [&](float score, int row, int x) {
-          return masked(score, call, band, {first.batch, note.heads[x], note.queries[x]},
-                        first.row + warp.strip_row() + row);
+          const bsk_walk_item query = {first.batch, note.heads[x], note.queries[x]};
+          return with_term(score,
+                           score_term(call, band, query, first.row + warp.strip_row() + row));
         });
       }
       recompute_P(S, 1, PerColumn{shared_address(note.lse2)});
@@ -169,7 +172,7 @@ template <bsk_type TYPE, int SIZE, bsk_side SIDE> struct Gradients {
     const auto use = [&](const Pair &pair, bsk_span keys) {
       if (keys & BSK_SPAN_HIDDEN) return;
       float S[8] = {}, dS[8] = {};
-      multiply(S, dS, pair);
+      multiply(S, dS, pair, deltas);
       if (__builtin_expect(keys & BSK_SPAN_PARTIAL, false))
         mask_keys(S, call, tile.rows, warp.strip_row(), bsk_span_col(keys));
       recompute_P(S, 1, lse2);

@@ -86,7 +86,7 @@ template <bsk_type TYPE, int SIZE> struct Selector {
     for (int i = 0; i < SIZE / 8; i++)
       add_scores<TYPE>(S + i % 2 * 8, Q[i / 2],
                        patch_address<BSK_STEP>(keys, i % 2 * 16, i / 2 * 16));
-    scale_rows(S, call.scale, call.scale);
+    scale_and_cap(S, call);
     if (__builtin_expect(key < strip.unmasked.first || key + 32 > strip.unmasked.end, false))
       mask_keys(S, call, strip.rows, 0, key);
     softmax.absorb(S, S, 1);
@@ -108,9 +108,11 @@ template <bsk_type TYPE, int SIZE> struct Selector {
                         bsk_decode_rows rows) const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      const float sum = softmax.total(half), inverse = sum == 0 ? 0 : __fdividef(1, sum);
+      Partial row = {{1}, softmax.row_max[half], softmax.total(half)}; // its sum is a factor
       if (row_of(2 * half) >= rows.count) continue;
       const bsk_walk_item query = bsk_decode_row(rows, row_of(2 * half));
+      row.add_sink(call, query.head);
+      const float inverse = row.row_sum == 0 ? 0 : __fdividef(row.sums.x, row.row_sum);
       auto *pairs = static_cast<uint32_t *>(call.out.data) + lane_index() % 4 +
                     bsk_row_offset(&call, BSK_BY_QUERIES, &call.out.view, query) / 2;
 #pragma unroll
@@ -119,7 +121,7 @@ template <bsk_type TYPE, int SIZE> struct Selector {
           pairs[i / 4 * 4] = pack_pair<TYPE>(acc[i] * inverse, acc[i + 1] * inverse);
       if (call.lse && lane_index() % 4 == 0)
         call.lse[bsk_query_index(&call, query.batch, query.head, query.row)] =
-            softmax.row_max[half] + logf(sum);
+            row.row_max + logf(row.row_sum);
     }
   }
 
