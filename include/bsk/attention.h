@@ -5,7 +5,7 @@
  *     v      batch x key heads x keys x value size
  *     out    batch x heads x queries x value size
  *
- * All four are dense and of one type: f16, bf16 or f32. Both sizes are multiples of 8 up to 256,
+ * All four are dense and of one type: f16, bf16 or f32. Both sizes are multiples of 8 up to 1024,
  * and there are at most 2^28 queries and keys. Head h reads key head h / (heads / key heads). In
  * the forward pass, k and v may have a batch of 1, may both be e4m3, and may be pools of pages.
  *
@@ -42,8 +42,8 @@ typedef enum bsk_packing {
   BSK_PACKED_BOTH = 3
 } bsk_packing;
 
-/* The forward pass, d_k, d_v and d_bias have the same bits on every run in either mode, given the
- * workspace that the plan asks for. */
+/* Every result but d_q has the same bits on every run in either mode, given the workspace that the
+ * plan asks for. */
 typedef enum bsk_determinism {
   BSK_ANY_ORDER = 0,    /* d_q may be summed in an order that varies, which is faster */
   BSK_DETERMINISTIC = 1 /* d_q has the same bits on every run too */
@@ -58,7 +58,8 @@ typedef struct bsk_attention_params {
   bsk_operand q, k, v, out;
 
   /* Optional, queries x keys, dense or with ordinary layouts of their own. An absent block reads as
-   * zeros and costs nothing. Their batch and heads are each 1 or q's. */
+   * zeros and costs nothing. Their batch and heads are each 1 or q's. A dense mask may also be
+   * 1 x keys, for all queries. */
   bsk_operand mask; /* u8; nonzero hides */
   bsk_operand bias; /* q's type, or f32 */
 
@@ -92,13 +93,15 @@ typedef struct bsk_attention_params {
 
   /* Optional: a bias that depends only on how far a key lies after the query's own. It is a dense
    * table of f32 or q's type, 1 or queries x entries, whose batch and heads are each 1 or q's. The
-   * entry for a distance is `relative_origin` + distance, clipped to the table. */
+   * entry for a distance is `relative_origin` + distance, clipped to the table; the origin must be
+   * one of its entries. */
   bsk_operand relative_bias;
   int64_t relative_origin;
 
-  /* Replaces x = scale * q . k by soft_cap * tanh(x / soft_cap), before any bias; 0 for no cap. */
+  /* Replaces x = scale * q . k by soft_cap * tanh(x / soft_cap), before any bias. It is from
+   * 2^-32 to 2^32, or 0 for no cap. */
   float soft_cap;
-  bsk_precision precision; /* full, or for f32 also TF32 */
+  bsk_precision precision; /* full; or for f32 also TF32, which lets a kernel round its factors */
 } bsk_attention_params;
 
 #define BSK_ATTENTION(...) BSK_PARAMS(bsk_attention_params, __VA_ARGS__)
@@ -143,7 +146,7 @@ typedef struct bsk_attention_args {
   const void *relative_bias; /* device memory, given exactly when the plan has it */
 
   /* Device memory, or NULL: for each head, the score of one more key that every query sees and
-   * whose value is 0. It counts in lse. */
+   * whose value is 0. It is finite or minus infinity, and counts in lse. */
   const float *sinks;
 } bsk_attention_args;
 
@@ -197,7 +200,7 @@ typedef struct bsk_attention_backward_args {
 BSK_API bsk_status bsk_attention_backward_plan(bsk_context *context,
                                                const bsk_attention_params *params, bsk_plan **plan);
 
-/* Writes d_q, d_k and d_v, and d_bias if it is given. */
+/* Writes d_q, d_k and d_v, and those of the other gradients that are given. */
 BSK_API bsk_status bsk_attention_backward(const bsk_plan *plan,
                                           const bsk_attention_backward_args *args,
                                           bsk_stream stream);

@@ -3,20 +3,23 @@
 // A CTA owns 16 rows, and visits their stored columns 16 at a time. Both are converted to
 // floats in shared memory. Thread (y, x) computes one score, and then sums elements x, x + 16 and
 // so on of row y. Every sum has a fixed order.
-#include <math.h>
-
-#include "attention/kv_iterator.cuh"
-#include "common/elements.cuh"
+//
+// Shared memory and registers hold 256 elements of a token. With wider heads the products take them
+// in chunks, and all is done again for each chunk of the result.
+#include "attention/bias_sums.cuh"
+#include "common/overlap.cuh"
 
 namespace bsk {
 namespace {
 
-constexpr int THREADS = BSK_STRIP * BSK_STRIP, ACC_REGS = BSK_MAX_HEAD_SIZE / BSK_STRIP;
+constexpr int THREADS = BSK_STRIP * BSK_STRIP, CHUNK = 256, ACC_REGS = CHUNK / BSK_STRIP;
 
-using Tokens = float[BSK_STRIP][BSK_MAX_HEAD_SIZE + 1];
+using Tokens = float[BSK_STRIP][CHUNK + 1];
+using Sums = RelativeSums<BSK_STRIP, THREADS>;
 
 struct Shared {
-  Tokens q, k, v, d_out;
+  Tokens tokens[2][2]; // by side: q and d_out, and k and v
+  Sums::Tile dS;
 };
 
 BSK_DEVICE Shared &shared() {
@@ -24,97 +27,129 @@ BSK_DEVICE Shared &shared() {
   return *reinterpret_cast<Shared *>(shared_memory);
 }
 
+BSK_DEVICE const Tokens &tokens_of(bsk_side side, int which) {
+  return shared().tokens[side][which];
+}
+
 BSK_DEVICE int thread_row() { return threadIdx.x / BSK_STRIP; }
 BSK_DEVICE int thread_col() { return threadIdx.x % BSK_STRIP; }
 
-// 16 tokens from `from.row` on. Those from `length` on become zeros.
-BSK_DEVICE void load_tokens(Tokens &tokens, const bsk_attention_call &call, bsk_side side,
-                            const bsk_attention_tensor &tensor, bsk_walk_item from, int length,
-                            float scale = 1) {
-  const bsk_view &view = tensor.view;
-  const int token = from.row + thread_row();
-  const bsk_token_place place = bsk_place_token(&call, side, from.batch, token);
-  const bool exists = token < length && place.matrix != BSK_NO_PAGE;
-  const int64_t first = bsk_token_offset(&view, place, from.head);
-#pragma unroll 1
-  for (int i = thread_col(); i < view.cols; i += BSK_STRIP)
-    tokens[thread_row()][i] =
-        exists ? scale * load_float(view.type, tensor.data, first + i * view.col_stride) : 0;
+// Those of a tensor's elements from `col` on that fit a chunk.
+BSK_DEVICE int chunk_size(const bsk_attention_tensor &tensor, int col) {
+  return min(static_cast<int>(tensor.view.cols) - col, CHUNK);
 }
 
-// Whether the queries of a strip lie in several block rows.
-BSK_DEVICE bool has_low_blocks(const bsk_attention_call &call) {
-  return call.layouts[BSK_BY_QUERIES].block_height < BSK_STRIP;
-}
-
-// 16 queries and 16 keys of one head.
-struct Patch {
+// 16 queries and 16 keys of one head. The rows of SIDE stay while the columns change.
+template <bsk_side SIDE> struct Patch {
   const bsk_attention_call &call;
   int batch, head, query, key;
   bsk_band band = bsk_band_of(&call, BSK_BY_QUERIES, batch);
+  bool has_rows = false;
 
-  BSK_DEVICE void load_queries() const {
+  // This thread's query and key.
+  static BSK_DEVICE int y() { return SIDE == BSK_BY_KEYS ? thread_col() : thread_row(); }
+  static BSK_DEVICE int x() { return SIDE == BSK_BY_KEYS ? thread_row() : thread_col(); }
+
+  // Tokens past their valid length become zeros.
+  BSK_DEVICE void load_tensor(bsk_side side, int which, int col) const {
+    const bool of_keys = side == BSK_BY_KEYS;
+    const bsk_attention_tensor &tensor =
+        of_keys ? (which ? call.v : call.k) : (which ? call.d_out : call.q);
+    const bsk_view &view = tensor.view;
+    const int token = (of_keys ? key : query) + thread_row();
+    const int own_head = of_keys ? head / call.group : head;
+    const float scale =
+        of_keys ? bsk_head_scale(which ? call.value_scales : call.key_scales, own_head) : 1;
+    const bsk_token_place place = bsk_place_token(&call, side, batch, token);
+    const bool exists = token < (of_keys ? band.cols : band.rows) && place.matrix != BSK_NO_PAGE;
+    const int64_t first = bsk_token_offset(&view, place, own_head) + col * view.col_stride;
+#pragma unroll 1
+    for (int i = thread_col(); i < chunk_size(tensor, col); i += BSK_STRIP)
+      shared().tokens[side][which][thread_row()][i] =
+          exists ? scale * load_float(view.type, tensor.data, first + i * view.col_stride) : 0;
+  }
+
+  BSK_DEVICE void load(int col) const {
     __syncthreads();
-    const bsk_walk_item from = {batch, head, query};
-    load_tokens(shared().q, call, BSK_BY_QUERIES, call.q, from, band.rows);
-    if (call.d_out.data)
-      load_tokens(shared().d_out, call, BSK_BY_QUERIES, call.d_out, from, band.rows);
+#pragma unroll 1
+    for (int i = 0; i < 4; i++)
+      if (i / 2 != SIDE || !has_rows) load_tensor(static_cast<bsk_side>(i / 2), i % 2, col);
     __syncthreads();
   }
 
-  BSK_DEVICE void load_keys(int key_head) const {
-    __syncthreads();
-    const bsk_walk_item from = {batch, key_head, key};
-    load_tokens(shared().k, call, BSK_BY_KEYS, call.k, from, band.cols,
-                bsk_head_scale(call.key_scales, key_head));
-    load_tokens(shared().v, call, BSK_BY_KEYS, call.v, from, band.cols,
-                bsk_head_scale(call.value_scales, key_head));
-    __syncthreads();
-  }
-
-  static BSK_DEVICE float dot(const float *a, const float *b, int size) {
+  static BSK_DEVICE float dot(int which, int size) {
+    const float *a = tokens_of(BSK_BY_QUERIES, which)[y()], *b = tokens_of(BSK_BY_KEYS, which)[x()];
     float acc[4] = {};
+#pragma unroll 2
     for (int i = 0; i < size; i += 4)
       for (int j = 0; j < 4; j++) acc[j] += a[i + j] * b[i + j];
     return (acc[0] + acc[1]) + (acc[2] + acc[3]);
   }
 
-  // Of query y and key x.
-  BSK_DEVICE float score(int y, int x) const {
-    if (!bsk_band_covers(band, query + y, 1, key + x, 1) ||
-        !bsk_is_valid_key(&call, batch, key + x) ||
-        (has_low_blocks(call) && !bsk_attends(&call, batch, head, query + y, key)))
-      return -INFINITY;
-    const auto locate = [&](const bsk_attention_tensor &extra) {
-      return extra.data ? bsk_view_locate(&extra.view, batch, head, query + y, key + x) : -1;
-    };
-    const int64_t in_mask = locate(call.mask), in_bias = locate(call.bias);
-    if (in_mask >= 0 && static_cast<const uint8_t *>(call.mask.data)[in_mask]) return -INFINITY;
-    const float bias = in_bias < 0 ? 0 : load_float(call.bias.view.type, call.bias.data, in_bias);
-    return fmaf(call.scale, dot(shared().q[y], shared().k[x], call.q.view.cols), bias);
+  struct Products {
+    float S, dP, slope; // the score, the gradient of its probability, and the soft cap's slope
+  };
+
+  // Leaves the tokens' chunk from `kept` on in shared memory.
+  BSK_DEVICE Products multiply(int kept = 0) {
+    const int widest = static_cast<int>(max(call.q.view.cols, call.v.view.cols));
+    float S[1] = {}, dP = 0, slope[1] = {1};
+#pragma unroll 1
+    for (int col = 0; col < widest + (widest > CHUNK) * CHUNK; col += CHUNK) {
+      load(col < widest ? col : kept);
+      S[0] += dot(0, chunk_size(call.q, col));
+      dP += dot(1, chunk_size(call.d_out, col));
+    }
+    has_rows = widest <= CHUNK;
+    scale_and_cap(S, call);
+    times_cap_slope(slope, S, call);
+    // The queries of a strip may lie in several block rows.
+    if (call.layouts[BSK_BY_QUERIES].block_height < BSK_STRIP &&
+        !bsk_attends(&call, batch, head, query + y(), key))
+      return {-INFINITY};
+    return {with_term(S[0], score_term(call, band, {batch, head, query + y()}, key + x())), dP,
+            slope[0]};
   }
 
-  BSK_DEVICE float lse(int y) const {
-    return query + y < band.rows ? call.lse[bsk_query_index(&call, batch, head, query + y)] : 0;
+  BSK_DEVICE float lse() const {
+    return query + y() < band.rows ? call.lse[bsk_query_index(&call, batch, head, query + y())] : 0;
   }
 
   struct Gradient {
-    float P, dS; // the probability, and the gradient of the score
+    float P, dS;     // the probability, and the gradient of the score
+    float d_product; // that of scale * q . k
   };
 
-  BSK_DEVICE Gradient gradient(int y, int x) const {
-    const float exponent = score(y, x);
-    if (exponent == -INFINITY) return {0, 0};
-    const int64_t padded = bsk_padded_query(&call, batch, head, query + y);
-    const float P = expf(exponent - lse(y) - call.lse_residuals[padded]);
-    const float delta = call.deltas[padded];
-    return {P, P * (dot(shared().d_out[y], shared().v[x], call.v.view.cols) - delta)};
+  BSK_DEVICE Gradient gradient(int kept = 0) {
+    const Products own = multiply(kept);
+    if (own.S == -INFINITY) return {};
+    const int64_t padded = bsk_padded_query(&call, batch, head, query + y());
+    const float P = expf(own.S - lse() - call.lse_residuals[padded]);
+    const float dS = P * (own.dP - call.deltas[padded]);
+    return {P, dS, dS * own.slope};
+  }
+
+  // Calls visit() for every 16 columns that the layout stores and the band reaches.
+  template <class Visit>
+  BSK_DEVICE void for_each_step(Visit visit, bsk_range cols = {0, BSK_ENDLESS_REACH}) {
+    const bsk_band reach = bsk_band_of(&call, SIDE, batch);
+    const bsk_walk_item rows = {batch, head, SIDE == BSK_BY_KEYS ? key : query};
+#pragma unroll 1
+    for (int col = cols.first; col < cols.end; col += BSK_STRIP) {
+      col = next_step(call, SIDE, reach, rows, BSK_STRIP, col, BSK_STRIP);
+      if (col >= cols.end) return;
+      (SIDE == BSK_BY_KEYS ? query : key) = col;
+      visit();
+    }
   }
 };
 
-// A thread's share of one row of a result.
+using QueryPatch = Patch<BSK_BY_QUERIES>;
+
+// A thread's share of one row of a result, from column `col` on.
 struct RowAcc {
   const bsk_attention_tensor &tensor;
+  int col;
   float acc[ACC_REGS] = {};
 
   // Each thread of the row gives the weight of one of the tokens.
@@ -125,7 +160,7 @@ struct RowAcc {
 #pragma unroll
     for (int i = 0; i < ACC_REGS; i++) {
       const int element = i * BSK_STRIP + thread_col();
-      if (element >= tensor.view.cols) break;
+      if (element >= chunk_size(tensor, col)) break;
       float sum = 0;
 #pragma unroll
       for (int x = 0; x < BSK_STRIP; x++) sum += row_P[x] * tokens[x][element];
@@ -141,33 +176,12 @@ struct RowAcc {
     const int64_t token = bsk_row_offset(&call, side, &view, rows);
 #pragma unroll
     for (int i = 0; i < ACC_REGS; i++) {
-      const int element = i * BSK_STRIP + thread_col();
+      const int element = col + i * BSK_STRIP + thread_col();
       if (element < view.cols)
-        store_float(view.type, tensor.data, token + element * view.col_stride, acc[i] * factor);
+        store_wide(view.type, tensor.data, token + element * view.col_stride, acc[i] * factor);
     }
   }
 };
-
-// The first 16 columns from `col` on in which any of a strip's block rows stores something.
-BSK_DEVICE int next_patch(const bsk_attention_call &call, bsk_side side, bsk_walk_item strip,
-                          int col) {
-  const int end_row = min(strip.row + BSK_STRIP, bsk_most_tokens(&call, side));
-  int next = BSK_ENDLESS_REACH;
-#pragma unroll 1
-  for (int row = strip.row; row < end_row; row += call.layouts[side].block_height)
-    next = min(next, bsk_next_attended(&call, side, strip.batch, strip.head, row, col));
-  return next / BSK_STRIP * BSK_STRIP;
-}
-
-// Calls visit(col) for every 16 columns that the layout stores and the band reaches.
-template <class Visit>
-BSK_DEVICE void for_each_patch(const bsk_attention_call &call, bsk_side side, int batch, int head,
-                               int row, Visit visit) {
-  const bsk_range reach = bsk_band_reach(bsk_band_of(&call, side, batch), row, BSK_STRIP);
-  for (int col = reach.first / BSK_STRIP * BSK_STRIP;
-       (col = next_patch(call, side, {batch, head, row}, col)) < reach.end; col += BSK_STRIP)
-    visit(col);
-}
 
 template <class Combine> BSK_DEVICE float across_row(float value, Combine combine) {
   for (int lanes = 1; lanes < BSK_STRIP; lanes *= 2)
@@ -175,9 +189,9 @@ template <class Combine> BSK_DEVICE float across_row(float value, Combine combin
   return value;
 }
 
-// The online softmax of a thread's row.
+// The online softmax of a thread's row, which starts from the sink.
 struct Softmax {
-  float row_max = -INFINITY, row_sum = 0, decay = 1;
+  float row_max, row_sum = row_max != -INFINITY, decay = 1;
 
   // Each thread of the row gives one score, and gets its weight.
   BSK_DEVICE float absorb(float score) {
@@ -191,41 +205,34 @@ struct Softmax {
   }
 };
 
-// Calls visit() with each of the patch's keys in shared memory in turn.
-template <class Visit> BSK_DEVICE void for_each_key_patch(Patch &patch, Visit visit) {
-  for_each_patch(patch.call, BSK_BY_QUERIES, patch.batch, patch.head, patch.query, [&](int key) {
-    patch.key = key;
-    patch.load_keys(patch.head / patch.call.group);
-    visit();
-  });
-}
-
 __global__ void __launch_bounds__(THREADS, 2)
     forward(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
   if (own.row == BSK_NO_ROW) return;
-  Patch patch{call, own.batch, own.head, own.row, 0};
-  patch.load_queries();
-  RowAcc out{call.out};
-  Softmax softmax;
-  for_each_key_patch(patch, [&] {
-    const float P = softmax.absorb(patch.score(thread_row(), thread_col()));
-    out.add(P, shared().v, softmax.decay);
-  });
-  out.store(call, BSK_BY_QUERIES, own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
-  const int query = own.row + thread_row();
-  if (call.lse && query < bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens &&
-      thread_col() == 0)
-    call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
-        softmax.row_max + logf(softmax.row_sum);
+  QueryPatch patch{call, own.batch, own.head, own.row, 0};
+#pragma unroll 1
+  for (int col = 0; col < call.out.view.cols; col += CHUNK) {
+    RowAcc out{call.out, col};
+    Softmax softmax{bsk_sink_of(&call, own.head)};
+    patch.for_each_step([&] {
+      const float P = softmax.absorb(patch.multiply(col).S);
+      out.add(P, tokens_of(BSK_BY_KEYS, 1), softmax.decay);
+    });
+    out.store(call, BSK_BY_QUERIES, own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
+    const int query = own.row + thread_row();
+    if (call.lse && query < bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens &&
+        col + thread_col() == 0)
+      call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
+          softmax.row_max + logf(softmax.row_sum);
+  }
 }
 
-BSK_DEVICE void store_lse_residuals(Patch &patch) {
-  const float lse = patch.lse(thread_row());
+BSK_DEVICE void store_lse_residuals(QueryPatch &patch) {
+  const float lse = patch.lse();
   float residual = 0;
   if (__syncthreads_or(bsk_is_large_lse(lse))) {
-    Softmax softmax;
-    for_each_key_patch(patch, [&] { softmax.absorb(patch.score(thread_row(), thread_col())); });
+    Softmax softmax{bsk_sink_of(&patch.call, patch.head)};
+    patch.for_each_step([&] { softmax.absorb(patch.multiply().S); });
     if (bsk_is_large_lse(lse))
       residual = bsk_lse_residual(lse, softmax.row_max - lse + logf(softmax.row_sum));
   }
@@ -238,65 +245,96 @@ __global__ void __launch_bounds__(THREADS, 2)
     query_gradient(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
   if (own.row == BSK_NO_ROW) return;
-  Patch patch{call, own.batch, own.head, own.row, 0};
-  patch.load_queries();
+  QueryPatch patch{call, own.batch, own.head, own.row, 0};
   store_lse_residuals(patch);
-  RowAcc d_q{call.d_q};
-  for_each_key_patch(patch,
-                     [&] { d_q.add(patch.gradient(thread_row(), thread_col()).dS, shared().k); });
-  d_q.store(call, BSK_BY_QUERIES, own, call.scale);
+#pragma unroll 1
+  for (int col = 0; col < call.d_q.view.cols; col += CHUNK) {
+    RowAcc d_q{call.d_q, col};
+    patch.for_each_step([&] { d_q.add(patch.gradient(col).d_product, tokens_of(BSK_BY_KEYS, 0)); });
+    d_q.store(call, BSK_BY_QUERIES, own, call.scale);
+  }
 }
 
 __global__ void __launch_bounds__(THREADS, 1)
     key_gradients(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_KEYS);
   if (own.row == BSK_NO_ROW) return;
-  Patch patch{call, own.batch, own.head * call.group, 0, own.row};
-  patch.load_keys(own.head);
-  RowAcc d_k{call.d_k}, d_v{call.d_v};
-  for (; patch.head < (own.head + 1) * call.group; patch.head++)
-    for_each_patch(call, BSK_BY_KEYS, own.batch, patch.head, own.row, [&](int query) {
-      patch.query = query;
-      patch.load_queries();
-      const Patch::Gradient gradient = patch.gradient(thread_col(), thread_row());
-      d_k.add(gradient.dS, shared().q);
-      d_v.add(gradient.P, shared().d_out);
-    });
-  d_k.store(call, BSK_BY_KEYS, own, call.scale);
-  d_v.store(call, BSK_BY_KEYS, own, 1);
+  Patch<BSK_BY_KEYS> patch{call, own.batch, 0, 0, own.row};
+#pragma unroll 1
+  for (int col = 0; col < max(call.d_k.view.cols, call.d_v.view.cols); col += CHUNK) {
+    RowAcc d_k{call.d_k, col}, d_v{call.d_v, col};
+#pragma unroll 1
+    for (patch.head = own.head * call.group; patch.head < (own.head + 1) * call.group; patch.head++)
+      patch.for_each_step([&] {
+        const auto gradient = patch.gradient(col);
+        d_k.add(gradient.d_product, tokens_of(BSK_BY_QUERIES, 0));
+        d_v.add(gradient.P, tokens_of(BSK_BY_QUERIES, 1));
+      });
+    d_k.store(call, BSK_BY_KEYS, own, call.scale);
+    d_v.store(call, BSK_BY_KEYS, own, 1);
+  }
 }
 
-// Walks the bias's blocks, not the layout's, since all of them must be written.
-__global__ void __launch_bounds__(THREADS, 2)
-    bias_gradient(const __grid_constant__ bsk_attention_call call) {
-  const bsk_view &bias = call.bias.view;
-  const int rows = bsk_stored_rows(&bias, call.queries), cols = bsk_stored_cols(&bias, call.keys);
-  const bsk_walk_item own = bsk_bias_strip_of_cta(&call, blockIdx.x);
-  for (int key = 0; (key = bsk_next_column(&bias, own.batch, own.head, own.row, key)) < cols;
-       key += BSK_STRIP) {
-    float sum = 0;
-    for (int batch = own.batch; batch < call.batch; batch += call.bias_batch)
-      for (int head = own.head; head < call.heads; head += call.bias_heads) {
-        if (key >= call.keys ||
-            next_patch(call, BSK_BY_QUERIES, {batch, head, own.row}, key) != key)
-          continue;
-        const Patch patch{call, batch, head, own.row, key};
-        patch.load_queries();
-        patch.load_keys(head / call.group);
-        sum += patch.gradient(thread_row(), thread_col()).dS;
-      }
-    const int y = own.row + thread_row(), x = key + thread_col();
-    if (y < rows && x < cols)
-      store_float(bias.type, call.d_bias, bsk_view_locate(&bias, own.batch, own.head, y, x), sum);
+BSK_DEVICE void store_patch(const bsk_bias_call &own, bsk_bias_work work, int first_key,
+                            float sum) {
+  const bsk_view &bias = own.call.bias.view;
+  const int query = work.tile.row + thread_row(), key = first_key + thread_col();
+  if (query >= own.tiling.rows || key >= own.tiling.cols) return;
+  if (own.sums)
+    bsk_bias_sums(&own, work)[int64_t{thread_row()} * own.tiling.cols + key] = sum;
+  else
+    store_wide(bias.type, own.call.d_bias,
+               bsk_view_locate(&bias, work.tile.batch, work.tile.head, query, key), sum);
+}
+
+// Moves on to the next keys whose sums a CTA finishes together. For a relative bias that is all of
+// them. For the other it is each patch that the bias stores, whatever the layout does, since all of
+// them must be written.
+BSK_DEVICE bool next_keys(const bsk_bias_call &own, bsk_bias_work work, bsk_range &keys) {
+  if (own.tiling.is_relative) {
+    keys = {keys.end, BSK_ENDLESS_REACH};
+    return keys.first < keys.end;
   }
+  keys.first = next_stored(own.call.bias.view, work.tile, BSK_STRIP, keys.end);
+  keys.end = keys.first + BSK_STRIP;
+  return keys.first < min(work.first_key + own.tiling.stretch_keys, own.tiling.cols);
+}
+
+// Of the bias or of the relative bias.
+__global__ void __launch_bounds__(THREADS, 2)
+    bias_gradient(const __grid_constant__ bsk_bias_call own) {
+  await_earlier_kernels();
+  const bsk_bias_tiling &tiling = own.tiling;
+  const bsk_bias_work work = bsk_bias_work_of(&tiling, blockIdx.x);
+  Sums sums(own, work);
+#pragma unroll 1
+  for (bsk_range keys = {0, work.first_key}; next_keys(own, work, keys);) {
+    float sum = 0;
+#pragma unroll 1
+    for (int sharer = work.share; sharer < tiling.sharers; sharer += tiling.shares) {
+      const bsk_walk_item rows = bsk_sharer_of(&tiling, work.tile, sharer);
+      QueryPatch patch{own.call, rows.batch, rows.head, rows.row, 0};
+      const auto visit = [&] {
+        const float dS = patch.gradient().dS;
+        sum += dS;
+        if (!tiling.is_relative) return;
+        shared().dS[thread_row()][thread_col()] = dS;
+        __syncthreads();
+        sums.add(shared().dS,
+                 bsk_first_relative_entry(&own.call, rows.batch) + patch.key - rows.row);
+      };
+      patch.for_each_step(visit, keys);
+    }
+    if (!tiling.is_relative) store_patch(own, work, keys.first, sum);
+  }
+  sums.finish(shared().dS);
 }
 
 } // namespace
 } // namespace bsk
 
-const bsk_kernel bsk_attention_generic_kernels[BSK_TASK_COUNT] = {
-    BSK_KERNEL(bsk::forward, bsk::THREADS, sizeof(bsk::Shared)),
-    BSK_KERNEL(bsk::query_gradient, bsk::THREADS, sizeof(bsk::Shared)),
-    BSK_KERNEL(bsk::key_gradients, bsk::THREADS, sizeof(bsk::Shared)),
-    BSK_KERNEL(bsk::bias_gradient, bsk::THREADS, sizeof(bsk::Shared)),
-};
+#define BSK_GENERIC(kernel) BSK_KERNEL(bsk::kernel, bsk::THREADS, sizeof(bsk::Shared))
+
+const bsk_kernel bsk_attention_generic_kernels[3] = {
+    BSK_GENERIC(forward), BSK_GENERIC(query_gradient), BSK_GENERIC(key_gradients)};
+const bsk_kernel bsk_attention_generic_bias_kernel = BSK_GENERIC(bias_gradient);

@@ -11,7 +11,8 @@
 typedef enum bsk_side { BSK_BY_QUERIES, BSK_BY_KEYS } bsk_side;
 
 enum {
-  BSK_MAX_HEAD_SIZE = 256,
+  BSK_MAX_HEAD_SIZE = 256, // on tensor cores
+  BSK_MAX_WIDE_HEAD_SIZE = 1024,
   BSK_MAX_TOKENS = 1 << 28, // so that positions, and their sums with a reach, fit 32 bits
   BSK_ENDLESS_REACH = 1 << 29,
   BSK_LARGE_SCORE = 1024, // from here on, rounding a score to f32 changes its weight by 2^-14
@@ -399,9 +400,9 @@ enum { BSK_ATTENTION_BOX = 64 };
 
 BSK_BEGIN_DECLS
 extern const bsk_kernel bsk_attention_prepare_kernel, bsk_attention_round_d_q_kernel;
-extern const bsk_kernel bsk_attention_generic_kernels[BSK_TASK_COUNT];
+extern const bsk_kernel bsk_attention_generic_kernels[3]; // by task, up to BSK_TASK_D_KEYS
 extern const bsk_attention_kernels bsk_attention_sm80_forward, bsk_attention_sm80_d_queries,
-    bsk_attention_sm80_d_keys, bsk_attention_sm80_d_bias;
+    bsk_attention_sm80_d_keys;
 extern const bsk_attention_kernels bsk_attention_sm90_forward_64, bsk_attention_sm90_forward_128,
     bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all,
     bsk_attention_sm90_wide_backward;

@@ -8,7 +8,7 @@
 // One row of q, k, v, out or a gradient.
 typedef struct token {
   int32_t size;
-  double elements[BSK_MAX_HEAD_SIZE];
+  double elements[BSK_MAX_WIDE_HEAD_SIZE];
 } token;
 
 static void load(token *into, double factor, const bsk_attention_tensor *tensor,
@@ -57,7 +57,7 @@ static bsk_token_place query_place(const pair *at) {
 static void move_to_query(pair *at, int32_t query) {
   at->query = query;
   load(&at->q, 1, &at->call->q, query_place(at), at->head);
-  if (at->call->d_out.data) load(&at->d_out, 1, &at->call->d_out, query_place(at), at->head);
+  load(&at->d_out, 1, &at->call->d_out, query_place(at), at->head);
 }
 
 static void move_to_key(pair *at, int32_t key) {
@@ -217,30 +217,33 @@ static void key_gradients(const bsk_attention_call *call, int32_t batch, int32_t
   store(&d_v, 1, &call->d_v, place, key_head);
 }
 
+double bsk_attention_dS_on_cpu(const bsk_attention_call *call, bsk_walk_item query, int32_t key) {
+  if (!bsk_band_covers(bsk_band_of(call, BSK_BY_QUERIES, query.batch), query.row, 1, key, 1) ||
+      !bsk_attends(call, query.batch, query.head, query.row, key))
+    return 0;
+  pair at; // clearing its tokens would take longer than all else
+  at.call = call, at.batch = query.batch, at.head = query.head;
+  move_to_query(&at, query.row);
+  move_to_key(&at, key);
+  return gradient_of(&at).dS;
+}
+
 // The sum over the matrices that share one element of the bias.
-static double shared_dS(pair *at, int32_t batch, int32_t head, int32_t query, int32_t key) {
-  const bsk_attention_call *call = at->call;
+static double shared_dS(const bsk_attention_call *call, bsk_walk_item row, int32_t key) {
   double sum = 0;
-  for (at->batch = batch; at->batch < call->batch; at->batch += call->bias_batch)
-    for (at->head = head; at->head < call->heads; at->head += call->bias_heads) {
-      if (!bsk_attends(call, at->batch, at->head, query, key) ||
-          !bsk_band_covers(bsk_band_of(call, BSK_BY_QUERIES, at->batch), query, 1, key, 1))
-        continue;
-      move_to_query(at, query);
-      move_to_key(at, key);
-      sum += gradient_of(at).dS;
-    }
+  for (bsk_walk_item query = row; query.batch < call->batch; query.batch += call->bias_batch)
+    for (query.head = row.head; query.head < call->heads; query.head += call->bias_heads)
+      sum += bsk_attention_dS_on_cpu(call, query, key);
   return sum;
 }
 
 static void bias_gradient(const bsk_attention_call *call, int32_t batch, int32_t head) {
   const bsk_view *bias = &call->bias.view;
   const int32_t cols = bsk_stored_cols(bias, call->keys);
-  pair at = {.call = call};
   for (int32_t query = 0; query < bsk_stored_rows(bias, call->queries); query++)
     for (int32_t key = 0; (key = bsk_next_column(bias, batch, head, query, key)) < cols; key++)
       bsk_store_element(bias->type, call->d_bias, bsk_view_locate(bias, batch, head, query, key),
-                        shared_dS(&at, batch, head, query, key));
+                        shared_dS(call, (bsk_walk_item){batch, head, query}, key));
 }
 
 // The sum over the keys whose distance from the pair's query is clipped to `entry`.

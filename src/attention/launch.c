@@ -55,6 +55,7 @@ typedef union kernel_argument {
   bsk_attention_sm90_call sm90;
   bsk_decode_call decode;
   bsk_select_call select;
+  bsk_bias_call bias;
 } kernel_argument;
 
 static bsk_attention_call with_parts(const bsk_attention_run *it, bsk_side side) {
@@ -66,6 +67,16 @@ static bsk_attention_call with_parts(const bsk_attention_run *it, bsk_side side)
   call.part_width = parts->width;
   if (parts->records) call.parts = bsk_in_workspace(it, parts->records);
   return call;
+}
+
+static bsk_bias_call with_shares(const bsk_attention_run *it, bsk_attention_task task) {
+  const bsk_planned_bias *bias = &it->plan->biases[task == BSK_TASK_D_RELATIVE];
+  bsk_bias_call own = {it->call, bias->tiling, NULL};
+  if (it->goes_unsplit)
+    own.tiling.shares = 1;
+  else if (bias->sums)
+    own.sums = bsk_in_workspace(it, bias->sums);
+  return own;
 }
 
 static bsk_status make_argument(const bsk_attention_run *it, const bsk_attention_launch *planned,
@@ -84,23 +95,33 @@ static bsk_status make_argument(const bsk_attention_run *it, const bsk_attention
   case BSK_TAKES_DECODE_CALL:
     argument->decode = (bsk_decode_call){with_parts(it, side), tiling};
     break;
+  case BSK_TAKES_BIAS_CALL: argument->bias = with_shares(it, planned->task); break;
   default: argument->plain = with_parts(it, side);
   }
   return BSK_OK;
 }
 
+// Without parts or shares, some grids are others than planned.
+static int64_t ctas_of(const bsk_attention_run *it, const bsk_attention_launch *planned,
+                       const kernel_argument *argument) {
+  if (it->goes_unsplit && planned->argument == BSK_TAKES_DECODE_CALL)
+    return argument->decode.tiling.count;
+  if (it->goes_unsplit && planned->argument == BSK_TAKES_BIAS_CALL)
+    return bsk_bias_ctas(&argument->bias.tiling);
+  return planned->ctas;
+}
+
 static bsk_status launch_one(const bsk_attention_run *it, const bsk_attention_launch *planned,
                              const kernel_argument *argument) {
   const bsk_planned_attention *plan = it->plan;
-  if (planned->task == BSK_TASK_D_BIAS && !it->call.d_bias) return BSK_OK;
+  if (!bsk_is_asked_for(&it->call, planned->task)) return BSK_OK;
   if (planned->joins_parts && it->goes_unsplit) return BSK_OK;
   const bool awaits = planned->argument != BSK_TAKES_ATTENTION_CALL ||
                       (planned->joins_parts && planned->task == BSK_TASK_FORWARD);
   const bool follows_walk = planned->needs_no_walk && plan->dynamic_walks[BSK_BY_KEYS].ctas;
-  const bool cta_per_tile = planned->argument == BSK_TAKES_DECODE_CALL && it->goes_unsplit;
   const bsk_launch launch = {.name = planned->name,
                              .kernel = planned->kernel,
-                             .ctas = cta_per_tile ? argument->decode.tiling.count : planned->ctas,
+                             .ctas = ctas_of(it, planned, argument),
                              .arguments = argument,
                              .stream = it->stream,
                              .overlaps = (awaits || follows_walk) &&

@@ -1,4 +1,5 @@
 sources += files(
+  'bias_gradients.c',
   'cpu.c',
   'decode.c',
   'launch.c',

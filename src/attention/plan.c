@@ -1,6 +1,7 @@
 // Planning either pass: its tables, its launches and its workspace.
 #include "attention/plan.h"
 
+#include "attention/bias_gradients.h"
 #include "attention/decode.h"
 #include "attention/walk.h"
 #include "core/arithmetic.h"
@@ -101,7 +102,7 @@ static bsk_status plan_join(bsk_planned_attention *plan, bsk_attention_task task
 static bsk_status plan_strips(bsk_planned_attention *plan, bsk_attention_launch launch) {
   const bsk_side side = bsk_side_of(launch.task);
   BSK_TRY(plan_layout(plan, side));
-  launch.ctas = bsk_ctas_of_rows(&plan->problem.call, side, BSK_STRIP);
+  launch.ctas = bsk_ctas_of_rows(&plan->problem.call, side, bsk_rows_without_walk(plan->variant));
   return plan->variant->base.path == BSK_PATH_CPU ? BSK_OK : add_launch(plan, launch);
 }
 
@@ -166,7 +167,8 @@ static bsk_status plan_task(bsk_planned_attention *plan, bsk_attention_task task
 static bool may_go_unsplit(const bsk_attention_params *asked) {
   const bsk_layout *layout = asked->layout;
   return !layout->is_dynamic && layout->block_height == layout->block_width && !asked->packing &&
-         !asked->page_table.format && asked->k.type == asked->q.type;
+         !asked->page_table.format && asked->k.type == asked->q.type &&
+         !asked->relative_bias.format;
 }
 
 // They come last in the workspace.
@@ -181,6 +183,10 @@ static void reserve_parts(bsk_planned_attention *plan) {
     if (decodes) parts->records = reserve(&plan->base, parts->count, sizeof(bsk_item_part));
     parts->sums = reserve(&plan->base, parts->count, sizeof(float) * parts->rows * floats);
   }
+  for (bsk_planned_bias *bias = plan->biases; bias < plan->biases + 2; bias++)
+    if (bsk_has_copies(&bias->tiling))
+      bias->sums = reserve(&plan->base, bias->tiling.shares * bsk_bias_elements(&bias->tiling),
+                           sizeof(float));
   plan->least_workspace_bytes =
       may_go_unsplit(&plan->problem.asked) ? unsplit_bytes : plan->base.workspace_bytes;
 }
@@ -195,16 +201,37 @@ static bsk_status plan_forward(bsk_planned_attention *plan) {
   return BSK_OK;
 }
 
-static bsk_status plan_bias_gradient(bsk_planned_attention *plan) {
-  const bsk_attention_call *call = &plan->problem.call;
-  if (plan->variant->shape) BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
-  const int64_t strips = bsk_ceil_div(bsk_stored_rows(&call->bias.view, call->queries), BSK_STRIP);
-  const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, BSK_TASK_D_BIAS);
+static bsk_status plan_bias_gradient(bsk_planned_attention *plan, bsk_attention_task task,
+                                     const char *name) {
+  bsk_bias_tiling *tiling = &plan->biases[task == BSK_TASK_D_RELATIVE].tiling;
+  *tiling = bsk_bias_tiling_of(&plan->problem, task, bsk_rows_without_walk(plan->variant),
+                               &plan->base.context->facts);
+  const bsk_kernel *kernel = bsk_attention_kernel(plan->variant, &plan->problem, task);
+  BSK_TRY(add_launch(plan, (bsk_attention_launch){name, kernel, bsk_bias_ctas(tiling), task,
+                                                  .argument = BSK_TAKES_BIAS_CALL}));
+  if (!bsk_has_copies(tiling)) return BSK_OK;
   return add_launch(plan,
-                    (bsk_attention_launch){.name = "bsk_attention_backward: d_bias",
-                                           .kernel = kernel,
-                                           .ctas = strips * call->bias_batch * call->bias_heads,
-                                           .task = BSK_TASK_D_BIAS});
+                    (bsk_attention_launch){"bsk_attention_backward: add shares",
+                                           BSK_PORTABLE_KERNEL(bsk_attention_add_shares_kernel),
+                                           bsk_ctas_adding_shares(tiling), task,
+                                           BSK_TAKES_BIAS_CALL, .joins_parts = true});
+}
+
+// Only a run says which of these it wants, and whether there are sinks.
+static bsk_status plan_optional_gradients(bsk_planned_attention *plan) {
+  const bsk_attention_params *asked = &plan->problem.asked;
+  if (plan->variant->shape && (asked->bias.format || asked->relative_bias.format))
+    BSK_TRY(plan_layout(plan, BSK_BY_QUERIES));
+  if (asked->bias.format)
+    BSK_TRY(plan_bias_gradient(plan, BSK_TASK_D_BIAS, "bsk_attention_backward: d_bias"));
+  if (asked->relative_bias.format)
+    BSK_TRY(
+        plan_bias_gradient(plan, BSK_TASK_D_RELATIVE, "bsk_attention_backward: d_relative_bias"));
+  return add_launch(
+      plan, (bsk_attention_launch){.name = "bsk_attention_backward: d_sinks",
+                                   .kernel = BSK_PORTABLE_KERNEL(bsk_attention_d_sinks_kernel),
+                                   .ctas = plan->problem.call.heads,
+                                   .task = BSK_TASK_D_SINKS});
 }
 
 static bsk_status plan_backward(bsk_planned_attention *plan) {
@@ -224,11 +251,11 @@ static bsk_status plan_backward(bsk_planned_attention *plan) {
                                       .kernel = BSK_PORTABLE_KERNEL(bsk_attention_round_d_q_kernel),
                                       .ctas = tiles};
   if (on_gpu) BSK_TRY(add_launch(plan, prepare));
-  // d_q comes first, because its generic kernel leaves lse_residuals for the others.
+  // d_q comes first, because its generic and f32 kernels leave lse_residuals for the others.
   if (!sums_d_q) BSK_TRY(plan_task(plan, BSK_TASK_D_QUERIES, "bsk_attention_backward: d_q"));
   BSK_TRY(plan_task(plan, BSK_TASK_D_KEYS, "bsk_attention_backward: d_k and d_v"));
   if (sums_d_q) BSK_TRY(add_launch(plan, round));
-  return on_gpu && plan->problem.asked.bias.format ? plan_bias_gradient(plan) : BSK_OK;
+  return on_gpu ? plan_optional_gradients(plan) : BSK_OK;
 }
 
 static bsk_status fill_plan(bsk_planned_attention *plan) {

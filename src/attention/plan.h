@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/variants.h"
+#include "host_device/bias_gradients.h"
 #include "host_device/select.h"
 #include "host_device/walk_build.h"
 #include "plan/plan.h"
@@ -11,7 +12,8 @@ typedef enum bsk_attention_argument {
   BSK_TAKES_ATTENTION_CALL,
   BSK_TAKES_SM90_CALL,
   BSK_TAKES_DECODE_CALL,
-  BSK_TAKES_SELECT_CALL
+  BSK_TAKES_SELECT_CALL,
+  BSK_TAKES_BIAS_CALL
 } bsk_attention_argument;
 
 // One launch of a run.
@@ -39,12 +41,18 @@ typedef struct bsk_planned_parts {
   size_t records, sums; // offsets in the workspace; only decoding has the first
 } bsk_planned_parts;
 
+// The gradient of the bias or of the relative bias.
+typedef struct bsk_planned_bias {
+  bsk_bias_tiling tiling;
+  size_t sums; // an offset in the workspace, or 0 for none
+} bsk_planned_bias;
+
 static inline bsk_side bsk_side_of(bsk_attention_task task) {
   return task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
 }
 
 // The workspace starts with the counters; lse2, the deltas, d_q_sums, dynamic walks and the
-// sums of parts follow.
+// sums of shares and of parts follow.
 enum { BSK_COUNTER_BYTES = 16 };
 
 typedef struct bsk_planned_attention {
@@ -54,8 +62,9 @@ typedef struct bsk_planned_attention {
   bsk_dynamic_walk dynamic_walks[2]; // these three by side
   bsk_decode_tiling tilings[2];
   bsk_planned_parts parts[2];
+  bsk_planned_bias biases[2];   // the second is the relative one
   size_t least_workspace_bytes; // with which a run may go unsplit
-  bsk_attention_launch launches[6];
+  bsk_attention_launch launches[11];
   int launch_count;
 } bsk_planned_attention;
 

@@ -45,9 +45,10 @@ static shape shape_of_scores(const bsk_attention_params *params) {
 }
 
 // The layout, the mask and the bias have the shape of the scores, or 1 at either level.
-static bsk_status check_like_scores(const char *name, shape actual,
+static bsk_status check_like_scores(const char *name, shape actual, bool has_one_row,
                                     const bsk_attention_params *params) {
   shape expected = shape_of_scores(params);
+  if (has_one_row) expected.rows = 1;
   if (actual.batch == 1) expected.batch = 1;
   if (actual.heads == 1) expected.heads = 1;
   return check_shape(name, actual, expected);
@@ -61,9 +62,9 @@ static bsk_status check_dense(const char *name, const bsk_operand *operand, bsk_
     return BSK_UNSUPPORTED("%s is %s, but q is %s; they must have one type", name,
                            bsk_type_name(operand->type), bsk_type_name(type));
   const int64_t size = bsk_cols(operand);
-  if (size < 8 || size > BSK_MAX_HEAD_SIZE || size % 8)
+  if (size < 8 || size > BSK_MAX_WIDE_HEAD_SIZE || size % 8)
     return BSK_UNSUPPORTED("%s has %" PRId64 " columns; a head's size must be a multiple of 8, "
-                           "from 8 to 256",
+                           "from 8 to 1024",
                            name, size);
   if (bsk_rows(operand) > BSK_MAX_TOKENS)
     return BSK_UNSUPPORTED("%s has %" PRId64 " tokens; the limit is 2^28", name, bsk_rows(operand));
@@ -157,10 +158,8 @@ static bsk_status check_extra(const char *name, const bsk_operand *extra, bsk_ty
   if (extra->type != type && extra->type != other_type)
     return BSK_UNSUPPORTED("%s is %s; a mask must be u8, and a bias f32 or of q's type", name,
                            bsk_type_name(extra->type));
-  shape actual = shape_of(extra);
-  if (extra == &params->mask && !extra->layout && actual.rows == 1)
-    actual.rows = shape_of_scores(params).rows;
-  return check_like_scores(name, actual, params);
+  const bool of_keys = extra == &params->mask && !extra->layout && bsk_rows(extra) == 1;
+  return check_like_scores(name, shape_of(extra), of_keys, params);
 }
 
 static bsk_status check_relative_bias(const bsk_attention_params *params) {
@@ -182,6 +181,9 @@ static bsk_status check_relative_bias(const bsk_attention_params *params) {
                               actual.rows == 1 ? 1 : scores.rows, actual.cols}));
   if (actual.cols > BSK_ENDLESS_REACH)
     return BSK_UNSUPPORTED("relative_bias has %" PRId64 " entries; the limit is 2^29", actual.cols);
+  if (bsk_saturating_mul(actual.batch * actual.heads * actual.rows, actual.cols) > BSK_MAX_ELEMENTS)
+    return BSK_UNSUPPORTED("relative_bias is " SHAPE_FORMAT "; the limit is 2^56 elements",
+                           SHAPE_FIELDS(actual));
   if (origin < 0 || origin >= actual.cols)
     return BSK_INVALID("relative_origin is %" PRId64 "; it must be one of relative_bias's %" PRId64
                        " entries",
@@ -247,7 +249,7 @@ static bsk_status check_params(const bsk_attention_params *params) {
   BSK_TRY(check_pages(params));
   shape grid = {SHAPE_FIELDS(params->layout->grid)};
   if (serves_groups(params)) grid.heads = params->q.heads;
-  BSK_TRY(check_like_scores("layout", grid, params));
+  BSK_TRY(check_like_scores("layout", grid, false, params));
   BSK_TRY(check_key_block_lengths(params));
   BSK_TRY(check_arithmetic(params));
   BSK_TRY(check_relative_bias(params));

@@ -164,8 +164,6 @@ static bsk_status run_pass(const bsk_plan *base, bsk_pass pass,
   divide_workspace(&it, workspace_in_use(plan, args->workspace_bytes));
   for (bsk_side side = BSK_BY_QUERIES; side <= BSK_BY_KEYS; side++)
     place_dynamic_walk(&it, side, args->topology);
-  if (base->context->gpu && (it.call.d_relative || it.call.d_sinks))
-    return BSK_UNSUPPORTED("only the CPU path gives d_relative_bias and d_sinks");
   if (base->context->gpu) return bsk_attention_launch_all(&it);
   run_on_cpu(&it.call, pass);
   return BSK_OK;

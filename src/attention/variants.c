@@ -2,6 +2,8 @@
 
 #include "attention/decode.h"
 #include "core/arithmetic.h"
+#include "host_device/attention_f32.h"
+#include "host_device/bias_gradients.h"
 #include "layout/layout.h"
 #include "plan/operand.h"
 
@@ -24,11 +26,15 @@ static bool fits_tensor_map(const bsk_operand *operand) {
   return bytes > 0 && bytes < UINT64_C(1) << 40 && (operand->row_stride || operand->rows == 1);
 }
 
-static const char *tensor_core_refusal(const bsk_attention_problem *problem) {
-  if (problem->asked.q.type == BSK_F32) return "tensor cores need f16 or bf16";
+static const char *token_refusal(const bsk_attention_problem *problem) {
+  if (problem->widest > BSK_MAX_HEAD_SIZE) return "tensor cores take heads of up to 256";
   if (!all_dense_operands(problem, has_aligned_tokens))
     return "tensor cores need each token's elements adjacent, and aligned to 16 bytes";
   return NULL;
+}
+
+static const char *tensor_core_refusal(const bsk_attention_problem *problem) {
+  return problem->asked.q.type == BSK_F32 ? "it needs f16 or bf16" : token_refusal(problem);
 }
 
 static const char *walk_refusal(const bsk_attention_problem *problem) {
@@ -53,6 +59,15 @@ static const char *sm80_refusal(const bsk_variant *variant, const void *asked,
                                 const bsk_device_facts *facts) {
   const char *reason = walk_refusal(asked);
   return reason ? reason : shared_memory_refusal(variant, asked, facts);
+}
+
+static const char *f32_refusal(const bsk_variant *variant, const void *asked,
+                               const bsk_device_facts *facts) {
+  const bsk_attention_problem *problem = asked;
+  if (problem->asked.k.type != BSK_F32) return "it needs f32";
+  if (problem->widest > BSK_F32_HEAD_SIZE) return "it takes heads of up to 128";
+  const char *reason = token_refusal(problem);
+  return reason ? reason : shared_memory_refusal(variant, problem, facts);
 }
 
 static const char *grouping_refusal(const bsk_attention_problem *problem) {
@@ -186,16 +201,14 @@ static const bsk_attention_variant_row decode = {
     .method = BSK_METHOD_DECODE,
     .tasks = {[BSK_TASK_FORWARD] = BSK_PORTABLE_KERNEL(bsk_attention_decode_forward),
               [BSK_TASK_D_QUERIES] = BSK_PORTABLE_KERNEL(bsk_attention_decode_d_queries),
-              [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_decode_d_keys),
-              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+              [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_decode_d_keys)}};
 
 static const bsk_attention_variant_row sm90_128 = {
     .base = {"sm90-128", BSK_PATH_SM90, sm90_128_refusal, sm90_128_drawback},
     .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_128_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_128),
-              [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all),
-              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+              [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all)}};
 
 static const bsk_attention_variant_row sm90_64 = {
     .base = {"sm90-64", BSK_PATH_SM90, sm90_refusal, NULL},
@@ -203,16 +216,14 @@ static const bsk_attention_variant_row sm90_64 = {
     .shape = &bsk_attention_sm90_64_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_64),
               [BSK_TASK_D_QUERIES] = BSK_SM90_KERNEL(bsk_attention_sm90_d_queries),
-              [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys),
-              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+              [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys)}};
 
 // What sm90_64 stands for in the backward pass of wide heads.
 static const bsk_attention_variant_row sm90_64_wide = {
     .base = {"sm90-64", BSK_PATH_SM90, NULL, NULL},
     .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_wide_shape,
-    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_wide_backward),
-              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_wide_backward)}};
 
 static const bsk_attention_variant_row sm80 = {
     .base = {"sm80", BSK_PATH_SM80, sm80_refusal, NULL},
@@ -220,16 +231,18 @@ static const bsk_attention_variant_row sm80 = {
     .shape = &bsk_attention_sm80_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_forward),
               [BSK_TASK_D_QUERIES] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_queries),
-              [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_keys),
-              [BSK_TASK_D_BIAS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_bias)}};
+              [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_keys)}};
+
+static const bsk_attention_variant_row sm80_f32 = {
+    .base = {"sm80-f32", BSK_PATH_SM80, f32_refusal, NULL}};
 
 static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};
 static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL, NULL}};
 
 static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base, &sm90_128.base,
-                                          &sm90_64.base,     &sm80.base,   &generic.base,
-                                          &cpu.base};
+                                          &sm90_64.base,     &sm80.base,   &sm80_f32.base,
+                                          &generic.base,     &cpu.base};
 
 const bsk_variant_table bsk_attention_variants = {
     .operation = "attention", .variants = rows, .count = BSK_COUNT_OF(rows)};
@@ -248,7 +261,11 @@ const bsk_attention_variant_row *bsk_attention_row(const bsk_variant *chosen,
 const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,
                                        const bsk_attention_problem *problem,
                                        bsk_attention_task task) {
+  if (task == BSK_TASK_D_BIAS || task == BSK_TASK_D_RELATIVE)
+    return variant == &generic ? BSK_PORTABLE_KERNEL(bsk_attention_generic_bias_kernel)
+                               : BSK_PORTABLE_KERNEL(bsk_attention_sm80_bias_kernel);
   if (variant == &generic) return BSK_PORTABLE_KERNEL(bsk_attention_generic_kernels[task]);
+  if (variant == &sm80_f32) return BSK_PORTABLE_KERNEL(bsk_attention_f32_kernels[task]);
   if (variant == &decode && problem->asked.k.type == BSK_F8_E4M3)
     return BSK_PORTABLE_KERNEL(bsk_attention_decode_e4m3[bsk_padded_size(problem) / 128]);
   const bsk_attention_kernels *kernels = variant->tasks[task];

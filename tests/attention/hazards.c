@@ -389,5 +389,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(offsets_past_2_to_the_31),
       cmocka_unit_test(long_sequence),
   };
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), half_variant);
 }

@@ -15,6 +15,13 @@ static tensor optional_tensor(bsk_context *context, bsk_operand operand) {
   return operand.format ? tensor_new(context, operand) : (tensor){0};
 }
 
+const char *half_variant(int index) {
+  const char *name;
+  for (int i = 0; (name = bsk_attention_variant(i)); i++)
+    if (!strstr(name, "f32") && index-- == 0) break;
+  return name;
+}
+
 static void plan_passes(job *work, const bsk_attention_params *params) {
   target *on = work->on;
   planned(on, bsk_attention_plan(on->context, params, &work->forward));
@@ -50,7 +57,7 @@ job job_unplanned(target *on, bsk_attention_params params) {
   work.d_v = tensor_new(context, params.d_v.format ? params.d_v : params.v);
   work.d_bias = optional_tensor(context, params.bias);
   work.relative = optional_tensor(context, params.relative_bias);
-  if (!on_gpu(on)) work.d_relative = optional_tensor(context, params.relative_bias);
+  work.d_relative = optional_tensor(context, params.relative_bias);
   work.key_block_lengths = optional_tensor(context, params.key_block_lengths);
   work.page_table = optional_tensor(context, params.page_table);
   for (int side = 0; side < 2; side++)
@@ -153,7 +160,7 @@ void job_add_d_lse(job *work, rng *random) {
 
 void job_add_sinks(job *work, rng *random) {
   work->sinks = tensor_new(work->on->context, bsk_dense(1, work->q.heads, BSK_F32));
-  if (!on_gpu(work->on)) work->d_sinks = tensor_new(work->on->context, work->sinks.operand);
+  work->d_sinks = tensor_new(work->on->context, work->sinks.operand);
   for (int64_t i = 0; i < work->sinks.count; i++)
     work->sinks.values[i] = 3 + 2 * rng_normal(random);
   tensor_upload(&work->sinks, 0);

@@ -23,6 +23,9 @@ typedef struct job {
   buffer lengths;
 } job;
 
+// Lists the variants that take f16 and bf16, for programs that have no f32.
+const char *half_variant(int index);
+
 // Parameters for one sequence of `heads` heads, in the shape of the layout.
 bsk_attention_params plain_params(const bsk_layout *layout, int64_t heads, int64_t size,
                                   bsk_type type);
@@ -73,6 +76,9 @@ void job_verify_bounds(job *work);
 
 // The same for results that are in the tensors' values already.
 void job_hold_to_bounds(const job *work, bool with_gradients);
+
+// As job_verify, for results that are in the tensors' values already.
+void job_hold_to_unfused(const job *work, bool with_gradients);
 
 // Runs both passes and holds them to their bounds, and each result may err only twice as much as
 // unfused attention does. That takes many elements: with few, the unfused errors may vanish by

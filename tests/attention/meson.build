@@ -1,4 +1,5 @@
 programs += {
+  'attention_f32': files('f32.c', 'job.c', 'oracle.c'),
   'attention_hazards': files('hazards.c', 'job.c', 'oracle.c'),
   'attention_merge': files('merge.c', 'job.c', 'oracle.c'),
   'attention_patterns': files('patterns.c'),
@@ -10,6 +11,7 @@ programs += {
   'attention_tables': files('tables.c', 'job.c'),
 }
 on_model += [
+  'attention_f32',
   'attention_hazards',
   'attention_merge',
   'attention_random',

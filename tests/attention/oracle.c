@@ -345,6 +345,10 @@ void job_hold_to_bounds(const job *work, bool with_gradients) {
   compare(work, with_gradients, false);
 }
 
+void job_hold_to_unfused(const job *work, bool with_gradients) {
+  compare(work, with_gradients, true);
+}
+
 void job_verify(job *work) {
   if (job_forward(work)) compare(work, job_backward(work), true);
 }

@@ -41,7 +41,7 @@ static void bad_parameters(void **state) {
   assert_plan_refused(bad.q.type = BSK_I8, unsupported, "q is i8");
   assert_plan_refused(bad.v.type = BSK_BF16, unsupported, "v is bf16");
   assert_plan_refused(bad.q.cols = 60, unsupported, "multiple of 8");
-  assert_plan_refused(bad.v.cols = 264, unsupported, "264 columns");
+  assert_plan_refused(bad.v.cols = bad.v.row_stride = 1032, unsupported, "1032 columns");
   assert_plan_refused(bad.k.rows = INT64_C(1) << 29, unsupported, "2^28");
   assert_plan_refused(bad.k.cols = 32, invalid, "k is 1 x 4 x 128 x 32");
   assert_plan_refused(bad.k.heads = 3, invalid, "no multiple");
@@ -71,6 +71,37 @@ static void bad_parameters(void **state) {
   assert_refused(bsk_attention_backward_plan(on->context, &bad, &plan), unsupported, "batch of 1");
   bsk_layout_destroy(layout);
   bsk_layout_destroy(longer);
+}
+
+static void bad_score_terms(void **state) {
+  const target *on = *state;
+  const bsk_status invalid = BSK_ERROR_INVALID, unsupported = BSK_ERROR_UNSUPPORTED;
+  bsk_layout *layout = full_layout(128, 128), *one_row = full_layout(1, 128);
+  bsk_attention_params good = plain_params(layout, 4, 64, BSK_F16);
+  assert_plan_refused(bad.soft_cap = -1, invalid, "soft_cap is -1");
+  assert_plan_refused(bad.soft_cap = NAN, invalid, "soft_cap is nan");
+  assert_plan_refused(bad.soft_cap = INFINITY, invalid, "soft_cap is inf");
+  assert_plan_refused(bad.soft_cap = 1e-30f, invalid, "soft_cap is 1e-30");
+  assert_plan_refused(bad.precision = BSK_PRECISION_TF32, invalid, "q is f16");
+  assert_plan_refused(bad.precision = BSK_PRECISION_FAST_FP8, invalid, "precision is 2");
+  assert_plan_refused(bad.mask = bsk_dense(1, 127, BSK_U8), invalid, "mask is 1 x 1 x 1 x 127");
+  assert_plan_refused(bad.mask = bsk_sparse(one_row, BSK_U8), invalid, "mask is 1 x 1 x 1 x 128");
+  assert_plan_refused(bad.bias = bsk_dense(1, 128, BSK_F32), invalid, "bias is 1 x 1 x 1 x 128");
+  assert_plan_refused(bad.relative_origin = 3, invalid, "there is no relative_bias");
+
+  good.relative_bias = bsk_dense(1, 9, BSK_F32);
+  assert_plan_refused(bad.relative_origin = 9, invalid, "relative_origin is 9");
+  assert_plan_refused(bad.relative_origin = -1, invalid, "relative_origin is -1");
+  assert_plan_refused(bad.relative_bias.cols = 0, invalid, "0 entries");
+  assert_plan_refused(bad.relative_bias = bsk_dense(1, 1 << 30, BSK_F32), unsupported, "2^29");
+  assert_plan_refused(bad.relative_bias = bsk_dense(2, 9, BSK_F32), invalid,
+                      "relative_bias is 1 x 1 x 2 x 9");
+  assert_plan_refused(bad.relative_bias.heads = 2, invalid, "relative_bias is 1 x 2 x 1 x 9");
+  assert_plan_refused(bad.relative_bias.type = BSK_BF16, unsupported, "relative_bias is bf16");
+  assert_plan_refused(bad.relative_bias = bsk_sparse(layout, BSK_F32), unsupported,
+                      "relative_bias is sparse");
+  bsk_layout_destroy(layout);
+  bsk_layout_destroy(one_row);
 }
 
 static void bad_packing_and_pages(void **state) {
@@ -140,6 +171,9 @@ static void bad_forward_arguments(void **state) {
   assert_run_refused(bsk_attention, plan, bad.query_lengths = good.key_lengths,
                      "the plan has none");
   assert_run_refused(bsk_attention, plan, bad.bias = work.d_q.data, "bias is given");
+  assert_run_refused(bsk_attention, plan, bad.relative_bias = work.d_q.data,
+                     "relative_bias is given");
+  assert_run_refused(bsk_attention, plan, bad.sinks = work.lse.data, "lse overlaps sinks");
   assert_run_refused(bsk_attention, plan, bad.page_table = good.key_lengths, "page_table is given");
   assert_run_refused(bsk_attention, plan, bad.key_offsets = good.key_lengths,
                      "key_offsets is given");
@@ -170,6 +204,9 @@ static void bad_backward_arguments(void **state) {
   assert_run_refused(bsk_attention_backward, plan, bad.d_v = work.d_k.data, "d_v overlaps d_k");
   assert_run_refused(bsk_attention_backward, plan, bad.d_q = work.d_out.data, "d_q overlaps d_out");
   assert_run_refused(bsk_attention_backward, plan, bad.d_bias = work.lse.data, "d_bias is given");
+  assert_run_refused(bsk_attention_backward, plan, bad.d_relative_bias = work.lse.data,
+                     "d_relative_bias is given");
+  assert_run_refused(bsk_attention_backward, plan, bad.d_sinks = work.lse.data, "sinks is NULL");
   assert_run_refused(bsk_attention_backward, plan, bad.workspace_bytes--, "workspace_bytes");
   assert_run_refused(bsk_attention_backward, plan, bad.workspace = NULL, "workspace is NULL");
   assert_run_refused(bsk_attention_backward, plan, bad.workspace = work.q.data,
@@ -177,6 +214,31 @@ static void bad_backward_arguments(void **state) {
   assert_untouched(&work.d_q);
   assert_untouched(&work.d_k);
   assert_untouched(&work.d_v);
+  buffer_free(&scratch);
+  job_free(&work);
+}
+
+// It may be read, but its gradient would have two values for one element.
+static void table_that_overlaps_itself(void **state) {
+  bsk_attention_params params = plain_params(full_layout(64, 64), 2, 64, BSK_BF16);
+  params.relative_bias = bsk_batched(bsk_dense(1, 9, BSK_F32), 1, 2);
+  params.relative_bias.head_stride = 0;
+  job work = job_new(*state, params);
+  buffer scratch = job_workspace(&work);
+  job_launch_forward(&work, &scratch, NULL);
+  assert_refused(
+      bsk_attention_backward(
+          work.backward,
+          BSK_ATTENTION_BACKWARD_ARGS(.q = work.q.data, .k = work.k.data, .v = work.v.data,
+                                      .out = work.out.data, .lse = work.lse.data,
+                                      .d_out = work.d_out.data, .d_q = work.d_q.data,
+                                      .d_k = work.d_k.data, .d_v = work.d_v.data,
+                                      .relative_bias = work.relative.data,
+                                      .d_relative_bias = work.d_relative.data,
+                                      .workspace = scratch.data, .workspace_bytes = scratch.bytes),
+          NULL),
+      BSK_ERROR_INVALID, "d_relative_bias overlaps itself");
+  assert_untouched(&work.d_q);
   buffer_free(&scratch);
   job_free(&work);
 }
@@ -209,9 +271,11 @@ static void parts_of_columns_add_at_most_50_mib(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(bad_parameters),
+      cmocka_unit_test(bad_score_terms),
       cmocka_unit_test(bad_packing_and_pages),
       cmocka_unit_test(bad_forward_arguments),
       cmocka_unit_test(bad_backward_arguments),
+      cmocka_unit_test(table_that_overlaps_itself),
       cmocka_unit_test(workspace_grows_with_tokens_alone),
       cmocka_unit_test(parts_of_columns_add_at_most_50_mib),
   };

@@ -61,6 +61,19 @@ static void every_head_size(void **state) {
   verify(*state, causal_params(70, 16, 256, BSK_F32), &random);
 }
 
+// Each has a bias, since its gradient has a kernel of its own.
+static void heads_above_256(void **state) {
+  static const int64_t sizes[][2] = {{576, 512}, {264, 8}, {16, 1024}};
+  rng random = {18};
+  for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    bsk_attention_params params =
+        causal_params(40, 16, sizes[i][0], i == 1 ? BSK_F32 : alternating_type(i / 2));
+    params.v = params.out = bsk_dense(40, sizes[i][1], params.q.type);
+    params.bias = bsk_dense(40, 40, params.q.type);
+    verify(*state, params, &random);
+  }
+}
+
 static void values_of_another_size(void **state) {
   static const int64_t sizes[][2] = {{128, 64}, {40, 120}, {192, 128}, {8, 256}};
   rng random = {3};
@@ -252,6 +265,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_block_size),
       cmocka_unit_test(every_type_and_tuned_size),
       cmocka_unit_test(every_head_size),
+      cmocka_unit_test(heads_above_256),
       cmocka_unit_test(values_of_another_size),
       cmocka_unit_test(patterns_per_head_and_batch_entry),
       cmocka_unit_test(causal_and_windowed_from_either_corner),

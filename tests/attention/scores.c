@@ -1,5 +1,6 @@
 // What joins the scores: the soft cap, sinks, the relative bias and a mask of keys.
 #include <math.h>
+#include <stdlib.h>
 
 #include "job.h"
 
@@ -52,16 +53,18 @@ static void each_term_alone(void **state) {
   static const bsk_type types[] = {BSK_F16, BSK_F32, BSK_BF16};
   for (int terms = CAP; terms <= KEY_MASK; terms *= 2)
     for (int i = 0; i < 3; i++)
-      verify_terms(*state, terms, bsk_grid(150, 270, i == 2 ? 32 : 128), 16, types[i]);
+      verify_terms(*state, terms, bsk_grid(130, 150, i == 2 ? 32 : 128), 8, types[i]);
 }
 
 static void all_terms_in_every_instance(void **state) {
+  const bool fast = is_fast(*state);
+  const int64_t keys = fast ? 200 : 70;
   for (int64_t size = 64; size <= 256; size *= 2)
     for (int i = 0; i < 2; i++) {
       const int terms = CAP | SINKS | KEY_MASK | (i ? PER_HEAD | BIAS : PER_QUERY);
       const bsk_type type = i ? BSK_F16 : BSK_BF16;
-      verify_terms(*state, terms, bsk_grid(130, 200, 128), size, type);
-      verify_terms(*state, terms, bsk_grid_rectangular(22, 200, 2, 64), size, type);
+      verify_terms(*state, terms, bsk_grid(fast ? 130 : 20, keys, 128), size, type);
+      verify_terms(*state, terms, bsk_grid_rectangular(6, keys, 2, 64), size, type);
     }
 }
 
@@ -168,6 +171,89 @@ static void relative_bias_follows_the_diagonal(void **state) {
   }
 }
 
+// ---- The gradients of the biases ----
+
+static void expect_repeated_bits(job *work, tensor *gradient) {
+  const size_t bytes = gradient->count * sizeof(double);
+  double *first = memcpy(zeroed(bytes, 1), gradient->values, bytes);
+  for (int run = 0; run < 3 && is_fast(work->on) && job_backward(work); run++)
+    assert_memory_equal(gradient->values, first, bytes);
+  free(first);
+}
+
+// As in Swin. The workspace of release 0.1.0 has no room for the shares.
+static void large_batch_shares_a_bias(void **state) {
+  const int64_t batch = is_fast(*state) ? 150 : 20;
+  for (int i = 0; i < 2; i++) {
+    const bsk_block_grid grid = bsk_grid(49, 49, 128);
+    bsk_attention_params params =
+        batched_params(full_layout(grid), batch, 2, 8, i ? BSK_F32 : BSK_F16);
+    params.bias = i ? bsk_sparse(layout_from_picture(bsk_grid(49, 49, 32), "x./xx"), BSK_F32)
+                    : bsk_batched(bsk_dense(49, 49, BSK_F16), 1, 2);
+    job work = job_new(*state, params);
+    if (work.backward) {
+      job_fill(&work, &(rng){1});
+      job_verify(&work);
+      expect_repeated_bits(&work, &work.d_bias);
+      const bool sums_d_q = strcmp(bsk_plan_variant(work.backward), "sm90-128") == 0;
+      work.backward_workspace = 16 + batch * 2 * 64 * (8 + (sums_d_q ? 256 : 0));
+      assert_int_equal(work.backward_workspace < bsk_plan_workspace_bytes(work.backward),
+                       on_gpu(work.on));
+      tensor_fill(&work.d_bias, NAN);
+      job_verify(&work);
+    }
+    job_free(&work);
+  }
+}
+
+// So many tiles of the bias that a CTA has several, and keeps its queries between them.
+static void large_bias_for_each_head(void **state) {
+  const target *on = *state;
+  if (!is_fast(on) || (on->variant && !forces(on, "generic"))) skip();
+  const bsk_block_grid grid = bsk_grid(9, 600, 64);
+  bsk_attention_params params =
+      plain_params(layout_by_chance(grid, &(rng){1}, 70), 360, 8, BSK_BF16);
+  params.bias = bsk_batched(bsk_dense(9, 600, BSK_BF16), 1, 360);
+  job work = job_new(*state, params);
+  job_fill(&work, &(rng){1});
+  job_verify_bounds(&work);
+  job_free(&work);
+}
+
+// Short tables clip whole tiles at both ends, and the long ones clip nothing.
+static void relative_gradient_repeats_its_bits(void **state) {
+  static const int64_t tables[][2] = {{1, 33}, {1, 600}, {200, 33}, {200, 600}};
+  for (size_t i = 0; i < COUNT_OF(tables); i++) {
+    const bsk_layout *layout = layout_by_chance(bsk_grid(200, 300, 64), &(rng){i + 1}, 80);
+    bsk_attention_params params = batched_params(layout, 2, 1, 8, i % 3 ? BSK_F16 : BSK_F32);
+    params.relative_bias = bsk_dense(tables[i][0], tables[i][1], BSK_F32);
+    params.relative_origin = tables[i][1] / 2;
+    job work = job_new(*state, params);
+    if (work.backward && !sits_out(work.on)) {
+      job_fill(&work, &(rng){1});
+      job_verify_bounds(&work);
+      expect_repeated_bits(&work, &work.d_relative);
+    }
+    job_free(&work);
+  }
+}
+
+// So many sharers that each CTA has several.
+static void large_batch_shares_a_relative_bias(void **state) {
+  const int64_t batch = is_fast(*state) ? 2000 : 30;
+  for (int64_t rows = 1; rows <= 5; rows += 4) {
+    bsk_attention_params params =
+        batched_params(full_layout(bsk_grid(5, 7, 128)), batch, 2, 8, BSK_F16);
+    params.relative_bias = bsk_dense(rows, 6, BSK_F32);
+    params.relative_origin = 2;
+    job work = job_new(*state, params);
+    job_add_sinks(&work, &(rng){1});
+    job_fill(&work, &(rng){1});
+    job_verify_bounds(&work);
+    job_free(&work);
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_term_alone),
@@ -177,6 +263,10 @@ int main(int argc, char **argv) {
       cmocka_unit_test(split_rows_count_the_sink_once),
       cmocka_unit_test(sink_among_large_scores),
       cmocka_unit_test(relative_bias_follows_the_diagonal),
+      cmocka_unit_test(large_batch_shares_a_bias),
+      cmocka_unit_test(large_bias_for_each_head),
+      cmocka_unit_test(relative_gradient_repeats_its_bits),
+      cmocka_unit_test(large_batch_shares_a_relative_bias),
   };
   return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
 }

@@ -283,5 +283,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(each_query_picks_its_own_blocks),
       cmocka_unit_test(many_queries_share_the_blocks_that_they_pick),
   };
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), half_variant);
 }

@@ -1,10 +1,10 @@
-// The models of the attention kernels. The tensor-core kernels follow their walks; the generic ones
-// read what the CPU path reads, and are that path here.
+// The models of the attention kernels. The tensor-core kernels follow their walks; the generic and
+// f32 ones read what the CPU path reads, and are that path here.
 #include <stdlib.h>
 
 #include "attention/cpu.h"
 #include "core/arithmetic.h"
-#include "host_device/kv_iterator.h"
+#include "host_device/attention_f32.h"
 #include "host_device/walk_build.h"
 #include "model/tokens.h"
 
@@ -379,27 +379,43 @@ static void run_merge(const bsk_launch *launch, const void *detail) {
   bsk_attention_merge_on_cpu(call);
 }
 
+typedef struct plain_kernel {
+  bsk_attention_task task;
+  int32_t rows;
+} plain_kernel;
+
+// The f32 kernels take their tiles in an order of their own, which must leave none out.
+static void check_f32_order(const bsk_attention_call *call, bsk_side side, int32_t ctas) {
+  const int32_t tiles = bsk_tiles_of_sequence(call, side, BSK_F32_ROWS);
+  int8_t *balance = zeroed((size_t)call->batch * bsk_max(call->heads, call->key_heads) * tiles, 1);
+  for (int32_t i = 0; i < 2 * ctas; i++) {
+    const bsk_walk_item at = i < ctas ? bsk_rows_of_cta(call, side, i, BSK_F32_ROWS)
+                                      : bsk_f32_rows_of_cta(call, side, i - ctas);
+    if (at.row == BSK_NO_ROW) continue;
+    int8_t *own = balance + (at.head * call->batch + at.batch) * tiles + at.row / BSK_F32_ROWS;
+    *own += i < ctas ? 1 : -1;
+    model_require(*own >= 0, "two CTAs have one tile");
+  }
+  free(balance);
+}
+
 static void run_strips(const bsk_launch *launch, const void *detail) {
-  const bsk_attention_task task = *(const bsk_attention_task *)detail;
-  bsk_attention_call call = *(const bsk_attention_call *)launch->arguments;
-  const int64_t strips =
-      task == BSK_TASK_D_BIAS
-          ? bsk_ceil_div(bsk_stored_rows(&call.bias.view, call.queries), BSK_STRIP) *
-                call.bias_batch * call.bias_heads
-          : bsk_ctas_of_rows(&call, task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES,
-                             BSK_STRIP);
-  model_require(launch->ctas == strips, "the grid is not the strips");
-  // Beside tensor-core kernels, lse2 lies where the CPU path looks for residuals.
-  float *zeros = call.vectorised ? zeroed(bsk_padded_query_count(&call), sizeof *zeros) : NULL;
-  if (zeros) call.lse_residuals = zeros;
-  bsk_attention_on_cpu(&call, task);
-  free(zeros);
+  const plain_kernel *kernel = detail;
+  const bsk_attention_call *call = launch->arguments;
+  const bsk_side side = kernel->task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES;
+  model_require(launch->ctas == bsk_ctas_of_rows(call, side, kernel->rows),
+                "the grid is not the tiles");
+  if (kernel->rows == BSK_F32_ROWS) check_f32_order(call, side, launch->ctas);
+  bsk_attention_on_cpu(call, kernel->task);
 }
 
 // ---- The kernels ----
 
 #define PLAIN(run, detail) MODEL_KERNEL(BSK_PATH_GENERIC, run, detail, 256, 0)
-#define STRIPS(task) PLAIN(run_strips, &(const bsk_attention_task){task})
+#define STRIPS(task) PLAIN(run_strips, (&(const plain_kernel){task, BSK_STRIP}))
+#define F32(task, row_tiles)                                                                       \
+  MODEL_KERNEL(BSK_PATH_SM80, run_strips, (&(const plain_kernel){task, BSK_F32_ROWS}), 128,        \
+               BSK_F32_SHARED_BYTES(row_tiles))
 #define WALK(path, shape, task, sums_d_q, bytes)                                                   \
   MODEL_KERNEL(path, run_walk, (&(const tensor_core_kernel){&(shape), task, sums_d_q}), 128, bytes)
 #define SM80(task, size, row_tiles)                                                                \
@@ -410,7 +426,6 @@ static void run_strips(const bsk_launch *launch, const void *detail) {
 #define SM90_TWO(...) WALK(BSK_PATH_SM90, __VA_ARGS__, 0), WALK(BSK_PATH_SM90, __VA_ARGS__, 0)
 #define SM90_SIZES(...) {SM90_TWO(__VA_ARGS__)}
 #define SM90_ALL_SIZES(...) {SM90_TWO(__VA_ARGS__), SM90_TWO(__VA_ARGS__)}
-#define ANY_SIZE(task) {STRIPS(task), STRIPS(task), STRIPS(task)}
 #define KERNELS(name, ...)                                                                         \
   const bsk_attention_kernels bsk_attention_##name = {{__VA_ARGS__, __VA_ARGS__}}
 
@@ -421,12 +436,12 @@ const bsk_kernel bsk_attention_merge_kernel = PLAIN(run_merge, NULL);
 const bsk_kernel bsk_attention_prepare_kernel = PLAIN(run_prepare, NULL);
 const bsk_kernel bsk_attention_round_d_q_kernel = PLAIN(run_round, NULL);
 const bsk_kernel bsk_attention_generic_kernels[] = {
-    STRIPS(BSK_TASK_FORWARD), STRIPS(BSK_TASK_D_QUERIES), STRIPS(BSK_TASK_D_KEYS),
-    STRIPS(BSK_TASK_D_BIAS)};
+    STRIPS(BSK_TASK_FORWARD), STRIPS(BSK_TASK_D_QUERIES), STRIPS(BSK_TASK_D_KEYS)};
+const bsk_kernel bsk_attention_f32_kernels[] = {
+    F32(BSK_TASK_FORWARD, 1), F32(BSK_TASK_D_QUERIES, 2), F32(BSK_TASK_D_KEYS, 2)};
 KERNELS(sm80_forward, SM80_SIZES(BSK_TASK_FORWARD, 1));
 KERNELS(sm80_d_queries, SM80_SIZES(BSK_TASK_D_QUERIES, 2));
 KERNELS(sm80_d_keys, SM80_SIZES(BSK_TASK_D_KEYS, 2));
-KERNELS(sm80_d_bias, ANY_SIZE(BSK_TASK_D_BIAS));
 KERNELS(sm90_forward_64, SM90_ALL_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_FORWARD, false));
 KERNELS(sm90_forward_128, SM90_ALL_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_FORWARD, false));
 KERNELS(sm90_d_queries, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_QUERIES, false));

@@ -3,6 +3,7 @@ model = static_library(
   'model',
   sources,
   'attention.c',
+  'bias_gradients.c',
   'decode.c',
   'experts.c',
   'gather.c',

@@ -161,5 +161,5 @@ int main(int argc, char **argv) {
       cmocka_unit_test(scores_of_rectangular_blocks_compete_if_visible),
       cmocka_unit_test(long_columns_are_split_as_in_a_static_plan),
       cmocka_unit_test(skewed_patterns_give_the_bits_of_a_static_plan)};
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), half_variant);
 }

@@ -106,5 +106,5 @@ static void each_step_equals_a_fresh_static_plan(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_step_equals_a_fresh_static_plan)};
-  return run_on_targets(argc, argv, tests, COUNT_OF(tests), bsk_attention_variant);
+  return run_on_targets(argc, argv, tests, COUNT_OF(tests), half_variant);
 }
