@@ -478,6 +478,8 @@ static const struct {
     ENTRY(packed_attention, 128),
     ENTRY(packed_attention_backward, 128),
     ENTRY(low_block_attention_backward, 32),
+    ENTRY(scored_attention, 128),
+    ENTRY(scored_attention_backward, 64),
     ENTRY(attention_merge, 0),
     ENTRY(topology_from_columns, 16),
     ENTRY(topology_from_bsr, 16),

@@ -75,6 +75,32 @@ void low_block_attention_backward(call *it, int32_t block) {
   OPERAND(attention_backward, d_k, keys, WRITTEN), OPERAND(attention_backward, d_v, keys, WRITTEN);
 }
 
+// With a soft cap, sinks, a mask of keys, and a relative bias for each query.
+#define SCORED_ATTENTION(op, type, results)                                                        \
+  start_##op(it);                                                                                  \
+  use_layout(it, bsk_grid(it->size.rows, it->size.cols, block));                                   \
+  OPERAND(op, q, tall(it, type), READ), OPERAND(op, k, deep(it, type), READ);                      \
+  OPERAND(op, v, deep(it, type), READ), OPERAND(op, out, tall(it, type), results);                 \
+  POINTER(op, lse, column(it, BSK_F32), (results) == READ ? READ : WRITTEN | OPTIONAL);            \
+  OPERAND(op, mask, dense(it, 1, it->size.cols, BSK_U8), READ);                                    \
+  OPERAND(op, relative_bias, dense(it, it->size.rows, 24, type), READ);                            \
+  POINTER(op, sinks, bsk_dense(1, 1, BSK_F32), (results) == READ ? READ : READ | OPTIONAL);        \
+  CHOICE(op, precision, 0);                                                                        \
+  it->params.op.relative_origin = 8, it->params.op.soft_cap = 30
+
+void scored_attention(call *it, int32_t block) { SCORED_ATTENTION(attention, BSK_F32, WRITTEN); }
+
+void scored_attention_backward(call *it, int32_t block) {
+  SCORED_ATTENTION(attention_backward, BSK_BF16, READ);
+  OPERAND(attention_backward, d_out, tall(it, BSK_BF16), READ);
+  OPERAND(attention_backward, d_q, tall(it, BSK_BF16), WRITTEN);
+  OPERAND(attention_backward, d_k, deep(it, BSK_BF16), WRITTEN);
+  OPERAND(attention_backward, d_v, deep(it, BSK_BF16), WRITTEN);
+  POINTER(attention_backward, d_relative_bias, it->params.attention.relative_bias,
+          WRITTEN | OPTIONAL);
+  POINTER(attention_backward, d_sinks, bsk_dense(1, 1, BSK_F32), WRITTEN | OPTIONAL | TOTAL);
+}
+
 void attention_merge(call *it, int32_t block) {
   (void)block;
   START(attention_merge);

@@ -1,4 +1,4 @@
-// The catalogue's calls of attention for serving.
+// The catalogue's calls of attention for serving, and with what else joins its scores.
 #pragma once
 
 #include "hardening/catalogue.h"
@@ -12,4 +12,6 @@ void e4m3_attention(call *it, int32_t block);
 void packed_attention(call *it, int32_t block);
 void packed_attention_backward(call *it, int32_t block);
 void low_block_attention_backward(call *it, int32_t block);
+void scored_attention(call *it, int32_t block);
+void scored_attention_backward(call *it, int32_t block);
 void attention_merge(call *it, int32_t block);
