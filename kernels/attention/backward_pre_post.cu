@@ -8,6 +8,12 @@ namespace {
 
 constexpr int THREADS = 256, ROW_LANES = 16, ROWS_AT_ONCE = THREADS / ROW_LANES;
 
+// The last come first. The kernel between starts with the first heads, and so finds them in L2; and
+// it leaves the last ones there.
+BSK_DEVICE bsk_walk_item own_queries(const bsk_attention_call &call) {
+  return bsk_rows_of_cta(&call, BSK_BY_QUERIES, gridDim.x - 1 - blockIdx.x, BSK_STEP);
+}
+
 template <bsk_type TYPE> BSK_DEVICE float dot_of_eight(uint4 a, uint4 b) {
   const uint32_t left[] = {a.x, a.y, a.z, a.w}, right[] = {b.x, b.y, b.z, b.w};
   float sum = 0;
@@ -70,7 +76,7 @@ BSK_DEVICE void prepare_queries(const bsk_attention_call &call, bsk_walk_item ow
 __global__ void __launch_bounds__(THREADS)
     prepare(const __grid_constant__ bsk_attention_call call) {
   if (blockIdx.x == 0 && threadIdx.x < 2) call.claimed[threadIdx.x] = 0;
-  const bsk_walk_item own = own_rows<BSK_STEP>(call, BSK_BY_QUERIES);
+  const bsk_walk_item own = own_queries(call);
   if (own.row != BSK_NO_ROW) prepare_queries(call, own);
   if (blockIdx.x + 1 == gridDim.x) await_earlier_kernels();
 }
@@ -78,7 +84,7 @@ __global__ void __launch_bounds__(THREADS)
 // Scales d_q_sums into d_q. Sixteen adjacent sums are eight columns of two rows, eight apart.
 __global__ void __launch_bounds__(THREADS)
     round_d_q(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows<BSK_STEP>(call, BSK_BY_QUERIES);
+  const bsk_walk_item own = own_queries(call);
   if (own.row == BSK_NO_ROW) return;
   const bsk_view &view = call.d_q.view;
   const int queries = bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens;

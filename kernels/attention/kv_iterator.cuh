@@ -25,22 +25,32 @@ template <class Place> BSK_DEVICE Place uniform_place(Place place) {
           static_cast<int>(uniform(place.row))};
 }
 
-// Whether a mask of keys, or the length of its block, hides a key from all queries.
-BSK_DEVICE bool is_hidden_key(const bsk_attention_call &call, int batch, int head, int key) {
-  const bsk_view &view = call.mask.view;
-  const uint8_t *row =
-      static_cast<const uint8_t *>(call.mask.data) + bsk_view_matrix(&view, batch, head);
-  const bool is_masked = call.masks_keys && __ldg(row + min(key, call.keys - 1) * view.col_stride);
-  return is_masked | !bsk_is_valid_key(&call, batch, key);
-}
+// The bytes of a mask of keys, for one head.
+struct KeyMask {
+  const bsk_attention_call &call;
+  const uint8_t *row;
+
+  BSK_DEVICE KeyMask(const bsk_attention_call &call, int batch, int head)
+      : call(call), row(static_cast<const uint8_t *>(call.mask.data) +
+                        bsk_view_matrix(&call.mask.view, batch, head)) {}
+  BSK_DEVICE bool hides(int key) const {
+    return __ldg(row + min(key, call.keys - 1) * call.mask.view.col_stride);
+  }
+};
 
 // A warp's first four lanes hold one quarter of a step each. In a short step by queries, the next
 // four have a bit for each hidden key of those quarters.
 struct Step {
-  static constexpr int WORDS = 8;
+  static constexpr int WORDS = 8, MASKING = BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS | BSK_SPAN_SHORT;
   int32_t quarter;
 
   BSK_DEVICE bool has(int flags) const { return __ballot_sync(ALL_LANES, quarter & flags) % 16; }
+
+  BSK_DEVICE bool is_plain() const { return !has(MASKING); }
+  BSK_DEVICE unsigned flags() const {
+    return __reduce_or_sync(ALL_LANES,
+                            lane_index() < 4 ? quarter & (MASKING | BSK_SPAN_HIDDEN) : 0);
+  }
 
   // Those bits, from `offset` of a step of COLS columns to the end of its quarter.
   template <int COLS> BSK_DEVICE unsigned hidden_keys(int offset) const {
@@ -82,13 +92,18 @@ template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator
   BSK_DEVICE Step step(int number) const {
     const bsk_span span = bsk_kv_quarter(&call, {SIDE, ROWS, COLS}, this, number, lane_index() % 4);
     if (SIDE == BSK_BY_KEYS || !Step{span}.has(BSK_SPAN_SHORT)) return {span};
-    const bsk_walk_item tile = uniform_place(bsk_walk_item{batch, head, row});
-    unsigned hidden = 0; // eight lanes share a quarter
-#pragma unroll 1
-    for (int i = fresh_lane() / 4; i < COLS / 4; i += 8)
-      hidden |= unsigned{is_hidden_key(call, tile.batch, tile.head, bsk_span_col(span) + i)} << i;
-    for (int lanes = 4; lanes < WARP; lanes *= 2)
-      hidden |= __shfl_xor_sync(ALL_LANES, hidden, lanes);
+    const int first = bsk_span_col(span);
+    const int valid = bsk_clamp(bsk_valid_keys_end(&call, batch, first) - first, 0, COLS / 4);
+    unsigned hidden = __funnelshift_lc(0, ~0u, valid);
+    if (call.masks_keys) { // eight lanes share a quarter
+      const KeyMask mask(call, uniform(batch), uniform(head));
+      const unsigned own = fresh_lane() / 4;
+#pragma unroll
+      for (int i = 0; i < COLS / 4; i += 8)
+        hidden |= unsigned{mask.hides(first + own + i)} << own + i;
+      for (int lanes = 4; lanes < WARP; lanes *= 2)
+        hidden |= __shfl_xor_sync(ALL_LANES, hidden, lanes);
+    }
     return {lane_index() < 4 ? span : static_cast<int32_t>(hidden)};
   }
 };

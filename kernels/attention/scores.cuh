@@ -38,11 +38,10 @@ template <int COUNT> BSK_DEVICE void hide_marked_keys(float (&S)[COUNT], Step st
   constexpr int RUN = COUNT > 32 ? COUNT / 4 : 8;
 #pragma unroll
   for (int first = 0; first < COUNT; first += RUN) {
-    const unsigned hidden = step.hidden_keys<2 * COUNT>(2 * first);
-    if (!__any_sync(ALL_LANES, hidden)) continue;
+    const unsigned hidden = step.hidden_keys<2 * COUNT>(2 * first) >> col_of(0);
 #pragma unroll
     for (int i = 0; i < RUN; i++)
-      if (hidden >> col_of(0) & 1u << cols_ahead(i)) S[first + i] = -INFINITY;
+      if (hidden & 1u << cols_ahead(i)) S[first + i] = -INFINITY;
   }
 }
 
@@ -50,8 +49,10 @@ template <int COUNT> BSK_DEVICE void hide_marked_keys(float (&S)[COUNT], Step st
 template <int COUNT>
 BSK_DEVICE void hide_own_keys(float (&S)[COUNT], const bsk_attention_call &call, Strip strip) {
   const unsigned lane = fresh_lane();
+  const int key = strip.row + lane % 16;
+  const bool is_masked = call.masks_keys && KeyMask(call, strip.batch, strip.head).hides(key);
   const unsigned hidden =
-      __ballot_sync(ALL_LANES, is_hidden_key(call, strip.batch, strip.head, strip.row + lane % 16));
+      __ballot_sync(ALL_LANES, is_masked || !bsk_is_valid_key(&call, strip.batch, key));
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
     if (hidden >> lane / 4 & 1u << 8 * half_of(i)) S[i] = -INFINITY;
@@ -65,16 +66,15 @@ BSK_DEVICE void hide_own_keys(float (&S)[COUNT], const bsk_attention_call &call,
 // find_strip() must hide its result from the compiler, which would otherwise work out all that
 // follows ahead of the main loop, where there are no registers to keep it in.
 template <bsk_type TYPE, bsk_side SIDE, int COUNT, class FindStrip, class Capped>
-BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
-                             FindStrip find_strip, Step step, Capped capped) {
+BSK_DEVICE float alter_scores(float (&S)[COUNT], const bsk_attention_call &call,
+                              FindStrip find_strip, Step step, Capped capped) {
   float factor = call.scale;
-  if (__builtin_expect(!step.has(BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS | BSK_SPAN_SHORT), true))
-    return factor;
+  const unsigned flags = step.flags();
   if (call.span_flags) {
     scale_rows(S, factor, factor);
     factor = 1;
   }
-  if (step.has(BSK_SPAN_EXTRAS)) {
+  if (flags & BSK_SPAN_EXTRAS) {
     if (call.soft_cap != 0) {
       cap_scores(S, factor, call.soft_cap);
       capped(factor);
@@ -82,14 +82,22 @@ BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
     if (call.relative.data || call.bias.data || call.mask.data)
       Extras<TYPE, SIDE, COUNT>(S, call, find_strip(), step).apply(factor);
   }
-  if (step.has(BSK_SPAN_SHORT)) {
+  if (flags & BSK_SPAN_SHORT) {
     if constexpr (SIDE == BSK_BY_KEYS)
       hide_own_keys(S, call, find_strip());
     else
       hide_marked_keys(S, step);
   }
-  if (step.has(BSK_SPAN_PARTIAL)) hide_outside_band<SIDE>(S, call, find_strip(), step);
+  if (flags & BSK_SPAN_PARTIAL) hide_outside_band<SIDE>(S, call, find_strip(), step);
   return factor;
+}
+
+// The same for a step that may be plain.
+template <bsk_type TYPE, bsk_side SIDE, int COUNT, class FindStrip, class Capped>
+BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
+                             FindStrip find_strip, Step step, Capped capped) {
+  if (__builtin_expect(step.is_plain(), true)) return call.scale;
+  return alter_scores<TYPE, SIDE>(S, call, find_strip, step, capped);
 }
 
 template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned hidden) {
@@ -97,6 +105,22 @@ template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned h
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
     if (hidden >> (i / (COUNT / 4)) & 1) S[i] = -INFINITY;
+}
+
+// Hopper takes the maximum of three integers at once. As signed ones, floats from 0 up keep their
+// order; as unsigned ones, the most negative float wins. With casts in C, the compiler would keep
+// a copy of the floats.
+template <bool SIGNED> BSK_DEVICE void raise_to(uint32_t &top, float first, float second) {
+#define BSK_RAISE(type)                                                                            \
+  asm("{ .reg .b32 a, b; mov.b32 a, %1; mov.b32 b, %2; max." type " a, a, b; max." type            \
+      " %0, %0, a; }"                                                                              \
+      : "+r"(top)                                                                                  \
+      : "f"(first), "f"(second))
+  if constexpr (SIGNED)
+    BSK_RAISE("s32");
+  else
+    BSK_RAISE("u32");
+#undef BSK_RAISE
 }
 
 // The online softmax of a thread's two rows.
@@ -123,17 +147,12 @@ struct Softmax {
     return top;
   }
 
-  // The top, or 0 if that is more. Floats from 0 up compare like integers, and of those Hopper
-  // takes the maximum of three at once.
+  // The top, or 0 if that is more.
   template <int COUNT> static BSK_DEVICE float bound_of(const float (&S)[COUNT], int half) {
-    int top = 0;
+    uint32_t tops[2] = {}; // a warp would wait for each link of a single chain
 #pragma unroll
-    for (int i = 2 * half; i < COUNT; i += 4)
-      // With casts in C, the compiler would keep a copy of S as integers.
-      asm("{ .reg .s32 a, b; mov.b32 a, %1; mov.b32 b, %2; max.s32 a, a, b; max.s32 %0, %0, a; }"
-          : "+r"(top)
-          : "f"(S[i]), "f"(S[i + 1]));
-    return __int_as_float(top);
+    for (int i = 2 * half; i < COUNT; i += 4) raise_to<true>(tops[i / 4 % 2], S[i], S[i + 1]);
+    return __uint_as_float(max(tops[0], tops[1]));
   }
 
   // Returns the peak, or 0 while the row has seen nothing.
@@ -172,10 +191,32 @@ struct Softmax {
     for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(S[i], factor * LOG2_E, shifts[half_of(i)]);
   }
 
-  // Turns those exponents into weights.
-  template <int COUNT> BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
+  // The same under a soft cap, for products that are small and move no peak; or returns false.
+  // Their series then runs beside the exponentials, on a unit that would be idle.
+  template <int COUNT>
+  BSK_DEVICE bool absorb_capped(float (&exponents)[COUNT], const float (&S)[COUNT], float factor,
+                                float cap) {
+    const float tops[2] = {bound_of(S, 0), bound_of(S, 1)}, to_ratio = __fdividef(factor, cap);
+    uint32_t bottoms[2] = {};
 #pragma unroll
-    for (int i = 0; i < COUNT; i += 2) {
+    for (int i = 0; i < COUNT; i += 2) raise_to<false>(bottoms[half_of(i)], S[i], S[i + 1]);
+    const float bottom = __uint_as_float(max(bottoms[0], bottoms[1]));
+    const float largest = fmaxf(fmaxf(tops[0], tops[1]), fabsf(bottom));
+    if (!__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio) &
+                                   has_room(0, tops[0], factor) & has_room(1, tops[1], factor)))
+      return false;
+    const TanhSeries series(to_ratio, factor * LOG2_E);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half_of(i)]);
+    moved = false;
+    return true;
+  }
+
+  // Turns those exponents into weights, or those of them from FIRST to END.
+  template <int FIRST = 0, int END = 64, int COUNT>
+  BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
+#pragma unroll
+    for (int i = FIRST; i < (END < COUNT ? END : COUNT); i += 2) {
       exponents[i] = power_of_two(exponents[i]), exponents[i + 1] = power_of_two(exponents[i + 1]);
       row_sum[half_of(i)] += exponents[i] + exponents[i + 1];
     }
@@ -225,6 +266,22 @@ struct PerRow {
     values[0] = array[row_of(0)], values[1] = array[row_of(2)];
   }
   BSK_DEVICE float2 pair(int sum) const { return {values[half_of(sum)], values[half_of(sum)]}; }
+};
+
+// A strip's lse2 and deltas in one register, for kernels that have no four to spare.
+struct RowTerms {
+  float term;
+  BSK_DEVICE RowTerms(const bsk_attention_call &call, Strip strip) {
+    const float *terms = lane_index() < BSK_STRIP ? call.lse2 : call.deltas;
+    term = terms[bsk_padded_query(&call, strip.batch, strip.head, strip.row) +
+                 lane_index() % BSK_STRIP];
+  }
+  BSK_DEVICE PerRow from(int lane) const {
+    return {__shfl_sync(ALL_LANES, term, lane + row_of(0)),
+            __shfl_sync(ALL_LANES, term, lane + row_of(2))};
+  }
+  BSK_DEVICE PerRow lse2() const { return from(0); }
+  BSK_DEVICE PerRow deltas() const { return from(BSK_STRIP); }
 };
 
 struct PerColumn {

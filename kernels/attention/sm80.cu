@@ -69,12 +69,13 @@ BSK_DEVICE void copy_tile(uint32_t tile, const bsk_attention_tensor &tensor, int
                           Quarter from) {
   const auto *data = static_cast<const uint16_t *>(tensor.data);
   const uint16_t *first = data + bsk_token_offset(&tensor.view, from.first, head);
+  const int lane = SIZE > 128 ? fresh_lane() : lane_index();
 #pragma unroll 1
-  for (int row = lane_index() / 8; row < BSK_STRIP; row += 4) {
+  for (int row = lane / 8; row < BSK_STRIP; row += 4) {
     const uint16_t *token = first + row * tensor.view.row_stride;
 #pragma unroll
     for (int box = 0; box < SIZE; box += BOX) {
-      const int col = box + lane_index() % 8 * 8;
+      const int col = box + lane % 8 * 8;
       const bool exists = row < from.tokens && col < tensor.view.cols;
       copy_async(element_address<ROWS>(tile, strip_row() + row, col), exists ? token + col : data,
                  exists ? 16 : 0);
@@ -173,7 +174,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   const bsk_walk_item item = uniform_place(call.walks[BSK_BY_QUERIES].items[blockIdx.x]);
   if (item.row == BSK_NO_ROW) return;
   const Strip strip = {item.batch, item.head, item.row + strip_row()};
-  const PerRow lse2(call.lse2, call, strip), deltas(call.deltas, call, strip);
+  const RowTerms terms(call, strip);
   float d_q[SIZE / 2] = {};
   follow_keys<SIZE, 2>(call, item, [&](int number, Step step) {
     constexpr int PARTS = SIZE > 128 ? 2 : 1; // for want of registers
@@ -188,9 +189,9 @@ __global__ void __launch_bounds__(THREADS, 1)
       add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1) + offset);
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
           S, call, finder(strip), PARTS == 1 ? step : step.half(part),
-          [&](float lacking) { through_cap(dS, S, lacking, call.soft_cap, deltas); });
-      recompute_P(S, factor, lse2);
-      through_softmax(dS, S, deltas);
+          [&](float lacking) { through_cap(dS, S, lacking, call.soft_cap, terms.deltas()); });
+      recompute_P(S, factor, terms.lse2());
+      through_softmax(dS, S, terms.deltas());
       add_weighted<TYPE, Weights::SPLIT>(d_q, dS, keys, hidden >> 2 * part);
     }
   });

@@ -12,6 +12,23 @@
 namespace bsk {
 namespace {
 
+BSK_DEVICE void bulk_add(float *target, uint32_t source, uint32_t bytes) {
+  asm volatile(
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(target),
+      "r"(source), "r"(bytes)
+      : "memory");
+}
+
+// Puts a warp's sums for d_q into shared memory, in the order of d_q_sums.
+template <int COUNT> BSK_DEVICE void stage_d_q(void *buffer, const float (&d_q)[COUNT]) {
+  auto *staged = static_cast<float4 *>(buffer) + lane_index();
+  tma_store_wait_read<0>();
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < COUNT; i += 4)
+    staged[i / 4 * WARP] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
+}
+
 template <int SIZE, int ROWS> struct Buffers {
   typename Outbox<SIZE>::Bytes outboxes[CONSUMER_WARPS];
   uint8_t exchange[2][ROWS == 128 ? ROWS * BOX_ROW_BYTES : 8]; // [key][query], for alternate steps
@@ -71,7 +88,10 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
   static BSK_DEVICE void drop_quarters(uint32_t (&operand)[4][4], unsigned hidden) {
 #pragma unroll
     for (int i = 0; i < 16; i++)
-      if (hidden >> i / 4 & 1) operand[i / 4][i % 4] = 0;
+      // As plain C, these would join the steps that hide nothing.
+      asm volatile("and.b32 %0, %0, %1;"
+                   : "+r"(operand[i / 4][i % 4])
+                   : "r"((hidden >> i / 4 & 1) - 1));
   }
 
   // A step starts the next one's scores before it waits for its own last product. Its d_q leaves
@@ -105,7 +125,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
       uint32_t P[BSK_STEP / 16][4], dS_16[BSK_STEP / 16][4];
       pack<TYPE>(P, S);
       pack<TYPE>(dS_16, dS);
-      drop_quarters(P, hidden), drop_quarters(dS_16, hidden);
+      if (__builtin_expect(hidden, 0)) drop_quarters(P, hidden), drop_quarters(dS_16, hidden);
 
       start_weighted_sum<TYPE>(d_v, P, d_out.tile);
       if constexpr (WITH_D_Q) share(dS_16);

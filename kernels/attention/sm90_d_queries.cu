@@ -28,14 +28,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   template <bool SMALL_BLOCKS>
   BSK_DEVICE void sum_steps(float (&d_q)[SIZE / 2], const Rows &queries, const Rows &d_out,
                             Strip strip, int steps) {
-    // One register holds the strip's log-sum-exps, and then its deltas.
-    const float *terms = lane_index() < BSK_STRIP ? call.lse2 : call.deltas;
-    const float term = terms[bsk_padded_query(&call, strip.batch, strip.head, strip.row) +
-                             lane_index() % BSK_STRIP];
-    const auto terms_from = [&](int lane) {
-      return PerRow(__shfl_sync(ALL_LANES, term, lane + row_of(0)),
-                    __shfl_sync(ALL_LANES, term, lane + row_of(2)));
-    };
+    const RowTerms terms(call, strip);
     float S[BSK_STEP / 2], dS[BSK_STEP / 2];
     uint32_t dS_16[BSK_STEP / 16][4];
     Stage keys = ring.receive(), earlier_keys = keys;
@@ -51,13 +44,13 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
           S, call, [&] { return Team::strip(); }, step,
           [&](float lacking) {
             await<0>(dS);
-            through_cap(dS, S, lacking, call.soft_cap, terms_from(BSK_STRIP));
+            through_cap(dS, S, lacking, call.soft_cap, terms.deltas());
           });
-      recompute_P(S, factor, terms_from(0));
+      recompute_P(S, factor, terms.lse2());
       finish_first(S, values);
       await<0>(dS);
       values.release();
-      through_softmax(dS, S, terms_from(BSK_STRIP));
+      through_softmax(dS, S, terms.deltas());
       if constexpr (SMALL_BLOCKS) {
         add_weighted<TYPE, Weights::SPLIT>(d_q, dS, keys.tile, step.hidden_quarters());
         fence_async_proxy();

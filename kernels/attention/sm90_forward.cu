@@ -52,6 +52,11 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     return ROWS == 64 ? step.hidden_quarters() : 0;
   }
 
+  BSK_DEVICE bool only_caps(Step step) const {
+    return call.soft_cap != 0 && !call.relative.data && !call.bias.data && !call.mask.data &&
+           step.flags() == BSK_SPAN_EXTRAS;
+  }
+
   BSK_DEVICE void sync_warpgroup() const { sync_threads(3 + role.consumer() / 4, WARPGROUP); }
 
   BSK_DEVICE void take_queries(Queries &queries, Stage stage) {
@@ -69,16 +74,32 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   }
 
   BSK_DEVICE void attend(float (&acc)[SUMS], Softmax &softmax, const Queries &queries, int steps) {
-    float S[COLS / 2], powers[COLS / 2];
+    float S[COLS / 2], late_powers[COLS / 2];
+    auto &powers = WEIGHS_LATE ? late_powers : S;
     uint32_t P[COLS / 16][4];
     const typename Team::Results kept = {
         shared_address(Team::shared.outboxes[role.consumer() & 4])};
     const auto start_S = [&](Stage keys) {
       start_scores<TYPE, KEPT_PATCHES>(S, queries, keys.tile, kept.describe_kept());
     };
+    // The last step's sums are done, and have freed P, by the time half of the weights are. The
+    // rest then hide the rounding.
+    constexpr int EARLY = WEIGHS_LATE ? 0 : COLS / 4;
     const auto round_P = [&] {
-      if (WEIGHS_LATE) softmax.weigh(powers);
+      softmax.weigh<EARLY>(powers);
       pack<TYPE>(P, powers);
+    };
+    const auto absorb = [&](Step step, unsigned hidden, bool is_plain) {
+      if (__builtin_expect(!is_plain, false) && only_caps(step) &&
+          softmax.absorb_capped(powers, S, call.scale, call.soft_cap))
+        return softmax.weigh<0, EARLY>(powers), pin(powers);
+      const auto find_strip = [&] { return Team::strip(); };
+      const float factor =
+          is_plain ? call.scale
+                   : alter_scores<TYPE, BSK_BY_QUERIES>(S, call, find_strip, step, [](float) {});
+      hide_quarters(S, hidden);
+      softmax.absorb(powers, S, factor);
+      softmax.weigh<0, EARLY>(powers);
     };
 
     // Each round starts with two groups under way: its scores, and the last step's sums or none.
@@ -96,11 +117,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       await<1>(S);
       keys.release();
       if (!OVERLAPS) await_values();
-      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
-          S, call, [&] { return Team::strip(); }, step, [](float) {});
-      hide_quarters(S, hidden);
-      softmax.absorb(powers, S, factor);
-      if (!WEIGHS_LATE) softmax.weigh(powers);
+      absorb(step, hidden, step.is_plain());
       if (OVERLAPS) finish_first(powers, Team::idle()), await_values();
       if (!WEIGHS_LATE) round_P();
       if (i == steps) break;
@@ -145,6 +162,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       const Strip strip = uniform_place(Team::strip());
       if (part >= 0) {
         store_partial_rows(bsk_partial_row(&call, part, role.strip_row()), acc, softmax);
+        __syncwarp();
         continue;
       }
       softmax.finish(acc, call, strip);

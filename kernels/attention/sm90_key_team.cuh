@@ -131,23 +131,6 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
   }
 };
 
-BSK_DEVICE void bulk_add(float *target, uint32_t source, uint32_t bytes) {
-  asm volatile(
-      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(target),
-      "r"(source), "r"(bytes)
-      : "memory");
-}
-
-// Puts a warp's sums for d_q into shared memory, in the order of d_q_sums.
-template <int COUNT> BSK_DEVICE void stage_d_q(void *buffer, const float (&d_q)[COUNT]) {
-  auto *staged = static_cast<float4 *>(buffer) + lane_index();
-  tma_store_wait_read<0>();
-  __syncwarp();
-#pragma unroll
-  for (int i = 0; i < COUNT; i += 4)
-    staged[i / 4 * WARP] = {d_q[i], d_q[i + 1], d_q[i + 2], d_q[i + 3]};
-}
-
 // Starts scores = rows * cols^T, as one group. They lie in tiles of ROWS and BSK_STEP tokens.
 template <bsk_type TYPE, int SIZE, int ROWS, int COUNT>
 BSK_DEVICE void start_transposed(float (&S)[COUNT], uint32_t rows, uint32_t cols) {

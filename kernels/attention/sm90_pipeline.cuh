@@ -273,6 +273,8 @@ template <int SIZE> struct Outbox {
       __syncwarp();
       if (rows_left < BSK_STRIP) {
         copy_rows(tensor, to, first, rows_left);
+        __syncwarp(); // or the compiler doubts that the warp is together, and uses no uniform
+                      // registers
         continue;
       }
       if (elected())
@@ -325,7 +327,6 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
   BSK_TEAM_KERNEL(Team<type, 256, rows>), BSK_TEAM_KERNEL(Team<type, 192, rows>)
 // NOLINTEND(bugprone-macro-parentheses)
 #define BSK_ALL_KERNELS(...) BSK_NARROW_KERNELS(__VA_ARGS__), BSK_WIDE_KERNELS(__VA_ARGS__)
-#define BSK_ONLY_WIDE_KERNELS(...) {}, {}, BSK_WIDE_KERNELS(__VA_ARGS__)
 
 // Initialises a bsk_attention_kernels from one of those.
 #define BSK_TEAM_KERNELS(sizes, ...)                                                               \

@@ -8,19 +8,24 @@ namespace bsk {
 
 constexpr float SERIES_REACH = 0.5f;
 
-// tanh(r) / r for |r| <= SERIES_REACH, where r = to_ratio * x, by a minimax polynomial.
+// gain * tanh(r) / r for |r| <= SERIES_REACH, where r = to_ratio * x, by a minimax polynomial.
 struct TanhSeries {
-  float terms[3];
+  float gain, terms[3];
 
-  BSK_DEVICE explicit TanhSeries(float to_ratio) {
+  // Past the first two limits, its powers would leave the range of floats.
+  static BSK_DEVICE bool reaches(float x, float to_ratio) {
+    return (x <= 0x1p16f) & (to_ratio <= 0x1p16f) & (x * to_ratio <= SERIES_REACH);
+  }
+
+  BSK_DEVICE explicit TanhSeries(float to_ratio, float gain = 1) : gain(gain) {
     const float square = to_ratio * to_ratio;
-    terms[0] = -0.33328158f * square;
-    terms[1] = 0.13205341f * square * square;
-    terms[2] = -0.04474999f * square * square * square;
+    terms[0] = -0.33328158f * gain * square;
+    terms[1] = 0.13205341f * gain * square * square;
+    terms[2] = -0.04474999f * gain * square * square * square;
   }
   BSK_DEVICE float at(float x) const {
     const float square = x * x;
-    return fmaf(fmaf(fmaf(terms[2], square, terms[1]), square, terms[0]), square, 1);
+    return fmaf(fmaf(fmaf(terms[2], square, terms[1]), square, terms[0]), square, gain);
   }
 };
 
@@ -49,9 +54,7 @@ template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float &factor
 #pragma unroll
   for (int i = 0; i < COUNT; i++) sizes[i % 4] = fmaxf(sizes[i % 4], fabsf(S[i]));
   const float largest = fmaxf(fmaxf(sizes[0], sizes[1]), fmaxf(sizes[2], sizes[3]));
-  // Outside these limits the series' powers would leave the range of floats.
-  const bool in_range = largest <= 0x1p16f && to_ratio <= 0x1p16f;
-  if (__all_sync(ALL_LANES, in_range && largest * to_ratio <= SERIES_REACH)) {
+  if (__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio))) {
     const TanhSeries series(to_ratio);
 #pragma unroll
     for (int i = 0; i < COUNT; i++) S[i] *= series.at(S[i]);

@@ -405,5 +405,5 @@ extern const bsk_attention_kernels bsk_attention_sm80_forward, bsk_attention_sm8
     bsk_attention_sm80_d_keys;
 extern const bsk_attention_kernels bsk_attention_sm90_forward_64, bsk_attention_sm90_forward_128,
     bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all,
-    bsk_attention_sm90_wide_backward;
+    bsk_attention_sm90_d_all_256, bsk_attention_sm90_d_all_192;
 BSK_END_DECLS

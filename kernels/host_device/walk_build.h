@@ -1,6 +1,6 @@
 // Building the tables of a bsk_walk: while planning for an ordinary layout, and at the start of
 // each run for a topology. Both read the layout, the mask and the bias through the call's views.
-// The items of packed sequences are always ordered by the run.
+// The items of packed sequences are mostly ordered by the run.
 #pragma once
 
 #include "host_device/item_parts.h"

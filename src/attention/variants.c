@@ -172,7 +172,8 @@ static const char *sm90_128_refusal(const bsk_variant *variant, const void *aske
     return "it needs blocks of 128 or more queries, by 32 or more keys";
   if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 128))
     return "its backward pass needs blocks of 64 or more queries, by 128 or more keys";
-  if (is_wide_backward(problem)) return "its backward pass takes heads of up to 128";
+  if (is_wide_backward(problem) && !bsk_fits_192_128(problem))
+    return "its backward pass takes keys of up to 192, and values of up to 128";
   if (layout->block_width < 128 && problem->call.keys > BSK_MAX_TOKENS - 128)
     return "with narrow blocks it needs room for a step past the last key";
   if (problem->pass == BSK_BACKWARD && problem->asked.determinism == BSK_DETERMINISTIC)
@@ -218,12 +219,18 @@ static const bsk_attention_variant_row sm90_64 = {
               [BSK_TASK_D_QUERIES] = BSK_SM90_KERNEL(bsk_attention_sm90_d_queries),
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_keys)}};
 
-// What sm90_64 stands for in the backward pass of wide heads.
+// What those two stand for in the backward pass of wide heads.
+static const bsk_attention_variant_row sm90_128_wide = {
+    .base = {"sm90-128", BSK_PATH_SM90, NULL, NULL},
+    .method = BSK_METHOD_WALK,
+    .shape = &bsk_attention_sm90_128_shape,
+    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all_192)}};
+
 static const bsk_attention_variant_row sm90_64_wide = {
     .base = {"sm90-64", BSK_PATH_SM90, NULL, NULL},
     .method = BSK_METHOD_WALK,
     .shape = &bsk_attention_sm90_wide_shape,
-    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_wide_backward)}};
+    .tasks = {[BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all_256)}};
 
 static const bsk_attention_variant_row sm80 = {
     .base = {"sm80", BSK_PATH_SM80, sm80_refusal, NULL},
@@ -253,9 +260,9 @@ const char *bsk_attention_variant(int index) {
 
 const bsk_attention_variant_row *bsk_attention_row(const bsk_variant *chosen,
                                                    const bsk_attention_problem *problem) {
-  return chosen == &sm90_64.base && is_wide_backward(problem)
-             ? &sm90_64_wide
-             : (const bsk_attention_variant_row *)chosen;
+  if (chosen == &sm90_128.base && is_wide_backward(problem)) return &sm90_128_wide;
+  if (chosen == &sm90_64.base && is_wide_backward(problem)) return &sm90_64_wide;
+  return (const bsk_attention_variant_row *)chosen;
 }
 
 const bsk_kernel *bsk_attention_kernel(const bsk_attention_variant_row *variant,

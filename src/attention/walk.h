@@ -26,9 +26,14 @@ typedef struct bsk_walk_tables {
   bsk_split_counts splits;
 } bsk_walk_tables;
 
-// Whether only a run knows the items' costs.
+// Whether only a run knows the items' costs. Packed sequences that must all be within about a tile
+// of the longest are ordered as if they were padded; the backward pass has no rows for such tiles.
 static inline bool bsk_orders_on_device(const bsk_attention_problem *problem, bsk_side side) {
-  return problem->asked.layout->is_dynamic || problem->call.packed[side];
+  const bsk_attention_call *call = &problem->call;
+  const bool as_if_padded = problem->pass == BSK_FORWARD && !call->bottom_right &&
+                            !bsk_counts_slots(call, side, 2 * BSK_STEP) &&
+                            !bsk_counts_slots(call, side, BSK_STEP);
+  return problem->asked.layout->is_dynamic || (call->packed[side] && !as_if_padded);
 }
 
 // Destroy the tables whether or not this succeeds.

@@ -23,7 +23,8 @@ static void visit_span(const bsk_attention_params *params, bsk_walk_shape shape,
   for (int32_t i = 0; i < shape.tile_rows * span_cols; i++) {
     const int32_t row = item.row + i / span_cols, col = bsk_span_col(span) + i % span_cols;
     const int32_t query = shape.side == BSK_BY_KEYS ? col : row, key = row + col - query;
-    cut |= !in_band(params, query, key);
+    const bool is_dropped = shape.side == BSK_BY_QUERIES && query >= QUERIES;
+    cut |= !is_dropped && !in_band(params, query, key);
     masked |= stores(params->mask.layout, item.head, query, key);
     if (in_band(params, query, key) && !(span >> (row / BSK_STRIP % 4) & 1))
       visits[item.head][query][key]++;

@@ -447,4 +447,7 @@ KERNELS(sm90_forward_128, SM90_ALL_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_
 KERNELS(sm90_d_queries, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_QUERIES, false));
 KERNELS(sm90_d_keys, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_KEYS, false));
 KERNELS(sm90_d_all, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_D_KEYS, true));
-KERNELS(sm90_wide_backward, {[2] = SM90_TWO(bsk_attention_sm90_wide_shape, BSK_TASK_D_KEYS, true)});
+KERNELS(sm90_d_all_256,
+        {[2] = WALK(BSK_PATH_SM90, bsk_attention_sm90_wide_shape, BSK_TASK_D_KEYS, true, 0)});
+KERNELS(sm90_d_all_192,
+        {[3] = WALK(BSK_PATH_SM90, bsk_attention_sm90_128_shape, BSK_TASK_D_KEYS, true, 0)});
