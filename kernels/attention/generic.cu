@@ -91,7 +91,7 @@ template <bsk_side SIDE> struct Patch {
   };
 
   // Leaves the tokens' chunk from `kept` on in shared memory.
-  BSK_DEVICE Products multiply(int kept = 0) {
+  BSK_DEVICE Products multiply(int kept) {
     const int widest = static_cast<int>(max(call.q.view.cols, call.v.view.cols));
     float S[1] = {}, dP = 0, slope[1] = {1};
 #pragma unroll 1
@@ -120,8 +120,7 @@ template <bsk_side SIDE> struct Patch {
     float d_product; // that of scale * q . k
   };
 
-  BSK_DEVICE Gradient gradient(int kept = 0) {
-    const Products own = multiply(kept);
+  BSK_DEVICE Gradient gradient(Products own) const {
     if (own.S == -INFINITY) return {};
     const int64_t padded = bsk_padded_query(&call, batch, head, query + y());
     const float P = expf(own.S - lse() - call.lse_residuals[padded]);
@@ -168,17 +167,19 @@ struct RowAcc {
     }
   }
 
+  // The sums rotate past one copy of the store.
   BSK_DEVICE void store(const bsk_attention_call &call, bsk_side side, bsk_walk_item rows,
-                        float factor) const {
+                        float factor) {
     const bsk_view &view = tensor.view;
     rows.row += thread_row();
     if (rows.row >= bsk_sequence_of(&call, side, rows.batch).tokens) return;
     const int64_t token = bsk_row_offset(&call, side, &view, rows);
+#pragma unroll 1
+    for (int element = thread_col(); element < chunk_size(tensor, col); element += BSK_STRIP) {
+      store_wide(view.type, tensor.data, token + (col + element) * view.col_stride,
+                 acc[0] * factor);
 #pragma unroll
-    for (int i = 0; i < ACC_REGS; i++) {
-      const int element = col + i * BSK_STRIP + thread_col();
-      if (element < view.cols)
-        store_wide(view.type, tensor.data, token + element * view.col_stride, acc[i] * factor);
+      for (int i = 0; i + 1 < ACC_REGS; i++) acc[i] = acc[i + 1];
     }
   }
 };
@@ -205,53 +206,45 @@ struct Softmax {
   }
 };
 
+// The forward pass, or d_q. The second also leaves the residuals for the other gradients, for which
+// it first sums the softmax again if any lse is large. One kernel does all three, since most of its
+// code is the scores.
 __global__ void __launch_bounds__(THREADS, 2)
-    forward(const __grid_constant__ bsk_attention_call call) {
+    by_queries(const __grid_constant__ bsk_attention_call call) {
   const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
   if (own.row == BSK_NO_ROW) return;
   QueryPatch patch{call, own.batch, own.head, own.row, 0};
+  const bool is_forward = !call.deltas, is_first_of_row = thread_col() == 0;
+  const bsk_attention_tensor &result = is_forward ? call.out : call.d_q;
+  const int query = own.row + thread_row();
+  const float lse = is_forward ? 0 : patch.lse();
+  const auto store_residual = [&](float residual) {
+    call.lse_residuals[bsk_padded_query(&call, own.batch, own.head, query)] = residual;
+  };
+  if (!is_forward && is_first_of_row) store_residual(0);
 #pragma unroll 1
-  for (int col = 0; col < call.out.view.cols; col += CHUNK) {
-    RowAcc out{call.out, col};
+  for (int col = __syncthreads_or(bsk_is_large_lse(lse)) ? -CHUNK : 0; col < result.view.cols;
+       col += CHUNK) {
+    const bool resums = col < 0;
+    RowAcc sums{result, col};
     Softmax softmax{bsk_sink_of(&call, own.head)};
     patch.for_each_step([&] {
-      const float P = softmax.absorb(patch.multiply(col).S);
-      out.add(P, tokens_of(BSK_BY_KEYS, 1), softmax.decay);
+      const auto products = patch.multiply(max(col, 0));
+      const float weight =
+          is_forward || resums ? softmax.absorb(products.S) : patch.gradient(products).d_product;
+      if (!resums) sums.add(weight, tokens_of(BSK_BY_KEYS, is_forward), softmax.decay);
     });
-    out.store(call, BSK_BY_QUERIES, own, softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum);
-    const int query = own.row + thread_row();
-    if (call.lse && query < bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens &&
-        col + thread_col() == 0)
-      call.lse[bsk_query_index(&call, own.batch, own.head, query)] =
-          softmax.row_max + logf(softmax.row_sum);
-  }
-}
-
-BSK_DEVICE void store_lse_residuals(QueryPatch &patch) {
-  const float lse = patch.lse();
-  float residual = 0;
-  if (__syncthreads_or(bsk_is_large_lse(lse))) {
-    Softmax softmax{bsk_sink_of(&patch.call, patch.head)};
-    patch.for_each_step([&] { softmax.absorb(patch.multiply().S); });
-    if (bsk_is_large_lse(lse))
-      residual = bsk_lse_residual(lse, softmax.row_max - lse + logf(softmax.row_sum));
-  }
-  const int64_t first = bsk_padded_query(&patch.call, patch.batch, patch.head, patch.query);
-  if (thread_col() == 0) patch.call.lse_residuals[first + thread_row()] = residual;
-}
-
-// Also leaves the residuals for the other gradients.
-__global__ void __launch_bounds__(THREADS, 2)
-    query_gradient(const __grid_constant__ bsk_attention_call call) {
-  const bsk_walk_item own = own_rows<BSK_STRIP>(call, BSK_BY_QUERIES);
-  if (own.row == BSK_NO_ROW) return;
-  QueryPatch patch{call, own.batch, own.head, own.row, 0};
-  store_lse_residuals(patch);
-#pragma unroll 1
-  for (int col = 0; col < call.d_q.view.cols; col += CHUNK) {
-    RowAcc d_q{call.d_q, col};
-    patch.for_each_step([&] { d_q.add(patch.gradient(col).d_product, tokens_of(BSK_BY_KEYS, 0)); });
-    d_q.store(call, BSK_BY_QUERIES, own, call.scale);
+    const float log_sum = logf(softmax.row_sum);
+    if (resums) {
+      if (is_first_of_row && bsk_is_large_lse(lse))
+        store_residual(bsk_lse_residual(lse, softmax.row_max - lse + log_sum));
+      continue;
+    }
+    const float inverse = softmax.row_sum == 0 ? 0 : 1 / softmax.row_sum;
+    sums.store(call, BSK_BY_QUERIES, own, is_forward ? inverse : call.scale);
+    if (is_forward && call.lse && is_first_of_row &&
+        query < bsk_sequence_of(&call, BSK_BY_QUERIES, own.batch).tokens)
+      call.lse[bsk_query_index(&call, own.batch, own.head, query)] = softmax.row_max + log_sum;
   }
 }
 
@@ -266,7 +259,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 #pragma unroll 1
     for (patch.head = own.head * call.group; patch.head < (own.head + 1) * call.group; patch.head++)
       patch.for_each_step([&] {
-        const auto gradient = patch.gradient(col);
+        const auto gradient = patch.gradient(patch.multiply(col));
         d_k.add(gradient.d_product, tokens_of(BSK_BY_QUERIES, 0));
         d_v.add(gradient.P, tokens_of(BSK_BY_QUERIES, 1));
       });
@@ -315,7 +308,7 @@ __global__ void __launch_bounds__(THREADS, 2)
       const bsk_walk_item rows = bsk_sharer_of(&tiling, work.tile, sharer);
       QueryPatch patch{own.call, rows.batch, rows.head, rows.row, 0};
       const auto visit = [&] {
-        const float dS = patch.gradient().dS;
+        const float dS = patch.gradient(patch.multiply(0)).dS;
         sum += dS;
         if (!tiling.is_relative) return;
         shared().dS[thread_row()][thread_col()] = dS;
@@ -336,5 +329,5 @@ __global__ void __launch_bounds__(THREADS, 2)
 #define BSK_GENERIC(kernel) BSK_KERNEL(bsk::kernel, bsk::THREADS, sizeof(bsk::Shared))
 
 const bsk_kernel bsk_attention_generic_kernels[3] = {
-    BSK_GENERIC(forward), BSK_GENERIC(query_gradient), BSK_GENERIC(key_gradients)};
+    BSK_GENERIC(by_queries), BSK_GENERIC(by_queries), BSK_GENERIC(key_gradients)};
 const bsk_kernel bsk_attention_generic_bias_kernel = BSK_GENERIC(bias_gradient);
