@@ -115,9 +115,10 @@ __global__ void __launch_bounds__(THREADS)
 // Adds the parts of split items into d_k and d_v. The CTAs of an item's parts share its tile out.
 __global__ void __launch_bounds__(THREADS)
     add_parts(const __grid_constant__ bsk_attention_call call) {
-  if (!bsk_is_part(&call, blockIdx.x)) return;
-  const bsk_item_part own = call.parts[blockIdx.x];
-  const int across = call.part_width / 4, first_part = blockIdx.x - own.which;
+  const int own_part = gridDim.x - 1 - blockIdx.x; // the last are still in L2
+  if (!bsk_is_part(&call, own_part)) return;
+  const bsk_item_part own = call.parts[own_part];
+  const int across = call.part_width / 4, first_part = own_part - own.which;
   const int keys = bsk_sequence_of(&call, BSK_BY_KEYS, own.item.batch).tokens;
   for (int i = own.which * THREADS + threadIdx.x; i < 2 * call.part_rows * across;
        i += own.count * THREADS) {

@@ -126,12 +126,13 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     const int last = static_cast<int>(call.relative.view.cols) - 1;
     const int entry = bsk_first_relative_entry(&call, strip.batch) + key_at(strip.row, own_col) -
                       query_at(strip.row, own_col);
-    const bool is_far = __all_sync(ALL_LANES, entry + BSK_STRIP - 1 <= 0) ||
-                        __all_sync(ALL_LANES, entry - (BSK_STRIP - 1) >= last);
-    if (!is_far || (BY_KEYS && call.relative.view.row_stride)) return false;
+    // The loads start before it is known whether they are of use.
     const Spot spot;
     const float biases[2] = {relative_bias(strip.row + spot.row(0), entry),
                              relative_bias(strip.row + spot.row(2), entry)};
+    const unsigned sides = (entry + BSK_STRIP - 1 <= 0) | (entry - (BSK_STRIP - 1) >= last) << 1;
+    if (!__reduce_and_sync(ALL_LANES, sides) || (BY_KEYS && call.relative.view.row_stride))
+      return false;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) S[i] = fmaf(S[i], factor, biases[half_of(i)]);
     factor = 1;

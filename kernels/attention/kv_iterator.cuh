@@ -46,10 +46,11 @@ struct Step {
 
   BSK_DEVICE bool has(int flags) const { return __ballot_sync(ALL_LANES, quarter & flags) % 16; }
 
-  BSK_DEVICE bool is_plain() const { return !has(MASKING); }
+  // The flags of any quarter but for the hidden strips, in whose place bit i says that quarter i is
+  // short. A plain step has none.
   BSK_DEVICE unsigned flags() const {
-    return __reduce_or_sync(ALL_LANES,
-                            lane_index() < 4 ? quarter & (MASKING | BSK_SPAN_HIDDEN) : 0);
+    const unsigned own = quarter & MASKING | (quarter & BSK_SPAN_SHORT ? 1 << lane_index() : 0);
+    return __reduce_or_sync(ALL_LANES, lane_index() < 4 ? own : 0);
   }
 
   // Those bits, from `offset` of a step of COLS columns to the end of its quarter.
@@ -104,7 +105,8 @@ template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator
       for (int lanes = 4; lanes < WARP; lanes *= 2)
         hidden |= __shfl_xor_sync(ALL_LANES, hidden, lanes);
     }
-    return {lane_index() < 4 ? span : static_cast<int32_t>(hidden)};
+    const bsk_span exact = hidden << WARP - COLS / 4 ? span : span & ~BSK_SPAN_SHORT;
+    return {lane_index() < 4 ? exact : static_cast<int32_t>(hidden)};
   }
 };
 

@@ -34,10 +34,12 @@ BSK_DEVICE void hide_outside_band(float (&S)[COUNT], const bsk_attention_call &c
 }
 
 // Hides the keys that a step by queries marks.
-template <int COUNT> BSK_DEVICE void hide_marked_keys(float (&S)[COUNT], Step step) {
+template <int COUNT>
+BSK_DEVICE void hide_marked_keys(float (&S)[COUNT], Step step, unsigned flags) {
   constexpr int RUN = COUNT > 32 ? COUNT / 4 : 8;
 #pragma unroll
   for (int first = 0; first < COUNT; first += RUN) {
+    if (!(flags >> first / (COUNT / 4) & 1)) continue;
     const unsigned hidden = step.hidden_keys<2 * COUNT>(2 * first) >> col_of(0);
 #pragma unroll
     for (int i = 0; i < RUN; i++)
@@ -63,13 +65,14 @@ BSK_DEVICE void hide_own_keys(float (&S)[COUNT], const bsk_attention_call &call,
 // bias, and that product would overflow. If there is a soft cap, it calls capped(factor) once S is
 // capped.
 //
-// find_strip() must hide its result from the compiler, which would otherwise work out all that
-// follows ahead of the main loop, where there are no registers to keep it in.
+// `flags` are the step's, which a kernel can find while it waits for S. find_strip() must hide its
+// result from the compiler, which would otherwise work out all that follows ahead of the main loop,
+// where there are no registers to keep it in.
 template <bsk_type TYPE, bsk_side SIDE, int COUNT, class FindStrip, class Capped>
-BSK_DEVICE float alter_scores(float (&S)[COUNT], const bsk_attention_call &call,
-                              FindStrip find_strip, Step step, Capped capped) {
+BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
+                             FindStrip find_strip, Step step, unsigned flags, Capped capped) {
   float factor = call.scale;
-  const unsigned flags = step.flags();
+  if (__builtin_expect(!flags, true)) return factor;
   if (call.span_flags) {
     scale_rows(S, factor, factor);
     factor = 1;
@@ -86,18 +89,10 @@ BSK_DEVICE float alter_scores(float (&S)[COUNT], const bsk_attention_call &call,
     if constexpr (SIDE == BSK_BY_KEYS)
       hide_own_keys(S, call, find_strip());
     else
-      hide_marked_keys(S, step);
+      hide_marked_keys(S, step, flags);
   }
   if (flags & BSK_SPAN_PARTIAL) hide_outside_band<SIDE>(S, call, find_strip(), step);
   return factor;
-}
-
-// The same for a step that may be plain.
-template <bsk_type TYPE, bsk_side SIDE, int COUNT, class FindStrip, class Capped>
-BSK_DEVICE float mask_scores(float (&S)[COUNT], const bsk_attention_call &call,
-                             FindStrip find_strip, Step step, Capped capped) {
-  if (__builtin_expect(step.is_plain(), true)) return call.scale;
-  return alter_scores<TYPE, SIDE>(S, call, find_strip, step, capped);
 }
 
 template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned hidden) {
@@ -105,22 +100,6 @@ template <int COUNT> BSK_DEVICE void hide_quarters(float (&S)[COUNT], unsigned h
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
     if (hidden >> (i / (COUNT / 4)) & 1) S[i] = -INFINITY;
-}
-
-// Hopper takes the maximum of three integers at once. As signed ones, floats from 0 up keep their
-// order; as unsigned ones, the most negative float wins. With casts in C, the compiler would keep
-// a copy of the floats.
-template <bool SIGNED> BSK_DEVICE void raise_to(uint32_t &top, float first, float second) {
-#define BSK_RAISE(type)                                                                            \
-  asm("{ .reg .b32 a, b; mov.b32 a, %1; mov.b32 b, %2; max." type " a, a, b; max." type            \
-      " %0, %0, a; }"                                                                              \
-      : "+r"(top)                                                                                  \
-      : "f"(first), "f"(second))
-  if constexpr (SIGNED)
-    BSK_RAISE("s32");
-  else
-    BSK_RAISE("u32");
-#undef BSK_RAISE
 }
 
 // The online softmax of a thread's two rows.
@@ -140,19 +119,16 @@ struct Softmax {
     return fmaf(top, factor * LOG2_E, offsets[half]) <= HEADROOM;
   }
 
+  // Of a thread's scores in one row. A warp would wait for each link of a single chain.
   template <int COUNT> static BSK_DEVICE float top_of(const float (&S)[COUNT], int half) {
-    float top = S[2 * half];
+    const float *row = S + 2 * half;
+    float tops[4] = {row[0], row[1], row[4], row[5]};
 #pragma unroll
-    for (int i = 2 * half; i < COUNT; i += 4) top = fmaxf(top, fmaxf(S[i], S[i + 1]));
-    return top;
-  }
-
-  // The top, or 0 if that is more.
-  template <int COUNT> static BSK_DEVICE float bound_of(const float (&S)[COUNT], int half) {
-    uint32_t tops[2] = {}; // a warp would wait for each link of a single chain
-#pragma unroll
-    for (int i = 2 * half; i < COUNT; i += 4) raise_to<true>(tops[i / 4 % 2], S[i], S[i + 1]);
-    return __uint_as_float(max(tops[0], tops[1]));
+    for (int i = 8; i < COUNT; i += 4) {
+      float *pair = tops + i / 4 % 2 * 2;
+      pair[0] = fmaxf(pair[0], row[i]), pair[1] = fmaxf(pair[1], row[i + 1]);
+    }
+    return fmaxf(fmaxf(tops[0], tops[1]), fmaxf(tops[2], tops[3]));
   }
 
   // Returns the peak, or 0 while the row has seen nothing.
@@ -172,11 +148,11 @@ struct Softmax {
   // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
   template <int COUNT>
   BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor) {
+    const float tops[2] = {top_of(S, 0), top_of(S, 1)};
     float shifts[2] = {offsets[0], offsets[1]};
-    moved = !__all_sync(ALL_LANES,
-                        has_room(0, bound_of(S, 0), factor) & has_room(1, bound_of(S, 1), factor));
+    moved = !__all_sync(ALL_LANES, has_room(0, tops[0], factor) & has_room(1, tops[1], factor));
     if (moved) {
-      const float bases[2] = {move_max(0, top_of(S, 0), factor), move_max(1, top_of(S, 1), factor)};
+      const float bases[2] = {move_max(0, tops[0], factor), move_max(1, tops[1], factor)};
       shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
       // rounding alone would overflow the power, so large scores are rounded like their peak first.
@@ -191,19 +167,14 @@ struct Softmax {
     for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(S[i], factor * LOG2_E, shifts[half_of(i)]);
   }
 
-  // The same under a soft cap, for products that are small and move no peak; or returns false.
-  // Their series then runs beside the exponentials, on a unit that would be idle.
+  // The same under a soft cap, in one pass, for products that are small and move no peak; or
+  // returns false.
   template <int COUNT>
   BSK_DEVICE bool absorb_capped(float (&exponents)[COUNT], const float (&S)[COUNT], float factor,
                                 float cap) {
-    const float tops[2] = {bound_of(S, 0), bound_of(S, 1)}, to_ratio = __fdividef(factor, cap);
-    uint32_t bottoms[2] = {};
-#pragma unroll
-    for (int i = 0; i < COUNT; i += 2) raise_to<false>(bottoms[half_of(i)], S[i], S[i + 1]);
-    const float bottom = __uint_as_float(max(bottoms[0], bottoms[1]));
-    const float largest = fmaxf(fmaxf(tops[0], tops[1]), fabsf(bottom));
+    const float to_ratio = __fdividef(factor, cap), largest = largest_size(S);
     if (!__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio) &
-                                   has_room(0, tops[0], factor) & has_room(1, tops[1], factor)))
+                                   has_room(0, largest, factor) & has_room(1, largest, factor)))
       return false;
     const TanhSeries series(to_ratio, factor * LOG2_E);
 #pragma unroll
@@ -212,11 +183,10 @@ struct Softmax {
     return true;
   }
 
-  // Turns those exponents into weights, or those of them from FIRST to END.
-  template <int FIRST = 0, int END = 64, int COUNT>
-  BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
+  // Turns those exponents into weights.
+  template <int COUNT> BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
 #pragma unroll
-    for (int i = FIRST; i < (END < COUNT ? END : COUNT); i += 2) {
+    for (int i = 0; i < COUNT; i += 2) {
       exponents[i] = power_of_two(exponents[i]), exponents[i + 1] = power_of_two(exponents[i + 1]);
       row_sum[half_of(i)] += exponents[i] + exponents[i + 1];
     }

@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     float S[SCORES] = {};
     add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
     const float factor =
-        mask_scores<TYPE, BSK_BY_QUERIES>(S, call, finder(strip), step, [](float) {});
+        mask_scores<TYPE, BSK_BY_QUERIES>(S, call, finder(strip), step, step.flags(), [](float) {});
     hide_quarters(S, hidden);
     softmax.absorb(S, S, factor);
     softmax.weigh(S);
@@ -187,8 +187,9 @@ __global__ void __launch_bounds__(THREADS, 1)
       float S[SCORES / PARTS] = {}, dS[SCORES / PARTS] = {};
       add_scores<TYPE, SIZE>(S, Memory::rows(0), keys);
       add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1) + offset);
+      const Step own = PARTS == 1 ? step : step.half(part);
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
-          S, call, finder(strip), PARTS == 1 ? step : step.half(part),
+          S, call, finder(strip), own, own.flags(),
           [&](float lacking) { through_cap(dS, S, lacking, call.soft_cap, terms.deltas()); });
       recompute_P(S, factor, terms.lse2());
       through_softmax(dS, S, terms.deltas());
@@ -237,7 +238,9 @@ __global__ void __launch_bounds__(THREADS, 1)
         const Strip strip = {item.batch, head, item.row + strip_row()};
         float S[SCORES] = {}, dS[SCORES] = {};
         add_scores<TYPE, SIZE>(S, Memory::rows(0), Memory::cols(number, 0));
-        recompute_P(S, mask_scores<TYPE, BSK_BY_KEYS>(S, call, finder(strip), step, [](float) {}),
+        recompute_P(S,
+                    mask_scores<TYPE, BSK_BY_KEYS>(S, call, finder(strip), step, step.flags(),
+                                                   [](float) {}),
                     PerColumn{Memory::values(number, 0)});
         add_weighted<TYPE>(d_v, S, Memory::cols(number, 1) + boxes, hidden);
         add_scores<TYPE, SIZE>(dS, Memory::rows(1), Memory::cols(number, 1));

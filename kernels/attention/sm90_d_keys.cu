@@ -5,8 +5,6 @@
 //
 // For d_q, both warpgroups leave the scores' gradient in shared memory. Each then multiplies all of
 // it by half of K's columns, and adds the product to d_q_sums, in whatever order tiles come.
-#include <type_traits>
-
 #include "attention/sm90_key_team.cuh"
 
 namespace bsk {
@@ -94,8 +92,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
                    : "r"((hidden >> i / 4 & 1) - 1));
   }
 
-  // A step starts the next one's scores before it waits for its own last product. Its d_q leaves
-  // with the next one's fence, since each fence holds a warp up.
+  // With d_q, a step starts the next one's scores before it waits for its own last product. Its d_q
+  // leaves with the next one's fence, since each fence holds a warp up.
   BSK_DEVICE void sum_steps(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2], int steps) {
     const Stage keys = resident.at(0), values = resident.at(1);
     const uint32_t own_rows = role.warpgroup() * WARPGROUP_ROWS * BOX_ROW_BYTES;
@@ -106,18 +104,22 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
     for (int i = 1;; i++) {
       float dS[BSK_STEP / 2], d_q[SIZE / 4];
+      using Terms = Fetched<BSK_STEP / 2>;
+      Terms lse2(PerColumn{queries.row_values()}); // before more products crowd shared memory
       const Step step = queries.step();
       const Stage d_out = stream.receive();
       start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
+      const unsigned flags = step.flags();
       await<1>(S);
       const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
-          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step,
+          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step, flags,
           [&](float lacking) {
             await<0>(dS);
             through_cap(dS, S, lacking, call.soft_cap, PerColumn{d_out.row_values()});
           });
-      recompute_P(S, factor, PerColumn{queries.row_values()});
-      const Fetched<BSK_STEP / 2> deltas(PerColumn{d_out.row_values()});
+      if (flags) lse2 = Terms(PerColumn{queries.row_values()}); // masking had their registers
+      recompute_P(S, factor, lse2);
+      const Terms deltas(PerColumn{d_out.row_values()});
       const unsigned hidden = WITH_D_Q ? 0 : step.hidden_quarters();
       finish_first(S, d_out);
       await<0>(dS);
@@ -134,14 +136,13 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
         if (i > 1) send_d_q(d_q_strip);
         d_q_strip = Team::d_q_strip(d_out, step, role.consumer() % 4);
       }
-      const auto finish_sums = [&, held = queries](auto pending) {
-        await<decltype(pending)::value>(d_k);
-        pin(d_v);
-        held.release_by_all(), d_out.release_by_all();
-      };
-      if (i == steps) {
+      if (!WITH_D_Q || i == steps) {
         if constexpr (WITH_D_Q) start_d_q(d_q, keys);
-        finish_sums(std::integral_constant<int, 0>{});
+        await<0>(d_k);
+        pin(d_v);
+        queries.release_by_all(), d_out.release_by_all();
+      }
+      if (i == steps) {
         if constexpr (WITH_D_Q) {
           pin(d_q);
           stage_d_q(shared.own.outboxes[role.consumer()], d_q);
@@ -151,17 +152,18 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
         return;
       }
 
+      const Stage earlier_queries = queries;
       queries = stream.receive();
       if constexpr (WITH_D_Q) {
         start_d_q(d_q, keys);
-        finish_sums(std::integral_constant<int, 1>{});
+        await<1>(d_k);
+        pin(d_v);
+        earlier_queries.release_by_all(), d_out.release_by_all();
       }
       start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
       if constexpr (WITH_D_Q) {
         await<1>(d_q);
         stage_d_q(shared.own.outboxes[role.consumer()], d_q);
-      } else {
-        finish_sums(std::integral_constant<int, 1>{});
       }
     }
   }

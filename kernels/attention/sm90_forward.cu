@@ -23,8 +23,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   static constexpr bool WEIGHS_LATE = TEAMS == 1 && SIZE == 64,
                         TAKES_TURNS = TEAMS == 1 && SIZE > 64;
 
-  // Heads of 256 have no registers for the last weights beside the new scores. Their softmax is
-  // short beside the other warpgroup's products.
+  // A step's sums take about as long as finding the next one's maxima. Once they have freed P, its
+  // rounding hides among the exponentials. Heads of 256 have no registers to overlap even that.
   static constexpr bool OVERLAPS = SIZE < 256;
 
   BSK_DEVICE void produce() {
@@ -52,9 +52,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     return ROWS == 64 ? step.hidden_quarters() : 0;
   }
 
-  BSK_DEVICE bool only_caps(Step step) const {
-    return call.soft_cap != 0 && !call.relative.data && !call.bias.data && !call.mask.data &&
-           step.flags() == BSK_SPAN_EXTRAS;
+  BSK_DEVICE bool only_caps() const {
+    return call.soft_cap != 0 && !call.relative.data && !call.bias.data && !call.mask.data;
   }
 
   BSK_DEVICE void sync_warpgroup() const { sync_threads(3 + role.consumer() / 4, WARPGROUP); }
@@ -82,24 +81,19 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     const auto start_S = [&](Stage keys) {
       start_scores<TYPE, KEPT_PATCHES>(S, queries, keys.tile, kept.describe_kept());
     };
-    // The last step's sums are done, and have freed P, by the time half of the weights are. The
-    // rest then hide the rounding.
-    constexpr int EARLY = WEIGHS_LATE ? 0 : COLS / 4;
     const auto round_P = [&] {
-      softmax.weigh<EARLY>(powers);
+      softmax.weigh(powers);
       pack<TYPE>(P, powers);
+      pin(P);
     };
-    const auto absorb = [&](Step step, unsigned hidden, bool is_plain) {
-      if (__builtin_expect(!is_plain, false) && only_caps(step) &&
+    const auto absorb = [&](Step step, unsigned flags, unsigned hidden) {
+      if (__builtin_expect(flags == BSK_SPAN_EXTRAS, false) && !hidden && only_caps() &&
           softmax.absorb_capped(powers, S, call.scale, call.soft_cap))
-        return softmax.weigh<0, EARLY>(powers), pin(powers);
-      const auto find_strip = [&] { return Team::strip(); };
-      const float factor =
-          is_plain ? call.scale
-                   : alter_scores<TYPE, BSK_BY_QUERIES>(S, call, find_strip, step, [](float) {});
+        return;
+      const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
+          S, call, [&] { return Team::strip(); }, step, flags, [](float) {});
       hide_quarters(S, hidden);
       softmax.absorb(powers, S, factor);
-      softmax.weigh<0, EARLY>(powers);
     };
 
     // Each round starts with two groups under way: its scores, and the last step's sums or none.
@@ -108,7 +102,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     start_S(keys);
     wgmma_commit();
     Step step = keys.step();
-    unsigned hidden = hidden_in(step);
+    unsigned flags = step.flags(), hidden = hidden_in(step);
     for (int i = 1;; i++) {
       const auto await_values = [&] {
         await<0>(acc);
@@ -117,8 +111,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       await<1>(S);
       keys.release();
       if (!OVERLAPS) await_values();
-      absorb(step, hidden, step.is_plain());
-      if (OVERLAPS) finish_first(powers, Team::idle()), await_values();
+      absorb(step, flags, hidden);
+      if (OVERLAPS) await_values();
       if (!WEIGHS_LATE) round_P();
       if (i == steps) break;
 
@@ -126,7 +120,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       await_turn();
       start_S(keys);
       step = keys.step();
-      hidden = hidden_in(step);
+      flags = step.flags(), hidden = hidden_in(step);
       values = ring.receive();
       if (WEIGHS_LATE) pin(powers), round_P();
       softmax.decay(acc);

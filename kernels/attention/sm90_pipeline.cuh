@@ -186,6 +186,12 @@ BSK_DEVICE void start_weighted_sum(float (&acc)[COUNT], const uint32_t (&P)[PATC
   wgmma_commit();
 }
 
+// Stops the compiler from putting off the rounding of an operand until its use.
+template <int PATCHES> BSK_DEVICE void pin(uint32_t (&operand)[PATCHES][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * PATCHES; i++) asm volatile("" : "+r"(operand[i / 4][i % 4]));
+}
+
 // Waits until at most PENDING groups are left, the last one that is not having made `acc`.
 template <int PENDING, int COUNT> BSK_DEVICE void await(float (&acc)[COUNT]) {
   wgmma_wait<PENDING>();
@@ -197,12 +203,6 @@ template <int PENDING, int COUNT> BSK_DEVICE void await(float (&acc)[COUNT]) {
 template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Stage held) {
   pin(results);
   held.full().wait(held.parity);
-}
-
-// The same with a barrier that nobody arrives at.
-template <int COUNT> BSK_DEVICE void finish_first(float (&results)[COUNT], Barrier idle) {
-  pin(results);
-  idle.wait(1);
 }
 
 // A consumer warp's own piece of shared memory, through which its results leave, up to 128 columns

@@ -22,7 +22,7 @@ template <int SIZE, int ROWS> struct QueryTeam {
     typename Results::Bytes outboxes[CONSUMER_WARPS];
     typename Tiles::Controls controls[TEAMS];
     int4 items[CONSUMER_WARPS];
-    uint64_t landed[TEAMS], idle;
+    uint64_t landed[TEAMS];
   };
 
   const bsk_attention_sm90_call &maps;
@@ -35,7 +35,6 @@ template <int SIZE, int ROWS> struct QueryTeam {
       : maps(maps), shared(shared) {}
 
   BSK_DEVICE Barrier landed() const { return {shared_address(&shared.landed[role.team()])}; }
-  BSK_DEVICE Barrier idle() const { return {shared_address(&shared.idle)}; }
   BSK_DEVICE Results outbox() const { return {shared_address(shared.outboxes[role.consumer()])}; }
 
   // A consumer warp keeps its strip, and the number of its part, here instead of in registers.
@@ -57,7 +56,6 @@ template <int SIZE, int ROWS> struct QueryTeam {
   BSK_DEVICE void init() const {
     ring.init(Role<ROWS>::TEAM_WARPS);
     landed().init(WARP);
-    if (role.team() == 0) idle().init(1);
   }
 
   // For each item, sends its Q, and in the backward pass its d_out. Then it calls

@@ -46,14 +46,18 @@ BSK_DEVICE float cap_slope(float capped, float inverse_cap) {
   return fmaf(-tanh, tanh, 1);
 }
 
+template <int COUNT> BSK_DEVICE float largest_size(const float (&S)[COUNT]) {
+  float sizes[4] = {};
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) sizes[i % 4] = fmaxf(sizes[i % 4], fabsf(S[i]));
+  return fmaxf(fmaxf(sizes[0], sizes[1]), fmaxf(sizes[2], sizes[3]));
+}
+
 // Caps factor * S, whose factor it may change. One score past the series' reach takes the whole
 // warp the slower way.
 template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float &factor, float cap) {
   const float to_ratio = __fdividef(factor, cap);
-  float sizes[4] = {};
-#pragma unroll
-  for (int i = 0; i < COUNT; i++) sizes[i % 4] = fmaxf(sizes[i % 4], fabsf(S[i]));
-  const float largest = fmaxf(fmaxf(sizes[0], sizes[1]), fmaxf(sizes[2], sizes[3]));
+  const float largest = largest_size(S);
   if (__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio))) {
     const TanhSeries series(to_ratio);
 #pragma unroll

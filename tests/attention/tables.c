@@ -155,7 +155,7 @@ static void variants_follow_the_shape(void **state) {
   expect_choice(plain_params(large, 1, 64, BSK_F16), hopper, "sm90-64", "sm90-128");
   expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm90-64");
   expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm90-128", "sm90-64");
-  expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "generic", "generic");
+  expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "sm80-f32", "sm80-f32");
   bsk_layout_destroy(small);
   bsk_layout_destroy(large);
 }
