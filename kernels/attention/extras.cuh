@@ -1,6 +1,6 @@
 // The biases and masks of a warp's scores in one step.
 //
-// The usual forms are read by unrolled code, with all loads under way at once. The others share one
+// The usual forms are read by unrolled code, with many loads under way at once. The others take a
 // rolled loop over the patches, which keeps the kernels small.
 #pragma once
 
@@ -94,7 +94,7 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     }
   }
 
-  // These return false if they left it undone.
+  // Returns false if it left the bias to the rolled loop.
   BSK_DEVICE bool add_usual_bias(float &factor) {
     const bool is_f32 = call.bias.view.type == BSK_F32;
     const int64_t corner = locate_whole(call.bias);
@@ -148,7 +148,7 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     const int64_t corner = query < call.queries && key < call.keys ? locate(extra, col) : -1;
     if (corner < 0) return;
     const Spot spot;
-    // Past the edge the last element stands in, and the band hides the score.
+    // Past the edge the last element stands in, for a score that is hidden or never stored.
 #pragma unroll
     for (int i = 0; i < 8; i++)
       visit(i, corner + min(spot.query(i), call.queries - 1 - query) * extra.view.row_stride +

@@ -53,7 +53,7 @@ struct Step {
     return __reduce_or_sync(ALL_LANES, lane_index() < 4 ? own : 0);
   }
 
-  // Those bits, from `offset` of a step of COLS columns to the end of its quarter.
+  // The hidden keys' bits, from `offset` of a step of COLS columns to the end of its quarter.
   template <int COLS> BSK_DEVICE unsigned hidden_keys(int offset) const {
     return static_cast<unsigned>(__shfl_sync(ALL_LANES, quarter, 4 + offset / (COLS / 4))) >>
            offset % (COLS / 4);

@@ -119,16 +119,25 @@ struct Softmax {
     return fmaf(top, factor * LOG2_E, offsets[half]) <= HEADROOM;
   }
 
-  // Of a thread's scores in one row. A warp would wait for each link of a single chain.
+  // Of a thread's scores in one row.
   template <int COUNT> static BSK_DEVICE float top_of(const float (&S)[COUNT], int half) {
-    const float *row = S + 2 * half;
-    float tops[4] = {row[0], row[1], row[4], row[5]};
+    float top = S[2 * half];
 #pragma unroll
-    for (int i = 8; i < COUNT; i += 4) {
-      float *pair = tops + i / 4 % 2 * 2;
-      pair[0] = fmaxf(pair[0], row[i]), pair[1] = fmaxf(pair[1], row[i + 1]);
-    }
-    return fmaxf(fmaxf(tops[0], tops[1]), fmaxf(tops[2], tops[3]));
+    for (int i = 2 * half; i < COUNT; i += 4) top = fmaxf(top, fmaxf(S[i], S[i + 1]));
+    return top;
+  }
+
+  // The top, or 0 if that is more. Floats from 0 up compare like integers, and of those Hopper
+  // takes the maximum of three at once.
+  template <int COUNT> static BSK_DEVICE float bound_of(const float (&S)[COUNT], int half) {
+    int top = 0;
+#pragma unroll
+    for (int i = 2 * half; i < COUNT; i += 4)
+      // With casts in C, the compiler would keep a copy of S as integers.
+      asm("{ .reg .s32 a, b; mov.b32 a, %1; mov.b32 b, %2; max.s32 a, a, b; max.s32 %0, %0, a; }"
+          : "+r"(top)
+          : "f"(S[i]), "f"(S[i + 1]));
+    return __int_as_float(top);
   }
 
   // Returns the peak, or 0 while the row has seen nothing.
@@ -148,11 +157,11 @@ struct Softmax {
   // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
   template <int COUNT>
   BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor) {
-    const float tops[2] = {top_of(S, 0), top_of(S, 1)};
     float shifts[2] = {offsets[0], offsets[1]};
-    moved = !__all_sync(ALL_LANES, has_room(0, tops[0], factor) & has_room(1, tops[1], factor));
+    moved = !__all_sync(ALL_LANES,
+                        has_room(0, bound_of(S, 0), factor) & has_room(1, bound_of(S, 1), factor));
     if (moved) {
-      const float bases[2] = {move_max(0, tops[0], factor), move_max(1, tops[1], factor)};
+      const float bases[2] = {move_max(0, top_of(S, 0), factor), move_max(1, top_of(S, 1), factor)};
       shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
       // rounding alone would overflow the power, so large scores are rounded like their peak first.

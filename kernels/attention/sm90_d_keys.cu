@@ -104,8 +104,6 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
     for (int i = 1;; i++) {
       float dS[BSK_STEP / 2], d_q[SIZE / 4];
-      using Terms = Fetched<BSK_STEP / 2>;
-      Terms lse2(PerColumn{queries.row_values()}); // before more products crowd shared memory
       const Step step = queries.step();
       const Stage d_out = stream.receive();
       start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
@@ -117,9 +115,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
             await<0>(dS);
             through_cap(dS, S, lacking, call.soft_cap, PerColumn{d_out.row_values()});
           });
-      if (flags) lse2 = Terms(PerColumn{queries.row_values()}); // masking had their registers
-      recompute_P(S, factor, lse2);
-      const Terms deltas(PerColumn{d_out.row_values()});
+      recompute_P(S, factor, PerColumn{queries.row_values()});
+      const Fetched<BSK_STEP / 2> deltas(PerColumn{d_out.row_values()});
       const unsigned hidden = WITH_D_Q ? 0 : step.hidden_quarters();
       finish_first(S, d_out);
       await<0>(dS);
