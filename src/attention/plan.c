@@ -271,21 +271,41 @@ static bsk_status fill_plan(bsk_planned_attention *plan) {
   return BSK_OK;
 }
 
+static bsk_status plan_problem(bsk_context *context, const bsk_attention_problem *problem,
+                               const char *variant, bsk_plan **plan) {
+  const bsk_variant *chosen;
+  BSK_TRY(bsk_choose_variant(&bsk_attention_variants, problem, &context->facts, variant,
+                             &context->logger, &chosen));
+  bsk_plan *built;
+  BSK_TRY(bsk_plan_new(context, &bsk_attention_passes[problem->pass], &built));
+  bsk_planned_attention *attention = (bsk_planned_attention *)built;
+  attention->problem = *problem;
+  attention->variant = bsk_attention_row(chosen, problem);
+  return bsk_plan_publish(fill_plan(attention), built, plan);
+}
+
+// Release 0.1.0 ran wide heads on sm80, which needs neither a counter nor sums for d_q.
+static bsk_status plan_lean_twin(bsk_planned_attention *plan,
+                                 const bsk_attention_problem *problem) {
+  if (plan->variant->base.path != BSK_PATH_SM90 || problem->widest <= 128 ||
+      problem->asked.variant || !may_go_unsplit(&problem->asked) ||
+      plan->least_workspace_bytes == 0)
+    return BSK_OK;
+  bsk_plan *lean;
+  BSK_TRY(plan_problem(plan->base.context, problem, "sm80", &lean));
+  plan->lean_twin = (const bsk_planned_attention *)lean;
+  return bsk_plan_adopt(&plan->base, lean);
+}
+
 static bsk_status plan_pass(bsk_context *context, const bsk_attention_params *params, bsk_pass pass,
                             bsk_plan **plan) {
   BSK_REQUIRE(context);
   BSK_REQUIRE(plan);
   bsk_attention_problem problem;
-  const bsk_variant *chosen;
-  BSK_TRY(bsk_attention_problem_init(params, pass, &problem));
-  BSK_TRY(bsk_choose_variant(&bsk_attention_variants, &problem, &context->facts,
-                             problem.asked.variant, &context->logger, &chosen));
   bsk_plan *built;
-  BSK_TRY(bsk_plan_new(context, &bsk_attention_passes[pass], &built));
-  bsk_planned_attention *attention = (bsk_planned_attention *)built;
-  attention->problem = problem;
-  attention->variant = bsk_attention_row(chosen, &problem);
-  return bsk_plan_publish(fill_plan(attention), built, plan);
+  BSK_TRY(bsk_attention_problem_init(params, pass, &problem));
+  BSK_TRY(plan_problem(context, &problem, problem.asked.variant, &built));
+  return bsk_plan_publish(plan_lean_twin((bsk_planned_attention *)built, &problem), built, plan);
 }
 
 bsk_status bsk_attention_plan(bsk_context *context, const bsk_attention_params *params,

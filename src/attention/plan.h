@@ -62,8 +62,9 @@ typedef struct bsk_planned_attention {
   bsk_dynamic_walk dynamic_walks[2]; // these three by side
   bsk_decode_tiling tilings[2];
   bsk_planned_parts parts[2];
-  bsk_planned_bias biases[2];   // the second is the relative one
-  size_t least_workspace_bytes; // with which a run may go unsplit
+  bsk_planned_bias biases[2];                    // the second is the relative one
+  size_t least_workspace_bytes;                  // with which a run may go unsplit
+  const struct bsk_planned_attention *lean_twin; // for a run with less; may be NULL
   bsk_attention_launch launches[11];
   int launch_count;
 } bsk_planned_attention;

@@ -158,6 +158,8 @@ static bsk_status run_pass(const bsk_plan *base, bsk_pass pass,
                            bsk_stream stream) {
   BSK_TRY(bsk_check_plan(base, &bsk_attention_passes[pass]));
   const bsk_planned_attention *plan = (const bsk_planned_attention *)base;
+  if (plan->lean_twin && args->workspace_bytes < plan->least_workspace_bytes)
+    plan = plan->lean_twin;
   bsk_attention_run it = {plan, bind_memory(plan, args, cache), args->workspace, .stream = stream};
   BSK_TRY(set_scale(&it.call, args->scale));
   BSK_TRY(check_memory(plan, &it.call, args));

@@ -84,6 +84,44 @@ static void values_of_another_size(void **state) {
   }
 }
 
+// Keys of 192 with values of 128, or both of 256, with one key head.
+static bsk_attention_params wide_params(bsk_block_grid grid, int64_t heads, int64_t size,
+                                        bsk_type type) {
+  bsk_layout *layout;
+  assert_ok(bsk_layout_full(grid, &layout));
+  bsk_attention_params params = plain_params(layout, heads, size, type);
+  params.k.heads = params.v.heads = 1;
+  if (size == 192) {
+    params.v = bsk_dense(grid.cols, 128, type);
+    params.out = bsk_batched(bsk_dense(grid.rows, 128, type), 1, heads);
+  }
+  return params;
+}
+
+// A row and a column that are split, and then more tiles than there are teams.
+static void wide_heads_in_parts_and_in_turn(void **state) {
+  if (!forces(*state, "sm90-128") && !forces(*state, "sm90-64")) skip();
+  rng random = {19};
+  for (int64_t size = 192; size <= 256; size += 64) {
+    verify(*state, wide_params(bsk_grid(3, 9000, 128), 1, size, BSK_F16), &random);
+    verify(*state, wide_params(bsk_grid(5, 70, 128), 40, size, BSK_BF16), &random);
+    if (is_fast(*state))
+      verify(*state, wide_params(bsk_grid(20, 70, 128), 600, size, BSK_F16), &random);
+  }
+}
+
+// It had no counter for the forward pass, and 8 bytes a query for the backward one.
+static void wide_heads_in_the_workspace_of_release_0_1(void **state) {
+  const target *on = *state;
+  if (!on_gpu(on) || on->variant) skip();
+  job work = job_new(*state, wide_params(bsk_grid(33, 16, 128), 300, 192, BSK_BF16));
+  work.forward_workspace = 1;
+  work.backward_workspace = 16 + 300 * 64 * 8;
+  job_fill(&work, &(rng){20});
+  job_verify(&work);
+  job_free(&work);
+}
+
 static void patterns_per_head_and_batch_entry(void **state) {
   rng random = {4};
   for (size_t i = 0; i < COUNT_OF(BLOCKS); i++) {
@@ -267,6 +305,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(every_head_size),
       cmocka_unit_test(heads_above_256),
       cmocka_unit_test(values_of_another_size),
+      cmocka_unit_test(wide_heads_in_parts_and_in_turn),
+      cmocka_unit_test(wide_heads_in_the_workspace_of_release_0_1),
       cmocka_unit_test(patterns_per_head_and_batch_entry),
       cmocka_unit_test(causal_and_windowed_from_either_corner),
       cmocka_unit_test(one_plan_serves_changing_lengths),
