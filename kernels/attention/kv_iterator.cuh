@@ -101,11 +101,11 @@ template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator
       const unsigned own = fresh_lane() / 4;
 #pragma unroll
       for (int i = 0; i < COLS / 4; i += 8)
-        hidden |= unsigned{mask.hides(first + own + i)} << own + i;
+        hidden |= unsigned{mask.hides(first + own + i)} << (own + i);
       for (int lanes = 4; lanes < WARP; lanes *= 2)
         hidden |= __shfl_xor_sync(ALL_LANES, hidden, lanes);
     }
-    const bsk_span exact = hidden << WARP - COLS / 4 ? span : span & ~BSK_SPAN_SHORT;
+    const bsk_span exact = hidden << (WARP - COLS / 4) ? span : span & ~BSK_SPAN_SHORT;
     return {lane_index() < 4 ? exact : static_cast<int32_t>(hidden)};
   }
 };

@@ -18,7 +18,7 @@ BSK_DEVICE void hide_outside_band(float (&S)[COUNT], const bsk_attention_call &c
   // A thread's columns of a run are numbered from 0. Those of a row before `col` give a bit each.
   const auto bits_before = [](int col) {
     col = bsk_clamp(col, 0, 2 * RUN);
-    return (1u << col / 8 * 2 + min(col % 8, 2)) - 1;
+    return (1u << (col / 8 * 2 + min(col % 8, 2))) - 1;
   };
 #pragma unroll
   for (int first = 0; first < COUNT; first += RUN) {
@@ -29,7 +29,7 @@ BSK_DEVICE void hide_outside_band(float (&S)[COUNT], const bsk_attention_call &c
       hidden[half] = bits_before(reach[half].first - col) | ~bits_before(reach[half].end - col);
 #pragma unroll
     for (int i = 0; i < RUN; i++)
-      if (hidden[half_of(i)] & 1u << i / 4 * 2 + i % 2) S[first + i] = -INFINITY;
+      if (hidden[half_of(i)] & 1u << (i / 4 * 2 + i % 2)) S[first + i] = -INFINITY;
   }
 }
 

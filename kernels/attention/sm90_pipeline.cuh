@@ -120,6 +120,7 @@ BSK_DEVICE void prefetch_extra(const bsk_attention_tensor &extra, int bytes, bsk
                                int key) {
   const bsk_view &view = extra.view;
   if (!extra.data || view.is_sparse || view.col_stride != 1 || view.row_stride == 0) return;
+  if (view.rows <= 2 * BSK_STEP) return; // a few steps leave the producer no time, nor a lead
   const char *row =
       static_cast<const char *>(extra.data) +
       bytes * (bsk_token_offset(&view, {first.batch, first.row + static_cast<int>(fresh_lane())},

@@ -30,8 +30,9 @@ BSK_DEVICE void split_items(const bsk_walk_call &build, bsk_cost_summary all) {
   __syncthreads();
   const int items = all.most > all.share ? build.call.walks[build.recipe.side].item_count : 0;
   for (unsigned i = threadIdx.x; i < items; i += THREADS) {
-    const int count = bsk_parts_of(build.recipe.side, build.costs[i], all.share);
-    if (bsk_precedes_parts(build.recipe.side, build.costs[i], all)) atomicAdd(&counts.ahead, 1);
+    const int count = bsk_parts_of(build.recipe.has_fine_parts, build.costs[i], all.share);
+    if (bsk_precedes_parts(build.recipe.has_fine_parts, build.costs[i], all))
+      atomicAdd(&counts.ahead, 1);
     if (count == 1) continue;
     const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
     auto *parts = const_cast<bsk_item_part *>(build.call.parts) + atomicAdd(&counts.parts, count);

@@ -1,9 +1,9 @@
 // Splitting the long items of a walk: in the forward pass a global block's row, and by keys a
 // column that every query picks.
 //
-// Workers take the parts, and then the items that are whole; by keys, those that are longer than a
-// part go ahead. A part visits its share of each head's spans, and leaves its sums in f32. A later
-// launch joins the parts in order.
+// Workers take the parts, and then the items that are whole; those that are longer than a
+// fine part go ahead. A part visits its share of each head's spans, and leaves its sums in f32. A
+// later launch joins the parts in order.
 //
 //     items     A B | C D E           the split ones come first
 //     tasks     A0 A1 A2 B0 B1 | C D E
@@ -20,18 +20,19 @@ BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers, int32_t
   return share > BSK_LONGEST_SHORT_ITEM ? share : (int64_t)BSK_LONGEST_SHORT_ITEM;
 }
 
-// Parts are at most half a share, so that they even out. By keys they are half of that again: with
-// few key heads all items are split, and no short ones fill the last wave.
-BSK_INLINE int32_t bsk_longest_part(bsk_side side, int64_t share) {
-  const int64_t longest = (share + 1) / (side == BSK_BY_KEYS ? 4 : 2);
+// Parts are at most half a share, so that they even out. Where heads share their keys, all items by
+// keys may be split, with no short ones to fill the last wave; so those parts are `fine`: a
+// quarter.
+BSK_INLINE int32_t bsk_longest_part(bool fine, int64_t share) {
+  const int64_t longest = (share + 1) / (fine ? 4 : 2);
   return longest > BSK_LONGEST_SHORT_ITEM / 2 ? (int32_t)longest : BSK_LONGEST_SHORT_ITEM / 2;
 }
 
 // There are no more for each share.
-BSK_INLINE int32_t bsk_parts_per_share(bsk_side side) { return side == BSK_BY_KEYS ? 6 : 3; }
+BSK_INLINE int32_t bsk_parts_per_share(bool fine) { return fine ? 6 : 3; }
 
-BSK_INLINE int32_t bsk_parts_of(bsk_side side, int32_t cost, int64_t share) {
-  return cost > share ? (cost - 1) / bsk_longest_part(side, share) + 1 : 1;
+BSK_INLINE int32_t bsk_parts_of(bool fine, int32_t cost, int64_t share) {
+  return cost > share ? (cost - 1) / bsk_longest_part(fine, share) + 1 : 1;
 }
 
 // What ordering needs to know of all items' costs.
@@ -41,9 +42,9 @@ typedef struct bsk_cost_summary {
   int64_t share; // above which an item is split
 } bsk_cost_summary;
 
-BSK_INLINE bool bsk_precedes_parts(bsk_side side, int32_t cost, bsk_cost_summary all) {
-  return side == BSK_BY_KEYS && all.most > all.share && cost <= all.share &&
-         cost > bsk_longest_part(side, all.share);
+BSK_INLINE bool bsk_precedes_parts(bool fine, int32_t cost, bsk_cost_summary all) {
+  return fine && all.most > all.share && cost <= all.share &&
+         cost > bsk_longest_part(fine, all.share);
 }
 
 BSK_INLINE bsk_item_part bsk_part_of(bsk_walk_item item, int32_t which, int32_t count) {

@@ -83,9 +83,3 @@ BSK_INLINE int64_t bsk_ctas_of_rows(const bsk_attention_call *call, bsk_side sid
   const int32_t heads = side == BSK_BY_KEYS ? call->key_heads : call->heads;
   return heads * bsk_tiles_of_head(call, side, tile_rows);
 }
-
-// The same for a strip of the bias.
-BSK_INLINE bsk_walk_item bsk_bias_strip_of_cta(const bsk_attention_call *call, int32_t cta) {
-  const int32_t rows = bsk_stored_rows(&call->bias.view, call->queries);
-  return bsk_tile_at(cta, call->bias_heads, (rows + BSK_STRIP - 1) / BSK_STRIP, BSK_STRIP);
-}

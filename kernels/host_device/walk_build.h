@@ -16,6 +16,7 @@ typedef struct bsk_walk_recipe {
   int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
   bool dense_extras;
   bool may_split;       // its kernel takes parts of items
+  bool has_fine_parts;  // see bsk_longest_part
   int32_t split_margin; // see bsk_worker_share
 
   // Items start in rounds of matrices whose columns fit L2.
@@ -226,7 +227,7 @@ BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, bsk_
   if (cost == BSK_NO_COST) return BSK_ORDER_BINS - 1;
   const int32_t grades = (BSK_ORDER_BINS - 1) / (BSK_FIRST_ROUND + recipe->rounds);
   const int32_t round = cost > all.share ? BSK_SPLIT_ROUND
-                        : bsk_precedes_parts(recipe->side, cost, all)
+                        : bsk_precedes_parts(recipe->has_fine_parts, cost, all)
                             ? BSK_EARLY_ROUND
                             : bsk_round_of(recipe, index, count, (float)cost, all.mean);
   return round * grades + (all.most - cost) / (all.most / grades + 1);

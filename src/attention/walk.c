@@ -58,6 +58,7 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .heads = 1,
                             .dense_extras = has_dense_extras(problem),
                             .may_split = shape.may_split,
+                            .has_fine_parts = shape.side == BSK_BY_KEYS && call->group > 1,
                             .split_margin = split_margin(problem, shape),
                             .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
                             .workers = shape.workers};
@@ -153,8 +154,8 @@ static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
   for (int32_t i = 0; i < tables->walk.item_count; i++) {
     const bsk_walk_item item = bsk_item_at(call, recipe, i);
     const int32_t cost = bsk_item_cost(call, recipe, item);
-    const int32_t count = bsk_parts_of(recipe->side, cost, all.share);
-    if (bsk_precedes_parts(recipe->side, cost, all)) {
+    const int32_t count = bsk_parts_of(recipe->has_fine_parts, cost, all.share);
+    if (bsk_precedes_parts(recipe->has_fine_parts, cost, all)) {
       ranked[i].round = BSK_EARLY_ROUND;
       tables->splits.ahead++;
     }
@@ -223,7 +224,7 @@ static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape 
   const int64_t longest = longest_item(problem, shape);
   if (!shape.may_split || longest <= bsk_worker_share(1, 1, tables->recipe.split_margin)) return 0;
   const int64_t total = bsk_saturating_mul(tables->walk.item_count, longest);
-  return bsk_parts_per_share(shape.side) *
+  return bsk_parts_per_share(tables->recipe.has_fine_parts) *
          bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
 }
 

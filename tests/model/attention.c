@@ -212,8 +212,8 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 static void split_items(const bsk_walk_call *build, bsk_cost_summary all) {
   bsk_split_counts counts = {0};
   for (int32_t i = 0; i < build->call.walks[build->recipe.side].item_count; i++) {
-    const int32_t count = bsk_parts_of(build->recipe.side, build->costs[i], all.share);
-    counts.ahead += bsk_precedes_parts(build->recipe.side, build->costs[i], all);
+    const int32_t count = bsk_parts_of(build->recipe.has_fine_parts, build->costs[i], all.share);
+    counts.ahead += bsk_precedes_parts(build->recipe.has_fine_parts, build->costs[i], all);
     counts.items += count > 1;
     for (int32_t which = 0; count > 1 && which < count; which++)
       ((bsk_item_part *)build->call.parts)[counts.parts++] =
