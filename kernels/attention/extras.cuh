@@ -40,42 +40,57 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     BSK_DEVICE int key(int sum) const { return key_at(row(sum), col(sum)); }
   };
 
-  BSK_DEVICE int64_t locate(const bsk_attention_tensor &extra, int col) const {
-    return bsk_view_locate(&extra.view, strip.batch, strip.head, query_at(strip.row, col),
-                           key_at(strip.row, col));
+  static BSK_DEVICE int element_bytes(const bsk_attention_tensor &bias) {
+    return bias.view.type == BSK_F32 ? 4 : 2;
   }
-
-  static BSK_DEVICE float load_bias(const bsk_attention_tensor &bias, int64_t offset) {
+  static BSK_DEVICE float load_bias(const bsk_attention_tensor &bias, const char *element) {
     return bias.view.type == BSK_F32
-               ? __ldg(static_cast<const float *>(bias.data) + offset)
-               : unpack_pair<TYPE>(__ldg(static_cast<const uint16_t *>(bias.data) + offset)).x;
+               ? __ldg(reinterpret_cast<const float *>(element))
+               : unpack_pair<TYPE>(__ldg(reinterpret_cast<const uint16_t *>(element))).x;
   }
 
-  // ---- A matrix whose keys are adjacent, away from its edges ----
+  // Calls visit(sums, number) for each patch. Registers cannot be indexed, so the scores
+  // rotate past the first patch.
+  template <class Visit> BSK_DEVICE void for_each_patch(Visit visit) {
+#pragma unroll 1
+    for (int patch = 0; patch < PATCHES; patch++) {
+      float own[8];
+#pragma unroll
+      for (int i = 0; i < 8; i++) own[i] = S[i];
+      visit(own, patch);
+#pragma unroll
+      for (int i = 0; i < COUNT; i++) S[i] = i + 8 < COUNT ? S[i + 8] : own[i % 8];
+    }
+  }
 
-  // The offset of this lane's patch, or -1 if it is absent or passes the edge.
-  BSK_DEVICE int64_t locate_whole(const bsk_attention_tensor &extra) const {
+  // ---- The bias ----
+
+  // The offset of this lane's patch, or -1 if it is absent.
+  BSK_DEVICE int64_t locate_bias() const {
+    const int query = query_at(strip.row, own_col), key = key_at(strip.row, own_col);
+    return query < call.queries && key < call.keys
+               ? bsk_view_locate(&call.bias.view, strip.batch, strip.head, query, key)
+               : -1;
+  }
+
+  // Whether all patches are whole, with their keys adjacent.
+  BSK_DEVICE bool is_usual(int64_t own_corner) const {
+    const bsk_view &view = call.bias.view;
     const bool is_whole = query_at(strip.row, own_col) + BSK_STRIP <= call.queries &&
                           key_at(strip.row, own_col) + BSK_STRIP <= call.keys;
-    return is_whole ? locate(extra, own_col) : -1;
-  }
-
-  static BSK_DEVICE bool is_usual(const bsk_attention_tensor &extra, int element_bytes,
-                                  int64_t own_corner) {
-    const bsk_view &view = extra.view;
     const bool in_pairs = (view.row_stride | own_corner) % 2 == 0 &&
-                          !(reinterpret_cast<uintptr_t>(extra.data) & element_bytes);
-    return __all_sync(ALL_LANES, view.col_stride == 1 && view.row_stride < 1 << 27 &&
-                                     (BY_KEYS || in_pairs) && own_corner >= 0);
+                          !(reinterpret_cast<uintptr_t>(call.bias.data) & element_bytes(call.bias));
+    return __all_sync(ALL_LANES, own_corner >= 0 && is_whole && view.col_stride == 1 &&
+                                     view.row_stride < 1 << 27 && (BY_KEYS || in_pairs));
   }
 
   // Calls visit(sum, element) for each of a thread's scores. A Pair has the bits of two.
   template <class Element, class Pair, class Visit>
-  BSK_DEVICE void visit_usual(const bsk_attention_tensor &extra, int64_t own_corner, Visit visit) {
-    const unsigned stride = extra.view.row_stride;
+  BSK_DEVICE void visit_usual(int64_t own_corner, Visit visit) {
+    const unsigned stride = call.bias.view.row_stride;
     const Spot spot;
     const Element *first =
-        static_cast<const Element *>(extra.data) + spot.query(0) * stride + spot.key(0);
+        static_cast<const Element *>(call.bias.data) + spot.query(0) * stride + spot.key(0);
 #pragma unroll
     for (int patch = 0; patch < PATCHES; patch++) {
       const Element *corner = first + __shfl_sync(ALL_LANES, own_corner, patch);
@@ -94,20 +109,35 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     }
   }
 
-  // Returns false if it left the bias to the rolled loop.
-  BSK_DEVICE bool add_usual_bias(float &factor) {
-    const bool is_f32 = call.bias.view.type == BSK_F32;
-    const int64_t corner = locate_whole(call.bias);
-    if (!is_usual(call.bias, is_f32 ? 4 : 2, corner)) return false;
+  BSK_DEVICE void add_usual_bias(int64_t own_corner, float factor) {
     const auto add = [&](int i, float bias) { S[i] = fmaf(S[i], factor, bias); };
-    if (is_f32)
-      visit_usual<uint32_t, uint64_t>(call.bias, corner,
+    if (call.bias.view.type == BSK_F32)
+      visit_usual<uint32_t, uint64_t>(own_corner,
                                       [&](int i, uint32_t bias) { add(i, __uint_as_float(bias)); });
     else
       visit_usual<uint16_t, uint32_t>(
-          call.bias, corner, [&](int i, uint16_t bias) { add(i, unpack_pair<TYPE>(bias).x); });
-    factor = 1;
-    return true;
+          own_corner, [&](int i, uint16_t bias) { add(i, unpack_pair<TYPE>(bias).x); });
+  }
+
+  // Past the edge the last element stands in, for a score that is hidden or never stored.
+  BSK_DEVICE void add_any_bias(int64_t own_corner, float factor) {
+    const int bytes = element_bytes(call.bias);
+    for_each_patch([&](float (&own)[8], int patch) {
+      const int64_t corner = __shfl_sync(ALL_LANES, own_corner, patch);
+      const int col = col_of_patch(patch);
+      scale_rows(own, factor, factor);
+      if (corner < 0) return;
+      const char *first = static_cast<const char *>(call.bias.data) + corner * bytes;
+      const uint64_t query_bytes = call.bias.view.row_stride * bytes,
+                     key_bytes = call.bias.view.col_stride * bytes;
+      const unsigned last_query = call.queries - 1 - query_at(strip.row, col);
+      const unsigned last_key = call.keys - 1 - key_at(strip.row, col);
+      const Spot spot;
+#pragma unroll
+      for (int i = 0; i < 8; i++)
+        own[i] += load_bias(call.bias, first + umin(spot.query(i), last_query) * query_bytes +
+                                           umin(spot.key(i), last_key) * key_bytes);
+    });
   }
 
   // ---- The relative bias ----
@@ -115,14 +145,16 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
   // `entry` is that of a key, were the table endless.
   BSK_DEVICE float relative_bias(int query, int entry) const {
     const bsk_view &view = call.relative.view;
-    return load_bias(call.relative,
-                     bsk_view_matrix(&view, strip.batch, strip.head) +
-                         min(query, call.queries - 1) * view.row_stride +
-                         bsk_clamp(entry, 0, static_cast<int>(view.cols) - 1) * view.col_stride);
+    const int64_t offset = bsk_view_matrix(&view, strip.batch, strip.head) +
+                           min(query, call.queries - 1) * view.row_stride +
+                           bsk_clamp(entry, 0, static_cast<int>(view.cols) - 1) * view.col_stride;
+    return load_bias(call.relative, static_cast<const char *>(call.relative.data) +
+                                        offset * element_bytes(call.relative));
   }
 
-  // Far from the diagonal, all of a query's keys have the table's first entry, or its last.
-  BSK_DEVICE bool add_far_relative_bias(float &factor) {
+  // Far from the diagonal, all of a query's keys have the table's first entry, or its last. Returns
+  // false if the step is not that far.
+  BSK_DEVICE bool add_far_relative_bias(float factor) {
     const int last = static_cast<int>(call.relative.view.cols) - 1;
     const int entry = bsk_first_relative_entry(&call, strip.batch) + key_at(strip.row, own_col) -
                       query_at(strip.row, own_col);
@@ -135,64 +167,21 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
       return false;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) S[i] = fmaf(S[i], factor, biases[half_of(i)]);
-    factor = 1;
     return true;
   }
 
-  // ---- Any form ----
-
-  // Calls visit(sum, offset) for the elements that a patch has.
-  template <class Visit>
-  BSK_DEVICE void visit_patch(const bsk_attention_tensor &extra, int col, Visit visit) const {
-    const int query = query_at(strip.row, col), key = key_at(strip.row, col);
-    const int64_t corner = query < call.queries && key < call.keys ? locate(extra, col) : -1;
-    if (corner < 0) return;
-    const Spot spot;
-    // Past the edge the last element stands in, for a score that is hidden or never stored.
+  BSK_DEVICE void add_near_relative_bias(float factor) {
+    const int first_entry = bsk_first_relative_entry(&call, strip.batch);
+    for_each_patch([&](float (&own)[8], int patch) {
+      const int col = col_of_patch(patch);
+      const Spot spot;
 #pragma unroll
-    for (int i = 0; i < 8; i++)
-      visit(i, corner + min(spot.query(i), call.queries - 1 - query) * extra.view.row_stride +
-                   min(spot.key(i), call.keys - 1 - key) * extra.view.col_stride);
-  }
-
-  // Calls visit(sums, first column) for each patch. Registers cannot be indexed, so the scores
-  // rotate past the first patch.
-  template <class Visit> BSK_DEVICE void for_each_patch(Visit visit) {
-#pragma unroll 1
-    for (int patch = 0; patch < PATCHES; patch++) {
-      float own[8];
-#pragma unroll
-      for (int i = 0; i < 8; i++) own[i] = S[i];
-      visit(own, col_of_patch(patch));
-#pragma unroll
-      for (int i = 0; i < COUNT; i++) S[i] = i + 8 < COUNT ? S[i + 8] : own[i % 8];
-    }
-  }
-
-  // If it adds anything, it first multiplies S by the factor, which is positive, and sets that
-  // to 1. A mask of keys comes with the steps.
-  BSK_DEVICE void apply(float &factor) {
-    if (call.relative.data && !add_far_relative_bias(factor)) {
-      const int first_entry = bsk_first_relative_entry(&call, strip.batch);
-      for_each_patch([&](float (&own)[8], int col) {
-        const Spot spot;
-#pragma unroll
-        for (int i = 0; i < 8; i++) {
-          const int query = query_at(strip.row, col) + spot.query(i);
-          const int key = key_at(strip.row, col) + spot.key(i);
-          own[i] = fmaf(own[i], factor, relative_bias(query, first_entry + key - query));
-        }
-      });
-      factor = 1;
-    }
-    if (call.bias.data && !add_usual_bias(factor)) {
-      for_each_patch([&](float (&own)[8], int col) {
-        scale_rows(own, factor, factor);
-        visit_patch(call.bias, col, [&](int i, int64_t at) { own[i] += load_bias(call.bias, at); });
-      });
-      factor = 1;
-    }
-    if (call.mask.data && !call.masks_keys) apply_mask();
+      for (int i = 0; i < 8; i++) {
+        const int query = query_at(strip.row, col) + spot.query(i);
+        const int key = key_at(strip.row, col) + spot.key(i);
+        own[i] = fmaf(own[i], factor, relative_bias(query, first_entry + key - query));
+      }
+    });
   }
 
   // ---- The mask ----
@@ -244,6 +233,23 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
             S[8 * patch + i] = -INFINITY;
       }
     }
+  }
+
+  // ---- All of them ----
+
+  // If it adds anything, it first multiplies S by the factor, which is positive, and sets that
+  // to 1. A mask of keys comes with the steps instead.
+  BSK_DEVICE void apply(float &factor) {
+    if (call.relative.data) {
+      if (!add_far_relative_bias(factor)) add_near_relative_bias(factor);
+      factor = 1;
+    }
+    if (call.bias.data) {
+      const int64_t corner = locate_bias();
+      is_usual(corner) ? add_usual_bias(corner, factor) : add_any_bias(corner, factor);
+      factor = 1;
+    }
+    if (call.mask.data && !call.masks_keys) apply_mask();
   }
 };
 

@@ -82,6 +82,14 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     tma_store_commit();
   }
 
+  // The compiler would keep all descriptors of a fixed tile, and those overflow the uniform
+  // registers. It cannot tell that this adds 0.
+  BSK_DEVICE Stage resident_anew(int which) const {
+    Stage stage = resident.at(which);
+    stage.tile += stream.cursor.parity / 2;
+    return stage;
+  }
+
   // The operands of hidden quarters become zeros, even where a NaN has reached them.
   static BSK_DEVICE void drop_quarters(uint32_t (&operand)[4][4], unsigned hidden) {
 #pragma unroll
@@ -95,22 +103,23 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
   // With d_q, a step starts the next one's scores before it waits for its own last product. Its d_q
   // leaves with the next one's fence, since each fence holds a warp up.
   BSK_DEVICE void sum_steps(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2], int steps) {
-    const Stage keys = resident.at(0), values = resident.at(1);
     const uint32_t own_rows = role.warpgroup() * WARPGROUP_ROWS * BOX_ROW_BYTES;
     float S[BSK_STEP / 2];
-    int d_q_strip = 0;
+    int d_q_strip = -1; // of the sums that wait in the outbox
     Stage queries = stream.receive();
     pin(d_k), pin(d_v);
-    start_transposed<TYPE, SIZE, ROWS>(S, keys.tile + own_rows, queries.tile);
-    for (int i = 1;; i++) {
+    start_transposed<TYPE, SIZE, ROWS>(S, resident.at(0).tile + own_rows, queries.tile);
+    for (;; steps--) {
+      const Stage keys = resident_anew(0), values = resident_anew(1);
       float dS[BSK_STEP / 2], d_q[SIZE / 4];
       const Step step = queries.step();
       const Stage d_out = stream.receive();
       start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
-      const unsigned flags = step.flags();
+      const bool is_masked = step.has(Step::MASKING);
       await<1>(S);
       const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
-          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step, flags,
+          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step,
+          is_masked ? step.flags() : 0,
           [&](float lacking) {
             await<0>(dS);
             through_cap(dS, S, lacking, call.soft_cap, PerColumn{d_out.row_values()});
@@ -130,16 +139,16 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
       if constexpr (WITH_D_Q) share(dS_16);
       start_weighted_sum<TYPE>(d_k, dS_16, queries.tile);
       if constexpr (WITH_D_Q) {
-        if (i > 1) send_d_q(d_q_strip);
+        if (d_q_strip >= 0) send_d_q(d_q_strip);
         d_q_strip = Team::d_q_strip(d_out, step, role.consumer() % 4);
       }
-      if (!WITH_D_Q || i == steps) {
+      if (!WITH_D_Q || steps == 1) {
         if constexpr (WITH_D_Q) start_d_q(d_q, keys);
         await<0>(d_k);
         pin(d_v);
         queries.release_by_all(), d_out.release_by_all();
       }
-      if (i == steps) {
+      if (steps == 1) {
         if constexpr (WITH_D_Q) {
           pin(d_q);
           stage_d_q(shared.own.outboxes[role.consumer()], d_q);

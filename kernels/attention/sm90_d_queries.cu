@@ -38,11 +38,11 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       const Step step = keys.step();
       const Stage values = ring.receive();
       start_scores<TYPE>(dS, d_out, values.tile);
-      const unsigned flags = step.flags();
+      const bool is_masked = step.has(Step::MASKING);
       await<1>(S);
       if (!SMALL_BLOCKS && i > 1) earlier_keys.release();
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
-          S, call, [&] { return Team::strip(); }, step, flags,
+          S, call, [&] { return Team::strip(); }, step, is_masked ? step.flags() : 0,
           [&](float lacking) {
             await<0>(dS);
             through_cap(dS, S, lacking, call.soft_cap, terms.deltas());

@@ -62,10 +62,11 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
                                                    d_out.tile + cols);
     const PerColumn deltas(d_out.row_values() + values);
     step = step.half(half);
-    const unsigned flags = step.flags();
+    const bool is_masked = step.has(Step::MASKING);
     await<1>(S);
     const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
-        S, call, [&] { return Team::strip_in_step(strip_row(), d_out); }, step, flags,
+        S, call, [&] { return Team::strip_in_step(strip_row(), d_out); }, step,
+        is_masked ? step.flags() : 0,
         [&](float lacking) {
           await<0>(dS);
           through_cap(dS, S, lacking, call.soft_cap, deltas);

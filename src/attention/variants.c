@@ -70,6 +70,16 @@ static const char *f32_refusal(const bsk_variant *variant, const void *asked,
   return reason ? reason : shared_memory_refusal(variant, problem, facts);
 }
 
+static const char *f32_drawback(const bsk_variant *variant, const void *asked,
+                                const bsk_device_facts *facts) {
+  (void)variant, (void)facts;
+  const bsk_attention_problem *problem = asked;
+  const bool has_short_sums = bsk_min(problem->call.q.view.cols, problem->call.v.view.cols) <= 32;
+  return has_short_sums && problem->asked.precision != BSK_PRECISION_TF32
+             ? "with heads of up to 32 it errs more than f32's own sums"
+             : NULL;
+}
+
 static const char *grouping_refusal(const bsk_attention_problem *problem) {
   const bsk_attention_call *call = &problem->call;
   if (call->heads == 0) return "it needs a head";
@@ -241,7 +251,7 @@ static const bsk_attention_variant_row sm80 = {
               [BSK_TASK_D_KEYS] = BSK_PORTABLE_KERNEL(bsk_attention_sm80_d_keys)}};
 
 static const bsk_attention_variant_row sm80_f32 = {
-    .base = {"sm80-f32", BSK_PATH_SM80, f32_refusal, NULL}};
+    .base = {"sm80-f32", BSK_PATH_SM80, f32_refusal, f32_drawback}};
 
 static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};

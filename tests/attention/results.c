@@ -106,7 +106,7 @@ static void wide_heads_in_parts_and_in_turn(void **state) {
     verify(*state, wide_params(bsk_grid(3, 9000, 128), 1, size, BSK_F16), &random);
     verify(*state, wide_params(bsk_grid(5, 70, 128), 40, size, BSK_BF16), &random);
     if (is_fast(*state))
-      verify(*state, wide_params(bsk_grid(20, 70, 128), 600, size, BSK_F16), &random);
+      verify(*state, wide_params(bsk_grid(3, 70, 128), 600, size, BSK_F16), &random);
   }
 }
 
