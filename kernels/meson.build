@@ -57,22 +57,47 @@ nvcc_args = [
   '--compress-mode=size',
   '-Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden,-Wno-missing-field-initializers',
 ]
-if get_option('werror')
-  # A user's toolkit may spill where ours does not, so only strict builds fail on it.
-  nvcc_args += ['-Werror=all-warnings', '-Xptxas=-warn-spills,-warn-lmem-usage,-Werror']
-endif
 
 portable_targets = ['-gencode=arch=compute_80,code=compute_80']
+all_tuned = true
 foreach architecture : get_option('architectures')
   if architecture not in known_architectures
     error('architectures has "@0@", but this nvcc builds bsk for @1@'.format(architecture, ', '.join(known_architectures)))
   endif
   portable_targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+  all_tuned = all_tuned and architecture in ['80', '90']
 endforeach
 
-kernel_sets = {'portable': [portable_sources, portable_targets]}
-if with_sm90
-  kernel_sets += {'sm90': [sm90_sources, ['-gencode=arch=compute_90a,code=sm_90a']]}
+# A user's toolkit may spill where ours does not, so only strict builds fail on it. ptxas takes one
+# set of options for all architectures, and those that are not tuned may spill.
+strict_args = ['-Werror=all-warnings', '-Xptxas=-warn-spills,-warn-lmem-usage,-Werror']
+portable_args = []
+if get_option('werror')
+  portable_args = all_tuned ? strict_args : ['-Xcudafe=--promote_warnings']
+endif
+kernel_sets = {'portable': [portable_sources, portable_args + portable_targets]}
+
+sm90_target = '-gencode=arch=compute_90a,code=sm_90a'
+if with_sm90 and not get_option('werror')
+  kernel_sets += {'sm90': [sm90_sources, sm90_target]}
+elif with_sm90
+  # Meson's own rule cannot pass the compiler's remarks through a check.
+  foreach source : sm90_sources
+    name = fs.name(fs.parent(source)) + '_' + fs.stem(source)
+    kernel_objects += custom_target(
+      input: source,
+      output: name + '.o',
+      depfile: name + '.d',
+      command: [
+        find_program('check-wgmma'),
+        nvcc,
+        nvcc_args + strict_args + get_option('cuda_args'),
+        [sm90_target, '-O3', '-Xcompiler=-fPIC,-Wall,-Wextra,-Werror'],
+        ['-I', meson.project_source_root() / 'include', '-I', meson.current_source_dir()],
+        ['-c', '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
+      ],
+    )
+  endforeach
 endif
 
 foreach name, set : kernel_sets
@@ -88,23 +113,3 @@ foreach name, set : kernel_sets
   )
   kernel_objects += kernels.extract_all_objects(recursive: false)
 endforeach
-
-if with_sm90 and get_option('werror')
-  foreach source : sm90_sources
-    name = fs.name(fs.parent(source)) + '_' + fs.stem(source)
-    custom_target(
-      input: source,
-      output: name + '.cubin',
-      depfile: name + '.d',
-      command: [
-        find_program('check-wgmma'),
-        nvcc,
-        nvcc_args,
-        kernel_sets['sm90'][1],
-        ['-I', meson.project_source_root() / 'include', '-I', meson.current_source_dir()],
-        ['-O3', '-cubin', '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'],
-      ],
-      build_by_default: true,
-    )
-  endforeach
-endif
