@@ -39,8 +39,8 @@ BSK_DEVICE void add_d_q(const bsk_attention_call &call, const float *sums, int s
 // Steps alternate between two. Each is [key][query]: the scores' gradient, and with 64 keys then P.
 using Exchanges = uint8_t[2][2 * WARPGROUP_ROWS * BOX_ROW_BYTES];
 
-// What both kernels share. Kernel adds take_step.
-template <bsk_type TYPE, int SIZE, int ROWS, class Kernel>
+// What both kernels share.
+template <bsk_type TYPE, int SIZE, int ROWS>
 struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
   using Team = KeyTeam<SIZE, ROWS, 2, 4, Exchanges>;
   using Team::call, Team::role, Team::resident, Team::stream, Team::Team;
@@ -106,7 +106,8 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
     __syncwarp(); // or the compiler doubts that the warp is together, and uses no uniform registers
   }
 
-  BSK_DEVICE void consume() {
+  // Calls take_step(d_k, d_v, queries, d_out) for each step.
+  template <class TakeStep> BSK_DEVICE void consume_items(TakeStep take_step) {
     for (;;) {
       stream.make_uniform();
       exchange_parity = uniform(exchange_parity);
@@ -116,7 +117,7 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
       float d_k[SIZE * ROWS / 256] = {}, d_v[value_size(SIZE) * ROWS / 256] = {};
       for (int i = 0; i < item.steps; i++) {
         const Stage queries = stream.receive(), d_out = stream.receive();
-        static_cast<Kernel *>(this)->take_step(d_k, d_v, queries, d_out);
+        take_step(d_k, d_v, queries, d_out);
       }
       const Strip strip = Team::strip_at(strip_row());
       const int part = resident.at(1).word(Team::PART);
@@ -131,10 +132,14 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
 
 // Heads of 256. One warpgroup has no room for the sums of 64 keys, so both share them: each takes
 // half of the queries as far as P and the scores' gradient, and then half of the columns.
-template <bsk_type TYPE> struct Gradients256 : WideTeam<TYPE, 256, 64, Gradients256<TYPE>> {
+template <bsk_type TYPE> struct Gradients256 : WideTeam<TYPE, 256, 64> {
   static_assert(bsk_attention_sm90_wide_shape.tile_rows == 64);
-  using Team = WideTeam<TYPE, 256, 64, Gradients256>;
+  using Team = WideTeam<TYPE, 256, 64>;
   using Team::Team;
+
+  BSK_DEVICE void consume() {
+    Team::consume_items([&](auto &...arguments) { take_step(arguments...); });
+  }
 
   BSK_DEVICE void take_step(float (&d_k)[64], float (&d_v)[64], Stage queries, Stage d_out) {
     constexpr int P_OFFSET = 64 * BOX_ROW_BYTES;
@@ -165,10 +170,14 @@ template <bsk_type TYPE> struct Gradients256 : WideTeam<TYPE, 256, 64, Gradients
 };
 
 // Keys of 192 with values of 128. Each warpgroup has 64 keys, and takes the queries half at a time.
-template <bsk_type TYPE> struct Gradients192 : WideTeam<TYPE, 192, 128, Gradients192<TYPE>> {
+template <bsk_type TYPE> struct Gradients192 : WideTeam<TYPE, 192, 128> {
   static_assert(bsk_attention_sm90_128_shape.tile_rows == 128);
-  using Team = WideTeam<TYPE, 192, 128, Gradients192>;
+  using Team = WideTeam<TYPE, 192, 128>;
   using Team::Team;
+
+  BSK_DEVICE void consume() {
+    Team::consume_items([&](auto &...arguments) { take_step(arguments...); });
+  }
 
   BSK_DEVICE void take_step(float (&d_k)[96], float (&d_v)[64], Stage queries, Stage d_out) {
     constexpr int BOX_BYTES = BSK_STEP * BOX_ROW_BYTES;
