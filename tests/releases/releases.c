@@ -76,11 +76,10 @@ static void stored_tuning_applies(void **state) {
 }
 
 // A name may refuse this problem, but must not be unknown.
-static void released_variants_are_known(void **state) {
-  bsk_context *context = ((target *)*state)->context;
+static int count_known_variants(bsk_context *context, const char *path) {
   bsk_layout *layout = layout_from_picture(bsk_grid(64, 64, 64), "x");
   const bsk_operand square = bsk_dense(64, 64, BSK_BF16);
-  char *names = read_file("releases/0.1.0/variants.txt", 4096), operation[16], name[32];
+  char *names = read_file(path, 4096), operation[16], name[32];
   int count = 0;
   for (int at = 0, used; sscanf(names + at, "%15s %31s%n", operation, name, &used) == 2;
        at += used) {
@@ -98,9 +97,15 @@ static void released_variants_are_known(void **state) {
     bsk_plan_destroy(plan);
     count++;
   }
-  assert_int_equal(count, 33);
   free(names);
   bsk_layout_destroy(layout);
+  return count;
+}
+
+static void released_variants_are_known(void **state) {
+  bsk_context *context = ((target *)*state)->context;
+  assert_int_equal(count_known_variants(context, "releases/0.1.0/variants.txt"), 33);
+  assert_int_equal(count_known_variants(context, "releases/0.2.0/variants.txt"), 60);
 }
 
 static void retired_variants_yield_with_a_warning(void **state) {
