@@ -186,7 +186,7 @@ def _attention_gradients(call: Any, d_out: Tensor, d_lse: Tensor | None) -> Grad
     deterministic = torch.are_deterministic_algorithms_enabled()
     wanted = [name in call.needs for name in names[3:]]
     rest = call.out, call.lse, d_out, d_lse, deterministic, *wanted
-    return dict(zip(names, _attention_backward.op(*shared, *rest), strict=True))
+    return dict(zip(names, _attention_backward(*shared, *rest), strict=True))
 
 
 def attention(
@@ -225,7 +225,7 @@ def attention(
     """
     if pattern is None:
         raise Error("pattern is None; Layout.full stores every block")
-    out, lse = _attention.op(
+    out, lse = _attention(
         q,
         k,
         v,
@@ -267,5 +267,5 @@ def _merge_attention(a: Array, a_lse: Array, b: Array, b_lse: Array) -> Call:
 
 def merge_attention(a: Tensor, a_lse: Tensor, b: Tensor, b_lse: Tensor) -> tuple[Tensor, Tensor]:
     """Joins the attention of the same queries over two sets of keys. It has no gradient."""
-    out, lse = _merge_attention.op(a, a_lse, b, b_lse)
+    out, lse = _merge_attention(a, a_lse, b, b_lse)
     return out, lse

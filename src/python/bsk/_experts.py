@@ -59,7 +59,7 @@ def _uncombine(
 ) -> tuple[Tensor, Tensor | None]:
     read = combined if "weights" in call.needs else None
     count = combined.shape[0]
-    d_in, d_weights = _combine_backward.op(d_out, read, call.rows, call.weights, count, zeroed)
+    d_in, d_weights = _combine_backward(d_out, read, call.rows, call.weights, count, zeroed)
     return d_in, d_weights
 
 
@@ -111,15 +111,13 @@ def _experts_gradients(call: Any, d_y: Tensor, *_: Tensor | None) -> Gradients:
     d_results, d_weights = _uncombine(call, d_y, call.results, zeroed=False)
     gradients: Gradients = {"weights": d_weights}
     if "down" in call.needs:
-        gradients["down"] = _grouped_outer.op(d_results, call.middle, call.offsets, None, *down[1:])
+        gradients["down"] = _grouped_outer(d_results, call.middle, call.offsets, None, *down[1:])
     if call.needs & {"x", "up"}:
         d_gates = input_gradient(d_results, down, call.offsets, call.activation, call.gates)
         if "up" in call.needs:
-            gradients["up"] = _grouped_outer.op(
-                d_gates, call.x, call.offsets, call.sources, *up[1:]
-            )
+            gradients["up"] = _grouped_outer(d_gates, call.x, call.offsets, call.sources, *up[1:])
         if "x" in call.needs:
-            gradients["x"] = _combine.op(input_gradient(d_gates, up, call.offsets), call.rows, None)
+            gradients["x"] = _combine(input_gradient(d_gates, up, call.offsets), call.rows, None)
     return gradients
 
 
@@ -129,13 +127,13 @@ def route(ids: Tensor, experts: int) -> tuple[Tensor, Tensor, Tensor]:
     Returns each expert's offset, each choice's row and each row's token. An id that is no expert
     is dropped: its row is -1.
     """
-    offsets, rows, sources = _route.op(ids, experts)
+    offsets, rows, sources = _route(ids, experts)
     return offsets, rows, sources
 
 
 def combine(x: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
     """For each token t, the sum of weights[t, j] * x[rows[t, j]]. No row may be named twice."""
-    return _combine.op(x, rows, weights)
+    return _combine(x, rows, weights)
 
 
 def experts(
@@ -154,4 +152,4 @@ def experts(
     is dropped.
     """
     keeps_gates = activation != "none" and torch.is_grad_enabled()
-    return _experts.op(x, ids, weights, *parts(up), *parts(down), activation, keeps_gates)[0]
+    return _experts(x, ids, weights, *parts(up), *parts(down), activation, keeps_gates)[0]

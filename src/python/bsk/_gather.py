@@ -102,7 +102,7 @@ def _four(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _gather_gradient(call: Any, d_out: Tensor) -> Gradients:
     listed = d_out, call.out_storage, call.out_topology, call.index, call.index_storage
     extents = _four(extents_of(call.in_.shape, call.in_storage))
-    d_in = _scatter.op(*listed, call.in_storage, call.in_topology, call.dim, *extents, "sum")
+    d_in = _scatter(*listed, call.in_storage, call.in_topology, call.dim, *extents, "sum")
     return {"in_": d_in}
 
 
@@ -112,21 +112,21 @@ def _scatter_gradient(call: Any, d_out: Tensor) -> Gradients:
     listed, addressed = (call.in_storage, call.in_topology), (call.out_storage, call.out_topology)
 
     def picked(values: Tensor) -> Tensor:
-        return _gather.op(values, *addressed, *index, *listed, call.dim)
+        return _gather(values, *addressed, *index, *listed, call.dim)
 
     if call.reduction != "max":
         return {"in_": picked(d_out)}
     # Equal maxima share the gradient, as in torch.scatter_reduce.
     wins = call.in_ == picked(call.out)
     extents = call.batch, call.heads, call.rows, call.cols
-    ties = _scatter.op(wins.float(), *listed, *index, *addressed, call.dim, *extents, "sum")
+    ties = _scatter(wins.float(), *listed, *index, *addressed, call.dim, *extents, "sum")
     return {"in_": torch.where(wins, picked((d_out / ties).to(d_out.dtype)), 0)}
 
 
 def gather(x: Tensor | Sparse, dim: int, index: Tensor | Sparse) -> Tensor | Sparse:
     """torch.gather, in the pattern of `index`. Absent blocks and indices out of range read as 0."""
     indices, storage, topology = parts(index)
-    return like(index, _gather.op(*parts(x), indices, storage, storage, topology, dim))
+    return like(index, _gather(*parts(x), indices, storage, storage, topology, dim))
 
 
 def scatter(
@@ -147,4 +147,4 @@ def scatter(
     if not 2 <= len(shape) <= 4:
         raise Error(f"shape is {tuple(shape)}; it must have from 2 to 4 dimensions")
     rest = *pattern_parts(pattern), dim, *_four(shape), reduction
-    return wrap(_scatter.op(*parts(x), indices, storage, *rest), pattern)
+    return wrap(_scatter(*parts(x), indices, storage, *rest), pattern)

@@ -128,7 +128,7 @@ def input_gradient(
         activation += "_gradient"
     stored = *uncompressed(*weight[:2]), weight[2]
     rest = activation, False, saved_input, zeroed, None, None, None, None
-    return _grouped_matmul.op(d_sums, *stored, offsets, None, *rest)[0]
+    return _grouped_matmul(d_sums, *stored, offsets, None, *rest)[0]
 
 
 @_grouped_matmul.backward
@@ -146,15 +146,13 @@ def _grouped_gradients(call: Any, d_out: Tensor, d_kept: Tensor | None) -> Gradi
         d_a = input_gradient(d_sums, weight, call.offsets, zeroed=True)
         if call.sources is not None:
             index = call.sources[:, None].expand_as(d_a), DENSE
-            d_a = _scatter.op(
-                d_a, DENSE, None, *index, DENSE, None, 0, -1, -1, *call.a.shape, "sum"
-            )
+            d_a = _scatter(d_a, DENSE, None, *index, DENSE, None, 0, -1, -1, *call.a.shape, "sum")
         gradients["a"] = d_a
     if "b" in call.needs:
-        gradients["b"] = _grouped_outer.op(d_sums, call.a, offsets, call.sources, *weight[1:])
+        gradients["b"] = _grouped_outer(d_sums, call.a, offsets, call.sources, *weight[1:])
     if "bias" in call.needs:
         ones = d_sums.new_ones(rows, 8)  # rows of 16 bytes, which the fast kernels need
-        sums = _grouped_outer.op(d_sums, ones, offsets, None, DENSE, None)
+        sums = _grouped_outer(d_sums, ones, offsets, None, DENSE, None)
         gradients["bias"] = sums[..., 0]
     return gradients
 
@@ -180,7 +178,7 @@ def grouped_linear(
     values, storage, topology = parts(weight)
     keeps_input = activation != "none" and torch.is_grad_enabled()
     rest = activation, keeps_input, None, True, bias, x_scale, weight_scale, dtype
-    return _grouped_matmul.op(x, values, transposed(storage), topology, offsets, sources, *rest)[0]
+    return _grouped_matmul(x, values, transposed(storage), topology, offsets, sources, *rest)[0]
 
 
 @operator("out scales")
@@ -199,5 +197,5 @@ def quantise(
 ) -> tuple[Tensor | Sparse, Tensor]:
     """fp8, and a scale for each tile of 128 columns by 1 row (tokens) or 128 rows (weights)."""
     values, storage, _ = parts(x)
-    out, scales = _quantise.op(values.detach(), storage, tile_rows, dtype)
+    out, scales = _quantise(values.detach(), storage, tile_rows, dtype)
     return like(x, out), scales

@@ -1,10 +1,11 @@
-"""From an operator's arguments to one run of the library, through a bounded cache of plans."""
+"""From an operator's arguments to runs of the library, through a bounded cache of plans."""
 
 from __future__ import annotations
 
 import functools
+import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,10 @@ from ._array import Array
 from ._library import Error, check, context, create, ffi, lib, struct
 
 MOST_LAUNCHES = 4096
+_SCRATCH_ALIGNMENT = 512  # as PyTorch aligns an allocation on a GPU
+
+# steps(step, *arguments) calls step(launcher)(*its arguments) for each run.
+Steps = Callable[..., tuple[Any, ...]]
 
 
 @dataclass
@@ -111,6 +116,7 @@ class _Launch:
         template = struct(self.ctype, self.values)
         self.words = ffi.unpack(ffi.cast("uint64_t *", template), template.size // 8)
         self.words_type = ffi.typeof(f"uint64_t[{len(self.words)}]")
+        self.plans = (self.plan,)
 
     def __call__(self, args: Any) -> Any:
         first, plan = args[0], self.plan
@@ -134,24 +140,121 @@ class _Launch:
         if plan.workspace_bytes:
             workspace = first.new_empty(plan.workspace_bytes, dtype=torch.uint8)
             words[self.workspace] = workspace.data_ptr()
-        stream = ffi.NULL
-        # torch.cuda.current_stream builds an object, at many times the cost. The default stream
-        # is 0, and cannot be captured.
-        if self.gpu is not None and (raw := torch._C._cuda_getCurrentRawStream(self.gpu)):
-            stream = ffi.cast("bsk_stream", raw)
-            if torch.cuda.is_current_stream_capturing():
-                _captured.add(plan)
+        stream = _stream_for(self.gpu, self.plans)
         check(self.function(plan.handle, ffi.cast(self.ctype, words), stream))
         return tuple(results) if len(results) > 1 else results[0]
+
+
+def _stream_for(gpu: int | None, plans: Sequence[_Plan]) -> Any:
+    """The current stream. If it is being captured, the plans are kept for the graph."""
+    # torch.cuda.current_stream builds an object, at many times the cost. The default stream is 0,
+    # and cannot be captured.
+    if gpu is None or not (raw := torch._C._cuda_getCurrentRawStream(gpu)):
+        return ffi.NULL
+    if torch.cuda.is_current_stream_capturing():
+        _captured.update(plans)
+    return ffi.cast("bsk_stream", raw)
+
+
+class _Chain:
+    """Several launches, of which later ones read the results of earlier ones.
+
+    A call numbers its addresses by slot. Results that it does not return share one allocation
+    with the workspace, since an allocation costs more than the rest of a launch.
+    """
+
+    def __init__(
+        self, steps: Steps, args: list[Any], device: torch.device, returns_all: bool
+    ) -> None:
+        self.device = device
+        self.arrays: list[Array | None] = [None]  # by slot; the first is the workspace's
+        self.launches: list[tuple[_Launch, list[tuple[int, int]]]] = []  # with (word, slot)
+        self.inputs = [(i, self._add(a)) for i, a in enumerate(args) if isinstance(a, Array)]
+        self.copies: list[tuple[int, int]] = []
+        self.made: list[tuple[int, Array]] = []
+        returned = steps(lambda launcher: functools.partial(self._append, launcher), *args)
+        self.returned = [a and self._slot(a) for a in returned[: None if returns_all else 1]]
+
+        self.gpu = self.launches[0][0].gpu
+        self.plans = [launch.plan for launch, _ in self.launches]
+        self.scratch_bytes = max(plan.workspace_bytes for plan in self.plans)
+        self.results, self.scratch = [], [(0, 0)]
+        for slot, array in self.made:
+            if slot in self.returned or array.is_zeroed:
+                self.results.append((slot, array))
+            else:
+                offset = self.scratch_bytes + -self.scratch_bytes % _SCRATCH_ALIGNMENT
+                self.scratch.append((slot, offset))
+                self.scratch_bytes = offset + math.prod(array.shape) * array.dtype.itemsize
+
+    def _add(self, array: Array | None) -> int:
+        self.arrays.append(array)
+        return len(self.arrays) - 1
+
+    def _slot(self, array: Array) -> int:
+        return next(slot for slot, other in enumerate(self.arrays) if other is array)
+
+    def _append(self, launcher: Launcher, *args: Any) -> Any:
+        """Plans one step, and gives its results as arguments for the next."""
+        launch, links = launcher.prepare(list(args), self.device), []
+        for position, word in launch.inputs:
+            slot = self._slot(args[position])
+            if position in launch.copies:
+                source, slot = next(i for i, own in self.inputs if own == slot), self._add(None)
+                self.copies.append((source, slot))
+            links.append((word, slot))
+        results = []
+        for result in launch.results:
+            given = None
+            if result:
+                word, array, strides = result
+                given = Array(array.shape, array.dtype, strides, is_given=True)
+                slot = self._add(given)
+                self.made.append((slot, replace(array, strides=strides)))
+                links.append((word, slot))
+            results.append(given)
+        if launch.plan.workspace_bytes:
+            links.append((launch.workspace, 0))
+        self.launches.append((launch, links))
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def __call__(self, args: Any) -> Any:
+        first, addresses = args[0], [0] * len(self.arrays)
+        tensors: dict[int | None, Tensor] = {}
+        for position, slot in self.inputs:
+            addresses[slot] = args[position].data_ptr()
+        for position, slot in self.copies:
+            tensors[slot] = tensor = args[position].clone(memory_format=torch.contiguous_format)
+            addresses[slot] = tensor.data_ptr()
+        for slot, array in self.results:
+            tensor = first.new_empty_strided(array.shape, array.strides, dtype=array.dtype)
+            if array.is_zeroed:
+                tensor.zero_()
+            tensors[slot], addresses[slot] = tensor, tensor.data_ptr()
+        if self.scratch_bytes:
+            scratch = first.new_empty(self.scratch_bytes, dtype=torch.uint8)
+            start = scratch.data_ptr()
+            for slot, offset in self.scratch:
+                addresses[slot] = start + offset
+        stream = _stream_for(self.gpu, self.plans)
+        for launch, links in self.launches:
+            words = ffi.new(launch.words_type, launch.words)
+            for word, slot in links:
+                words[word] = addresses[slot]
+            check(launch.function(launch.plan.handle, ffi.cast(launch.ctype, words), stream))
+        return tuple(map(tensors.get, self.returned))
 
 
 class Launcher:
     """Runs the call that `describe` makes of an operator's arguments, with Arrays for tensors."""
 
-    def __init__(self, describe: Callable[..., Call], kinds: dict[str, str]) -> None:
+    def __init__(self, describe: Callable[..., Any], kinds: dict[str, str]) -> None:
         self.describe = describe
         self.names = [name.rstrip("_") for name in kinds]
         self.tensors = [i for i, kind in enumerate(kinds.values()) if kind.startswith("Tensor")]
+
+    def prepare(self, args: list[Any], device: torch.device) -> Any:
+        return _Launch(self.describe(*args), dict(zip(self.names, args, strict=True)), device)
 
     def run(self, *args: Any) -> Any:
         key = list(args)
@@ -169,8 +272,22 @@ class Launcher:
         return tuple(results) if len(results) > 1 else results[0]
 
 
+class ChainLauncher(Launcher):
+    """Runs the steps of other launchers. It returns all their results, or a tuple of the first."""
+
+    def __init__(self, steps: Steps, kinds: dict[str, str], returns_all: bool) -> None:
+        super().__init__(steps, kinds)
+        self.returns_all = returns_all
+
+    def prepare(self, args: list[Any], device: torch.device) -> Any:
+        return _Chain(self.describe, args, device, self.returns_all)
+
+    def fake(self, *args: Any) -> Any:
+        return self.describe(lambda launcher: launcher.fake, *args)
+
+
 @functools.lru_cache(MOST_LAUNCHES)
-def _prepare(launcher: Launcher, *key: Any) -> _Launch:
+def _prepare(launcher: Launcher, *key: Any) -> Any:
     args, device = list(key), key[0][3]
     for i in launcher.tensors:
         if key[i] is not None:
@@ -180,8 +297,7 @@ def _prepare(launcher: Launcher, *key: Any) -> _Launch:
                     f"{launcher.names[i]} is on {own_device}, but {launcher.names[0]} on {device}"
                 )
             args[i] = Array(tuple(shape), dtype, strides, misalignment=misalignment, is_given=True)
-    arguments = dict(zip(launcher.names, args, strict=True))
-    return _Launch(launcher.describe(*args), arguments, device)
+    return launcher.prepare(args, device)
 
 
 def plan_count() -> int:

@@ -87,7 +87,7 @@ def _matmul_gradients(call: Any, d_out: Tensor, d_kept: Tensor | None) -> Gradie
     if "bias" in call.needs:
         per_col = len(call.bias.shape) == 1
         storage = transposed(call.out_storage) if per_col else call.out_storage
-        sums = _reduce.op(d_sums, storage, call.out_topology, "sum", torch.float32)
+        sums = _reduce(d_sums, storage, call.out_topology, "sum", torch.float32)
         gradients["bias"] = sums.mT if per_col else sums
 
     element = element_of(call.a.dtype, call.a_storage)
@@ -95,14 +95,14 @@ def _matmul_gradients(call: Any, d_out: Tensor, d_kept: Tensor | None) -> Gradie
     plain = call.alpha, call.precision, None, None, None, None, "none", False
     if "a" in call.needs:
         b = *uncompressed(call.b, call.b_storage), call.b_topology
-        gradients["a"] = _matmul.op(*d, *_flipped(b), call.a_storage, call.a_topology, *plain)[0]
+        gradients["a"] = _matmul(*d, *_flipped(b), call.a_storage, call.a_topology, *plain)[0]
     if "b" in call.needs:
         a = *uncompressed(call.a, call.a_storage), call.a_topology
         if call.b_storage.endswith(" T"):  # as a layer's weights are: write them as they are stored
             factors = *_flipped(d), *a, transposed(call.b_storage)
         else:
             factors = *_flipped(a), *d, call.b_storage
-        gradients["b"] = _matmul.op(*factors, call.b_topology, *plain)[0]
+        gradients["b"] = _matmul(*factors, call.b_topology, *plain)[0]
     return gradients
 
 
@@ -126,7 +126,7 @@ def matmul(
     """
     keeps_input = activation != "none" and torch.is_grad_enabled()
     rest = alpha, precision, dtype, bias, a_scale, b_scale, activation, keeps_input
-    return wrap(_matmul.op(*parts(a), *parts(b), *pattern_parts(pattern), *rest)[0], pattern)
+    return wrap(_matmul(*parts(a), *parts(b), *pattern_parts(pattern), *rest)[0], pattern)
 
 
 def linear(
@@ -137,5 +137,5 @@ def linear(
     keeps_input = activation != "none" and torch.is_grad_enabled()
     rest = DENSE, None, 1.0, "full", None, bias, None, None, activation, keeps_input
     rows = x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
-    y = _matmul.op(rows, DENSE, None, values, transposed(storage), topology, *rest)[0]
+    y = _matmul(rows, DENSE, None, values, transposed(storage), topology, *rest)[0]
     return y if x.ndim == 2 else y.view(*x.shape[:-1], y.shape[-1])

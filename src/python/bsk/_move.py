@@ -34,25 +34,25 @@ def _move(
 @_move.backward
 def _move_backward(call: Any, d_out: Tensor) -> Gradients:
     back = call.out_storage, call.out_topology, call.in_storage, call.in_topology
-    return {"in_": _move.op(d_out, *back, 0.0, call.in_.dtype)}
+    return {"in_": _move(d_out, *back, 0.0, call.in_.dtype)}
 
 
 def without_padding(values: Tensor, storage: str, topology: Tensor | None) -> Tensor:
     """Zeros in the padding of edge blocks, where a gradient from PyTorch may have anything."""
     layout = layout_of(storage)
     if layout and (layout.shape[-2] % layout.block[0] or layout.shape[-1] % layout.block[1]):
-        return _move.op(values, storage, topology, storage, topology, 0.0, None)
+        return _move(values, storage, topology, storage, topology, 0.0, None)
     return values
 
 
 def pack(x: Tensor | Sparse, pattern: Pattern, *, dtype: torch.dtype | None = None) -> Sparse:
     """The pattern's blocks of a dense matrix, or of a sparse one with any pattern and block."""
-    return Sparse(_move.op(*parts(x), *pattern_parts(pattern), 0.0, dtype), pattern)
+    return Sparse(_move(*parts(x), *pattern_parts(pattern), 0.0, dtype), pattern)
 
 
 def unpack(x: Sparse, *, fill: float = 0.0, dtype: torch.dtype | None = None) -> Tensor:
     """The dense matrix, with `fill` for the absent blocks."""
-    return _move.op(*parts(x), DENSE, None, fill, dtype)
+    return _move(*parts(x), DENSE, None, fill, dtype)
 
 
 @torch.compiler.assume_constant_result

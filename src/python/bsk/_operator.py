@@ -6,15 +6,23 @@ import functools
 import inspect
 from collections.abc import Callable
 from operator import itemgetter
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._C import (
+    _dispatch_keys,
+    _dispatch_tls_local_exclude_set,
+    _dispatch_tls_local_include_set,
+    _is_torch_function_mode_enabled,
+)
+from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from ._array import DENSE, compression_of, layout_of
-from ._launch import Call, Launcher
+from ._launch import Call, ChainLauncher, Launcher
 from ._layout import Layout
 from ._library import Error
 
@@ -30,6 +38,15 @@ _KINDS = {
     "int": "SymInt",
     "str": "str",
     "torch.dtype": "ScalarType",
+}
+# What the dispatcher hands to a kernel as it is. It converts or refuses anything else.
+_EXACT_TYPES: dict[str, tuple[type, ...]] = {
+    "Tensor": (Tensor, torch.nn.Parameter),
+    "bool": (bool,),
+    "float": (float,),
+    "SymInt": (int,),
+    "str": (str,),
+    "ScalarType": (torch.dtype,),
 }
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
@@ -57,20 +74,21 @@ class Operator:
 
     `results` names what it returns, with "?" after what may be None. Autocast converts the
     arguments in `casts`. The backward pass sees the tensors in `unsaved` by shape and type alone.
+    `lean` runs in place of `launcher` in eager calls that no backward pass will follow.
     """
 
     def __init__(
         self,
         name: str,
         kinds: dict[str, str],
-        run: Callable[..., Any],
-        fake: Callable[..., Any],
+        launcher: Launcher,
+        lean: Launcher,
         results: str,
         casts: str,
         unsaved: str,
     ) -> None:
-        self.name, self.run, self.fake = name, run, fake
-        self.arguments = list(kinds)
+        self.name, self.launcher, self.run, self.run_lean = name, launcher, launcher.run, lean.run
+        self.arguments, self.kinds = list(kinds), list(kinds.values())
         self.tensors = [i for i, kind in enumerate(kinds.values()) if kind.startswith("Tensor")]
         self.storages = [i for i, n in enumerate(kinds) if n.endswith(("storage", "layout"))]
         self.casts = [self.arguments.index(n) for n in casts.split()]
@@ -81,14 +99,38 @@ class Operator:
         _LIBRARY.define(f"{name}({parameters}) -> ({returns})", tags=torch.Tag.pt2_compliant_tag)
         self.op = getattr(torch.ops.bsk, name).default
         self.function = _function_of(self, results.replace("?", "").split(), unsaved.split())
+        # Function.apply only adds care for torch.func, at the cost of a whole launch.
+        self.record = super(torch.autograd.Function, self.function).apply  # type: ignore[misc]
         torch.library.register_fake(self.op, self._trace, lib=_LIBRARY)
         # torch.library.register_autograd takes time quadratic in the number of arguments: for
         # attention, several times what a whole call may cost.
         _LIBRARY.impl(name, self._differentiate, "Autograd", with_keyset=True)
         for device in ("CPU", "CUDA"):
-            _LIBRARY.impl(name, run, device)
+            _LIBRARY.impl(name, self.run, device)
             if self.casts:
                 _LIBRARY.impl(name, self._autocast, f"Autocast{device}")
+
+    def __call__(self, *args: Any) -> Any:
+        """Calls the operator, past the dispatcher if that would only convert the arguments."""
+        if (
+            is_dynamo_compiling()
+            or _is_torch_function_mode_enabled()
+            or _profiler_enabled()
+            or forward_ad._current_level >= 0
+            or not (tensors := _exact_tensors(self, *map(type, args)))
+        ):
+            return self.op(*args)
+        keys, wanted = _dispatch_tls_local_include_set().raw_repr(), []
+        for i in tensors:
+            keys |= _dispatch_keys(args[i]).raw_repr()
+            if args[i].requires_grad:
+                wanted.append(i)
+        is_direct, has_autograd = _way_of(keys, _dispatch_tls_local_exclude_set().raw_repr())
+        if not is_direct:
+            return self.op(*args)
+        if wanted and has_autograd and torch.is_grad_enabled():
+            return self.record((self.run, args, wanted), *[args[i] for i in wanted])
+        return self.run_lean(*args)
 
     def backward(self, formula: Formula) -> Formula:
         """Registers formula(call, *result gradients), which gives gradients by argument name.
@@ -100,7 +142,7 @@ class Operator:
 
     def _trace(self, *args: Any) -> Any:
         _traced.update(layout_of(args[i]) for i in self.storages)
-        return self.fake(*args)
+        return self.launcher.fake(*args)
 
     def _autocast(self, *args: Any) -> Any:
         device = args[0].device.type
@@ -119,17 +161,39 @@ class Operator:
             tensors = [args[i] for i in self.tensors if args[i] is not None]
             if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
                 raise Error(f"bsk::{self.name} has no forward-mode derivative")
+        # Running the kernel here saves converting every argument twice more.
+        is_last = _reaches_backend(keys.raw_repr())
+        run = self.run if is_last else functools.partial(self._redispatch, keys)
         if torch.is_grad_enabled():
             wanted = [i for i in self.tensors if (t := args[i]) is not None and t.requires_grad]
             if wanted:
-                return self.function.apply((keys, args, wanted), *[args[i] for i in wanted])
-        return self.below_autograd(keys, args)
+                return self.function.apply((run, args, wanted), *[args[i] for i in wanted])
+        return run(*args)
 
-    def below_autograd(self, keys: torch.DispatchKeySet, args: tuple[Any, ...]) -> Any:
-        if _reaches_backend(keys.raw_repr()):  # saves converting every argument twice more
-            return self.run(*args)
+    def _redispatch(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
             return self.op.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+
+@functools.lru_cache(1024)
+def _exact_tensors(operator: Operator, *types: type) -> list[int]:
+    """The positions of the tensors, or none unless every argument has its parameter's own type."""
+    for kind, given in zip(operator.kinds, types, strict=True):
+        is_absent = given is NoneType and kind.endswith("?")
+        if not is_absent and given not in _EXACT_TYPES[kind.rstrip("?")]:
+            return []
+    return [i for i in operator.tensors if types[i] is not NoneType]
+
+
+@functools.cache
+def _way_of(raw_keys: int, raw_excluded: int) -> tuple[bool, bool]:
+    """Whether at most autograd lies between a call and its kernel, and whether autograd does."""
+    key, from_raw = torch.DispatchKey, torch.DispatchKeySet.from_raw_repr
+    keys = from_raw(raw_keys) - from_raw(raw_excluded)
+    has_autograd = keys.has(key.AutogradCPU) or keys.has(key.AutogradCUDA)
+    for passed in key.AutogradCPU, key.AutogradCUDA, key.ADInplaceOrView, key.BackendSelect:
+        keys = keys.remove(passed)
+    return keys.highestPriorityTypeId() in (key.CPU, key.CUDA), has_autograd
 
 
 @functools.cache
@@ -154,8 +218,8 @@ def _function_of(operator: Operator, results: list[str], unsaved: list[str]) -> 
     pick_saved, pick_constants = _picker(saved), _picker(constants)
 
     def forward(ctx: Any, call: tuple[Any, tuple[Any, ...], list[int]], *_: Tensor) -> Any:
-        keys, args, wanted = call
-        result = operator.below_autograd(keys, args)
+        run, args, wanted = call
+        result = run(*args)
         values = args + result if len(results) > 1 else (*args, result)
         forms = [None if (t := values[i]) is None else (t.shape, t.dtype) for i in described]
         # Holding the layouts keeps their names valid.
@@ -200,7 +264,7 @@ def operator(
     def define(describe: Callable[..., Call]) -> Operator:
         name, kinds = describe.__name__.lstrip("_"), _kinds(describe)
         launcher = Launcher(describe, kinds)
-        return Operator(name, kinds, launcher.run, launcher.fake, results, casts, unsaved)
+        return Operator(name, kinds, launcher, launcher, results, casts, unsaved)
 
     return define
 
@@ -208,16 +272,18 @@ def operator(
 def composite(
     results: str, casts: str = "", unsaved: str = ""
 ) -> Callable[[Callable[..., Any]], Operator]:
-    """Makes an operator of a function that runs others, as step(operator)(*arguments)."""
+    """Makes an operator of a function that runs others, as step(operator)(*arguments).
+
+    It runs once for a set of shapes, with Arrays for tensors. The results after the first are for
+    the backward pass, and a call that has none may leave them out.
+    """
 
     def define(steps: Callable[..., Any]) -> Operator:
-        def run(*args: Any) -> Any:
-            return steps(*args, step=lambda other: other.run)
+        def describe(step: Callable[[Launcher], Any], *args: Any) -> Any:
+            return steps(*args, step=lambda other: step(other.launcher))
 
-        def fake(*args: Any) -> Any:
-            return steps(*args, step=lambda other: other.fake)
-
-        name = steps.__name__.lstrip("_")
-        return Operator(name, _kinds(steps), run, fake, results, casts, unsaved)
+        name, kinds = steps.__name__.lstrip("_"), _kinds(steps)
+        whole, lean = (ChainLauncher(describe, kinds, returns_all) for returns_all in (True, False))
+        return Operator(name, kinds, whole, lean, results, casts, unsaved)
 
     return define

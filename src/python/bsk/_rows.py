@@ -42,7 +42,7 @@ def _softmax_backward(
 @_softmax.backward
 def _softmax_gradient(call: Any, dy: Tensor) -> Gradients:
     rest = call.storage, call.topology, call.scale, call.causal, call.diagonal
-    return {"x": _softmax_backward.op(call.y, dy, *rest)}
+    return {"x": _softmax_backward(call.y, dy, *rest)}
 
 
 @operator("out", unsaved="out")
@@ -70,13 +70,13 @@ def _reduce_gradient(call: Any, d_out: Tensor) -> Gradients:
     cols = extents_of(x.shape, call.storage)[-1]
 
     def spread(column: Tensor) -> Tensor:
-        return _fill_rows.op(column, x.new_zeros(1, 1), *where, cols)
+        return _fill_rows(column, x.new_zeros(1, 1), *where, cols)
 
     if call.reduction == "sum":
         return {"in_": spread(d_out)}
     # Equal maxima share the gradient, as in torch.amax. The result may have been rounded.
-    wins = x == spread(_reduce.op(x.detach(), *where, "max", None))
-    ties = _reduce.op(wins.to(x.dtype), *where, "sum", torch.float32)
+    wins = x == spread(_reduce(x.detach(), *where, "max", None))
+    ties = _reduce(wins.to(x.dtype), *where, "sum", torch.float32)
     return {"in_": torch.where(wins, spread(d_out / ties), 0)}
 
 
@@ -87,14 +87,14 @@ def softmax(
 
     With `causal`, row i sees the columns up to i + diagonal.
     """
-    return like(x, _softmax.op(*parts(x), scale, causal, diagonal))
+    return like(x, _softmax(*parts(x), scale, causal, diagonal))
 
 
 def row_sum(x: Tensor | Sparse, *, dtype: torch.dtype | None = None) -> Tensor:
     """The sum of each row's stored elements, as (..., rows, 1). For columns, pass `x.mT`."""
-    return _reduce.op(*parts(x), "sum", dtype)
+    return _reduce(*parts(x), "sum", dtype)
 
 
 def row_max(x: Tensor | Sparse, *, dtype: torch.dtype | None = None) -> Tensor:
     """The maximum of each row's stored elements, as (..., rows, 1); -inf if there is none."""
-    return _reduce.op(*parts(x), "max", dtype)
+    return _reduce(*parts(x), "max", dtype)

@@ -36,10 +36,10 @@ def _block_norms(in_: Array, storage: str, topology: Array | None, block: int) -
 
 def block_means(x: Tensor, block: int) -> Tensor:
     """The mean of each `block` rows."""
-    return _block_means.op(x.detach(), block)
+    return _block_means(x.detach(), block)
 
 
 def block_norms(x: Tensor | Sparse, block: int) -> Tensor:
     """The Frobenius norm of each block, in float32."""
     values, storage, topology = parts(x)
-    return _block_norms.op(values.detach(), storage, topology, block)
+    return _block_norms(values.detach(), storage, topology, block)

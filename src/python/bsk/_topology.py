@@ -72,7 +72,7 @@ class Topology:
     def from_mask(layout: Layout, mask: Tensor, *, always: Layout | None = None) -> Topology:
         """From a truth value for each block."""
         rest = _name(always), 0, 0.0, False, False
-        return Topology(layout, _topology.op(mask, None, layout.name, "mask", *rest))
+        return Topology(layout, _topology(mask, None, layout.name, "mask", *rest))
 
     @staticmethod
     def from_columns(
@@ -87,7 +87,7 @@ class Topology:
         -1 and other indices outside the grid are left out.
         """
         rest = _name(always), 0, 0.0, False, False
-        return Topology(layout, _topology.op(columns, counts, layout.name, "columns", *rest))
+        return Topology(layout, _topology(columns, counts, layout.name, "columns", *rest))
 
     @staticmethod
     def from_scores(
@@ -111,4 +111,4 @@ class Topology:
                 raise Error("share is given with per_pattern; a share is that of a row")
             source = "share_of_row"
         rest = _name(always), count, share or 0.0, causal, bottom_right
-        return Topology(layout, _topology.op(scores.detach(), None, layout.name, source, *rest))
+        return Topology(layout, _topology(scores.detach(), None, layout.name, source, *rest))

@@ -43,14 +43,14 @@ def uncompressed(values: Tensor, storage: str) -> tuple[Tensor, str]:
         return values, storage
     plain = storage.partition(" ")[0]
     if storage.endswith(" T"):
-        return _decompress.op(values, transposed(storage)), transposed(plain)
-    return _decompress.op(values, storage), plain
+        return _decompress(values, transposed(storage)), transposed(plain)
+    return _decompress(values, storage), plain
 
 
 def prune_two_four(x: Tensor | Sparse, *, pruning: str = "strip") -> Tensor | Sparse:
     """Zeros for the smaller half of each group. With "tile" the transpose is 2:4 as well."""
     values, storage, _ = parts(x)
-    return like(x, _prune.op(values.detach(), storage, pruning))
+    return like(x, _prune(values.detach(), storage, pruning))
 
 
 def compress(x: Tensor | Sparse) -> TwoFour:
@@ -63,7 +63,7 @@ def compress(x: Tensor | Sparse) -> TwoFour:
         layout = x.pattern.transpose() if x.is_transposed else x.pattern
     rows, cols = (layout or values).shape[-2:]
     result = TwoFour(values, values.dtype, (int(rows), int(cols)), layout)
-    result.values = _compress.op(values.detach(), storage, result.storage)
+    result.values = _compress(values.detach(), storage, result.storage)
     return result
 
 
