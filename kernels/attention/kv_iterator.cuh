@@ -44,6 +44,7 @@ struct Step {
   static constexpr int WORDS = 8, MASKING = BSK_SPAN_PARTIAL | BSK_SPAN_EXTRAS | BSK_SPAN_SHORT;
   int32_t quarter;
 
+  BSK_DEVICE int word(int lane) const { return __shfl_sync(ALL_LANES, quarter, lane); }
   BSK_DEVICE bool has(int flags) const { return __ballot_sync(ALL_LANES, quarter & flags) % 16; }
 
   // The flags of any quarter but for the hidden strips, in whose place bit i says that quarter i is

@@ -107,18 +107,18 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     float S[BSK_STEP / 2];
     int d_q_strip = -1; // of the sums that wait in the outbox
     Stage queries = stream.receive();
+    Step step = queries.step();
     pin(d_k), pin(d_v);
     start_transposed<TYPE, SIZE, ROWS>(S, resident.at(0).tile + own_rows, queries.tile);
     for (;; steps--) {
       const Stage keys = resident_anew(0), values = resident_anew(1);
       float dS[BSK_STEP / 2], d_q[SIZE / 4];
-      const Step step = queries.step();
       const Stage d_out = stream.receive();
       start_transposed<TYPE, SIZE, ROWS>(dS, values.tile + own_rows, d_out.tile);
       const bool is_masked = step.has(Step::MASKING);
       await<1>(S);
       const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
-          S, call, [&] { return Team::strip_in_step(role.strip_row(), d_out); }, step,
+          S, call, [&] { return Team::strip_in_step(role.strip_row(), step); }, step,
           is_masked ? step.flags() : 0,
           [&](float lacking) {
             await<0>(dS);
@@ -140,7 +140,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
       start_weighted_sum<TYPE>(d_k, dS_16, queries.tile);
       if constexpr (WITH_D_Q) {
         if (d_q_strip >= 0) send_d_q(d_q_strip);
-        d_q_strip = Team::d_q_strip(d_out, step, role.consumer() % 4);
+        d_q_strip = Team::d_q_strip(step, role.consumer() % 4);
       }
       if (!WITH_D_Q || steps == 1) {
         if constexpr (WITH_D_Q) start_d_q(d_q, keys);
@@ -160,6 +160,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
 
       const Stage earlier_queries = queries;
       queries = stream.receive();
+      step = queries.step(); // here, it does not queue behind the stores of d_q
       if constexpr (WITH_D_Q) {
         start_d_q(d_q, keys);
         await<1>(d_k);

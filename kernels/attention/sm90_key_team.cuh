@@ -44,8 +44,8 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
     if (WARPGROUPS == 2) exchanged().init(Who::TEAM_WARPS * WARP);
   }
 
-  // Q comes with the step and lse2. d_out comes with the deltas, and these words in its note.
-  enum { FIRST_STRIP, HEAD }; // the first is that of the head in d_q_sums
+  // Q comes with lse2 and the step, whose further words are these. d_out comes with the deltas.
+  enum { FIRST_STRIP = 4, HEAD }; // the first is that of the head in d_q_sums
 
   // K comes with the assignment, and V with the number of the part, or -1.
   enum { PART };
@@ -66,14 +66,14 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
         prefetch_extras<BSK_STEP, ROWS>(call, {item.batch, head, step.token<BSK_STEP>(0)},
                                         item.row);
       const Stage queries = stream.acquire();
-      queries.write(step);
+      const int lane = lane_index();
+      queries.write(Step{lane == FIRST_STRIP ? static_cast<int>(first_padded / BSK_STRIP)
+                         : lane == HEAD      ? head
+                                             : step.quarter});
       loader.template fill<BSK_STEP>(
           queries, {maps.cols[0], call.q, item.batch, head, first, iterator.band.cols}, step,
           iterator.span_cols(), call.lse2 + first_padded);
       const Stage d_out = stream.acquire();
-      if (lane_index() == 0)
-        store_shared(d_out.note(FIRST_STRIP), first_padded / BSK_STRIP),
-            store_shared(d_out.note(HEAD), head);
       loader.template fill<BSK_STEP, false, value_size(SIZE)>(
           d_out, {maps.cols[1], call.d_out, item.batch, head, first, iterator.band.cols}, step,
           iterator.span_cols(), call.deltas + first_padded);
@@ -111,14 +111,14 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
     const Assignment item = resident.at(0).assignment();
     return {item.batch, item.head, item.row + row};
   }
-  BSK_DEVICE Strip strip_in_step(int row, Stage d_out) const {
+  BSK_DEVICE Strip strip_in_step(int row, Step step) const {
     const Strip strip = strip_at(row);
-    return {strip.batch, d_out.word(HEAD), strip.row};
+    return {strip.batch, step.word(HEAD), strip.row};
   }
 
   // Strip `which` of a step, in d_q_sums.
-  BSK_DEVICE int d_q_strip(Stage d_out, Step step, int which) const {
-    return d_out.word(FIRST_STRIP) + step.token<BSK_STEP>(which * BSK_STRIP) / BSK_STRIP;
+  BSK_DEVICE int d_q_strip(Step step, int which) const {
+    return step.word(FIRST_STRIP) + step.token<BSK_STEP>(which * BSK_STRIP) / BSK_STRIP;
   }
 
   // Leaves a warp's sums for the columns from `col` on in a part, whose rows have WIDTH.

@@ -39,7 +39,10 @@ struct Stage {
     store_shared(note(2), item.row), store_shared(note(3), item.steps);
   }
   BSK_DEVICE int word(int index) const { return first_lanes_word(note(index)); }
-  BSK_DEVICE Assignment assignment() const { return {word(0), word(1), word(2), word(3)}; }
+  BSK_DEVICE Assignment assignment() const {
+    const Step words = step(); // one load, since each waits behind the tensor cores' reads
+    return {words.word(0), words.word(1), words.word(2), words.word(3)};
+  }
   BSK_DEVICE Step step() const {
     return {lane_index() < Step::WORDS ? static_cast<int>(load_shared(note(lane_index()))) : 0};
   }

@@ -61,12 +61,12 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
     start_transposed<TYPE, value_size(SIZE), ROWS>(dS, resident.at(1).tile + rows,
                                                    d_out.tile + cols);
     const PerColumn deltas(d_out.row_values() + values);
-    step = step.half(half);
-    const bool is_masked = step.has(Step::MASKING);
+    const Step own = step.half(half);
+    const bool is_masked = own.has(Step::MASKING);
     await<1>(S);
     const float factor = mask_scores<TYPE, BSK_BY_KEYS>(
-        S, call, [&] { return Team::strip_in_step(strip_row(), d_out); }, step,
-        is_masked ? step.flags() : 0,
+        S, call, [&] { return Team::strip_in_step(strip_row(), step); }, own,
+        is_masked ? own.flags() : 0,
         [&](float lacking) {
           await<0>(dS);
           through_cap(dS, S, lacking, call.soft_cap, deltas);
@@ -159,7 +159,7 @@ template <bsk_type TYPE> struct Gradients256 : WideTeam<TYPE, 256, 64> {
     start_columns<TYPE, Major::K, BSK_STEP, 128>(d_k, dS, queries.tile, col, true);
     start_columns<TYPE, Major::K, BSK_STEP, 128>(d_v, dS + P_OFFSET, d_out.tile, col, true);
     wgmma_commit();
-    const int strip = Team::d_q_strip(d_out, step, Team::role.consumer() % 4);
+    const int strip = Team::d_q_strip(step, Team::role.consumer() % 4);
     await<1>(d_q);
     add_d_q<64>(Team::call, d_q, strip, col);
     finish_first(d_q, d_out);
@@ -203,7 +203,7 @@ template <bsk_type TYPE> struct Gradients192 : WideTeam<TYPE, 192, 128> {
       await<0>(d_k);
       pin(d_v);
     }
-    const int strip = Team::d_q_strip(d_out, step, Team::role.consumer() % 4);
+    const int strip = Team::d_q_strip(step, Team::role.consumer() % 4);
     queries.release_by_all(), d_out.release_by_all();
     const uint32_t dS = Team::swap_exchange(), keys = Team::resident.at(0).tile;
 
