@@ -41,9 +41,9 @@ BSK_DEVICE void with_majors(const bsk_product &product, Body body) {
     body(Inputs<TYPE, TYPE, Major::MN, Major::MN>{});
 }
 
-// How much of the range of types a kernel takes. With ALIKE_AS_ONE, bf16 also stands for f16 and
-// e4m3 for any fp8, and the kernel tells them apart itself.
-enum class Types { NO_8_BIT, NO_FP8, ALIKE_AS_ONE, ALL };
+// How much of the range of types a kernel takes. With FP8_AS_ONE e4m3 stands for any fp8, and with
+// ALIKE_AS_ONE bf16 also for f16; the kernel tells them apart itself.
+enum class Types { NO_8_BIT, NO_FP8, FP8_AS_ONE, ALIKE_AS_ONE, ALL };
 
 // Calls `body` with the Inputs of a product. A COMPRESSED A always has k contiguous.
 template <Types TYPES, bool COMPRESSED = false, class Body>
@@ -56,7 +56,8 @@ BSK_DEVICE void with_inputs(const bsk_product &product, Body body) {
   if (a == BSK_F32 || TYPES == Types::NO_8_BIT) return body(Inputs<BSK_F32>{});
   if constexpr (TYPES != Types::NO_8_BIT)
     if (a == BSK_I8 || TYPES == Types::NO_FP8) return body(Inputs<BSK_I8>{});
-  if constexpr (TYPES == Types::ALIKE_AS_ONE) return body(Inputs<BSK_F8_E4M3>{});
+  if constexpr (TYPES == Types::FP8_AS_ONE || TYPES == Types::ALIKE_AS_ONE)
+    return body(Inputs<BSK_F8_E4M3>{});
   if constexpr (TYPES == Types::ALL) {
     if (a == b) return a == BSK_F8_E4M3 ? body(Inputs<BSK_F8_E4M3>{}) : body(Inputs<BSK_F8_E5M2>{});
     if (a == BSK_F8_E4M3) return body(Inputs<BSK_F8_E4M3, BSK_F8_E5M2>{});

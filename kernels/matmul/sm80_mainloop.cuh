@@ -38,9 +38,12 @@ template <const bsk_matmul_shape &SHAPE, bool A_IS_COMPRESSED> struct Sm80Shape 
 
   static_assert(BYTES <= 99 * 1024, "Ada has no more");
 
+  // Sharing code keeps the library small, but the short steps of a small tile would feel it.
+  static constexpr bool SHARES_CODE = SHAPE.rows * SHAPE.cols > 32 * 32;
+
   template <class Body>
   static BSK_DEVICE void with_own_inputs(const bsk_product &product, Body body) {
-    with_inputs<Types::ALIKE_AS_ONE, COMPRESSED>(product, body);
+    with_inputs<SHARES_CODE ? Types::ALIKE_AS_ONE : Types::FP8_AS_ONE, COMPRESSED>(product, body);
   }
 
   // The warp's corner in the tile.
@@ -142,9 +145,9 @@ BSK_DEVICE void mainloop(const bsk_product &product, const bsk_tile &tile, KIter
     }
     copy_commit();
     if (step < 0) continue;
-    // f16 shares bf16's loop, of which finding and copying the inputs is most of the code.
+    // f16 may share bf16's loop, of which finding and copying the inputs is most of the code.
     using Half = Inputs<BSK_F16, BSK_F16, In::A_MAJOR, In::B_MAJOR>;
-    if (In::IS_16_BIT && product.a.type == BSK_F16)
+    if (Kernel::SHARES_CODE && In::IS_16_BIT && product.a.type == BSK_F16)
       kernel.template multiply<Half>(acc, stage(step));
     else
       kernel.template multiply<In>(acc, stage(step));
@@ -168,7 +171,7 @@ __global__ void __launch_bounds__(Kernel::THREADS, Kernel::RESIDENTS)
   Kernel::with_own_inputs(product, [&](auto inputs) {
     mainloop<Kernel, decltype(inputs)>(product, tile, k_iterator, rows_left, cols_left, acc);
   });
-  store_tile<Kernel::PATCHES_ACROSS, !Kernel::COMPRESSED>(
+  store_tile<Kernel::PATCHES_ACROSS, Kernel::SHARES_CODE && !Kernel::COMPRESSED>(
       product, tile, row + Kernel::warp_row(), col + Kernel::warp_col(), Kernel::WARPS, acc);
 }
 
