@@ -90,6 +90,18 @@ static void experts_without_tokens(void **state) {
   run_each_kind(*state, 20, 0, (int32_t[]){0});
 }
 
+// There is then no scale to read either.
+static void nothing_to_gather_from(void **state) {
+  run_job(
+      *state,
+      (job){.types = bf16,
+            .tokens = 20,
+            .groups = 1,
+            .inputs = 72,
+            .outputs = 40,
+            .params = {.gathered = BSK_GATHERED_A, .a_scale = BSK_PER_ROW, .bias = BSK_PER_COL}});
+}
+
 static void one_expert_takes_all(void **state) {
   run_each_kind(*state, 300, 5, (int32_t[]){0, 0, 0, 0, 300, 300});
 }
@@ -166,6 +178,7 @@ static const char *grouped_variant(int index) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(random_products),
                                      cmocka_unit_test(experts_without_tokens),
+                                     cmocka_unit_test(nothing_to_gather_from),
                                      cmocka_unit_test(one_expert_takes_all),
                                      cmocka_unit_test(bad_offsets_are_clamped),
                                      cmocka_unit_test(many_groups_and_tiles),
