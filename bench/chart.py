@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 
-WON, LOST = "#2b6cb0", "#c53030"
+WON, TIED, LOST = "#2b6cb0", "#a0aec0", "#c53030"
+TIE = 0.03  # cards of one model differ by about this much
 
 
 class Gain(NamedTuple):
@@ -20,7 +21,7 @@ def draw(gains: list[Gain], device: str, path: Path) -> None:
     """The file's ending picks the format. The same gains give the same file."""
     plt.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "bsk"})
     figure, axes = plt.subplots(figsize=(8, 1 + 0.16 * len(gains)), layout="constrained")
-    colours = [WON if gain.ratio >= 1 else LOST for gain in gains]
+    colours = [TIED if abs(g.ratio - 1) <= TIE else WON if g.ratio > 1 else LOST for g in gains]
     axes.barh([g.case for g in gains], [g.ratio - 1 for g in gains], left=1, color=colours)
     for place, gain in enumerate(gains):
         label = f"{gain.ratio:.2f}  {gain.yardstick}"
