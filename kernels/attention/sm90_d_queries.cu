@@ -65,7 +65,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
       earlier_keys = keys;
       keys = ring.receive();
       start_scores<TYPE>(S, queries, keys.tile);
-      // Wide heads need the registers of dS_16 back. Narrow ones must not give them back here:
+      // Heads of 128 need the registers of dS_16 back. Those of 64 must not give them back here:
       // with three products of one shape, ptxas 13.0 then lets dS_16 overwrite d_out.
       if (!SMALL_BLOCKS && SIZE > 64) await<1>(d_q);
     }

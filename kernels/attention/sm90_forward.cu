@@ -1,9 +1,9 @@
 // The forward pass on Hopper, for heads of up to SIZE elements. See sm90_pipeline.cuh for teams.
 //
 // An item is ROWS queries. They and their weights stay in registers, but for the second half of
-// heads of 256, which waits in the outboxes. While the tensor cores add one
-// step's values, the warpgroup takes the softmax of the next, so the ring carries Q K0 K1 V0 K2 V1.
-// A long item comes in parts, whose rows go to the workspace.
+// heads of 256, which waits in the outboxes. The tensor cores add one step's values right after the
+// next one's scores, so the ring carries Q K0 K1 V0 K2 V1. A long item comes in parts, whose rows
+// go to the workspace.
 #include "attention/partial_rows.cuh"
 #include "attention/sm90_query_team.cuh"
 
@@ -17,9 +17,9 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   static constexpr int KEPT_PATCHES = SIZE == 256 ? 8 : 0, PATCHES = SIZE / 16 - KEPT_PATCHES;
   using Queries = uint32_t[PATCHES][4];
 
-  // Narrow heads are bound by the exponentials, and have the registers to leave them until the next
-  // scores are under way. With wide ones, two warpgroups that share a tile take turns at the tensor
-  // cores instead, so that one's softmax meets the other's products.
+  // Heads of 64 are bound by the exponentials, and have the registers to leave them until the next
+  // scores are under way. With larger ones, two warpgroups that share a tile take turns at the
+  // tensor cores instead, so that one's softmax meets the other's products.
   static constexpr bool WEIGHS_LATE = TEAMS == 1 && SIZE == 64,
                         TAKES_TURNS = TEAMS == 1 && SIZE > 64;
 
