@@ -159,17 +159,8 @@ static bool run_case(bench *on, const bench_case *problem, bench_result *result)
          attention_measure(&job, problem, result);
 }
 
-#define CASE(case_name, case_mode, case_block, case_density)                                       \
-  {.name = "attn-" case_name,                                                                      \
-   .run = run_case,                                                                                \
-   .mode = (case_mode),                                                                            \
-   .m = 16384,                                                                                     \
-   .n = 128,                                                                                       \
-   .k = 16384,                                                                                     \
-   .batch = 16,                                                                                    \
-   .block = (case_block),                                                                          \
-   .density = (case_density),                                                                      \
-   .type = BSK_BF16}
+#define CASE(name, mode, block, density)                                                           \
+  BENCH_CASE("attn-" name, run_case, mode, 16384, 16384, 128, 16, block, density, BSK_BF16)
 
 static const bench_case cases[] = {
     CASE("b128-d25-fwd", 0, 128, 0.25),

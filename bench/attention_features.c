@@ -101,17 +101,8 @@ static bool run_case(bench *on, const bench_case *problem, bench_result *result)
          attention_measure(&job, problem, result);
 }
 
-#define CASE(case_name, case_mode, tokens, heads, size, case_block, case_density, case_type)       \
-  {.name = "attn-" case_name,                                                                      \
-   .run = run_case,                                                                                \
-   .mode = (case_mode),                                                                            \
-   .m = (tokens),                                                                                  \
-   .n = (size),                                                                                    \
-   .k = (tokens),                                                                                  \
-   .batch = (heads),                                                                               \
-   .block = (case_block),                                                                          \
-   .density = (case_density),                                                                      \
-   .type = (case_type)}
+#define CASE(name, mode, tokens, heads, size, block, density, type)                                \
+  BENCH_CASE("attn-" name, run_case, mode, tokens, tokens, size, heads, block, density, type)
 #define CAUSAL_CASE(name, mode, tokens, heads, size, type)                                         \
   CASE(name, CAUSAL | (mode), tokens, heads, size, 128, 0, type)
 #define QUARTER(name, mode) CASE(name, mode, 16384, 16, 128, 128, 0.25, BSK_BF16)

@@ -47,6 +47,18 @@ struct bench_case {
   bool shrunk;
 };
 
+#define BENCH_CASE(name_, run_, mode_, m_, k_, n_, batch_, block_, density_, type_)                \
+  {.name = (name_),                                                                                \
+   .run = (run_),                                                                                  \
+   .mode = (mode_),                                                                                \
+   .m = (m_),                                                                                      \
+   .k = (k_),                                                                                      \
+   .n = (n_),                                                                                      \
+   .batch = (batch_),                                                                              \
+   .block = (block_),                                                                              \
+   .density = (density_),                                                                          \
+   .type = (type_)}
+
 typedef struct bench_family {
   const bench_case *cases;
   size_t count;

@@ -160,17 +160,8 @@ static bool run_video(bench *on, const bench_case *problem, bench_result *result
   return check_choice(&it, chosen, problem->block) && verify_and_time(&it, problem, result);
 }
 
-#define CASE(case_name, case_run, case_mode, tokens, heads, case_block)                            \
-  {.name = (case_name),                                                                            \
-   .run = (case_run),                                                                              \
-   .mode = (case_mode),                                                                            \
-   .m = (tokens),                                                                                  \
-   .n = 128,                                                                                       \
-   .k = (tokens),                                                                                  \
-   .batch = (heads),                                                                               \
-   .block = (case_block),                                                                          \
-   .density = 0.1,                                                                                 \
-   .type = BSK_BF16}
+#define CASE(name, run, mode, tokens, heads, block)                                                \
+  BENCH_CASE(name, run, mode, tokens, tokens, 128, heads, block, 0.1, BSK_BF16)
 #define LISTS(name, mode, block) CASE("dyn-attn-" name, run_lists, mode, 16384, 16, block)
 #define VIDEO(name, tokens) CASE("video-" name, run_video, 0, tokens, 24, 64)
 

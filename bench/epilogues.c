@@ -97,15 +97,15 @@ static bool scores(bench *on, const bench_case *problem, bench_result *result) {
 }
 
 #define LINEAR(name, mode, type)                                                                   \
-  PRODUCT_CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
+  BENCH_CASE("linear-" name, linear, mode, 14336, 4096, 4096, 1, 128, 0.5, type)
 #define LINEAR_B32(name, mode)                                                                     \
-  PRODUCT_CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
+  BENCH_CASE("linear-b32-" name, linear, mode, 14336, 4096, 4096, 1, 32, 0.25, BSK_BF16)
 #define MLP(name, mode)                                                                            \
-  PRODUCT_CASE("mlp-" name, linear, mode, 3072, 768, 16384, 1, 128, 1 / 3.0, BSK_BF16)
+  BENCH_CASE("mlp-" name, linear, mode, 3072, 768, 16384, 1, 128, 1 / 3.0, BSK_BF16)
 #define CUBE(name, mode, side, block, type)                                                        \
-  PRODUCT_CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
+  BENCH_CASE(name, weights_first, mode, side, side, side, 1, block, 0.25, type)
 #define SCORES(name, tokens, block)                                                                \
-  PRODUCT_CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
+  BENCH_CASE(name, scores, PLAIN, tokens, tokens, 128, 32, block, 0.25, BSK_BF16)
 
 static const bench_case cases[] = {
     LINEAR("plain", PLAIN, BSK_BF16),

@@ -382,9 +382,9 @@ static bool run_quantising(bench *on, const bench_case *problem, bench_result *r
 }
 
 #define LAYER(name, mode, tokens, density)                                                         \
-  PRODUCT_CASE(name, run_layer, mode, tokens, 2048, 1024, 64, 128, density, BSK_BF16)
+  BENCH_CASE(name, run_layer, mode, tokens, 2048, 1024, 64, 128, density, BSK_BF16)
 #define PRODUCT(name, mode, type)                                                                  \
-  PRODUCT_CASE("grouped-" name, run_product, mode, 16384, 2048, 4096, 8, 128, 1, type)
+  BENCH_CASE("grouped-" name, run_product, mode, 16384, 2048, 4096, 8, 128, 1, type)
 
 static const bench_case cases[] = {
     LAYER("experts-16k", 0, 16384, 1),
@@ -399,7 +399,7 @@ static const bench_case cases[] = {
     PRODUCT("down", DOWNWARD, BSK_BF16),
     PRODUCT("up-fp8", 0, BSK_F8_E4M3),
     PRODUCT("down-fp8", DOWNWARD, BSK_F8_E4M3),
-    PRODUCT_CASE("quantise-16k", run_quantising, 0, 16384, 7168, 0, 1, 128, 1, BSK_BF16),
+    BENCH_CASE("quantise-16k", run_quantising, 0, 16384, 7168, 0, 1, 128, 1, BSK_BF16),
 };
 
 static void shrink(bench_case *problem) {

@@ -154,17 +154,16 @@ static bool sparse_times_sparse(bench *on, const bench_case *problem, bench_resu
 
 #define NAME(family, block, percent) family "-b" #block "-d" #percent
 #define CUBE(family, run, block, percent)                                                          \
-  PRODUCT_CASE(NAME(family, block, percent), run, RANDOM, 8192, 8192, 8192, 1, block,              \
-               (percent) / 100.0, BSK_BF16)
+  BENCH_CASE(NAME(family, block, percent), run, RANDOM, 8192, 8192, 8192, 1, block,                \
+             (percent) / 100.0, BSK_BF16)
 #define DSD(block)                                                                                 \
   CUBE("dsd", sparse_times_dense, block, 50), CUBE("dsd", sparse_times_dense, block, 25),          \
       CUBE("dsd", sparse_times_dense, block, 10)
 #define SCORES(block)                                                                              \
-  PRODUCT_CASE(NAME("scores", block, 25), sampled, RANDOM, 4096, 4096, 128, 32, block, 0.25,       \
-               BSK_BF16)
+  BENCH_CASE(NAME("scores", block, 25), sampled, RANDOM, 4096, 4096, 128, 32, block, 0.25, BSK_BF16)
 #define DECODE(block)                                                                              \
-  PRODUCT_CASE(NAME("decode", block, 25), sparse_times_dense, RANDOM, 16384, 16384, 16, 1, block,  \
-               0.25, BSK_BF16)
+  BENCH_CASE(NAME("decode", block, 25), sparse_times_dense, RANDOM, 16384, 16384, 16, 1, block,    \
+             0.25, BSK_BF16)
 #define MATRIX(name_, path, block_)                                                                \
   {.name = (name_),                                                                                \
    .run = sparse_times_dense,                                                                      \
@@ -198,20 +197,19 @@ static const bench_case cases[] = {
     DECODE(128),
     DECODE(64),
     DECODE(32),
-    PRODUCT_CASE("moe-up", sampled, EXPERTS, 16384, 32768, 2048, 1, 128, 0, BSK_BF16),
-    PRODUCT_CASE("moe-down", sparse_times_dense, EXPERTS, 16384, 32768, 2048, 1, 128, 0, BSK_BF16),
-    PRODUCT_CASE("tf32-b64-d25", sparse_times_dense, RANDOM, 8192, 8192, 8192, 1, 64, 0.25,
-                 BSK_F32),
-    PRODUCT_CASE("skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0,
-                 BSK_BF16),
+    BENCH_CASE("moe-up", sampled, EXPERTS, 16384, 32768, 2048, 1, 128, 0, BSK_BF16),
+    BENCH_CASE("moe-down", sparse_times_dense, EXPERTS, 16384, 32768, 2048, 1, 128, 0, BSK_BF16),
+    BENCH_CASE("tf32-b64-d25", sparse_times_dense, RANDOM, 8192, 8192, 8192, 1, 64, 0.25, BSK_F32),
+    BENCH_CASE("skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0,
+               BSK_BF16),
     CUBE("dyn-dsd", sparse_times_dense, 128, 25),
     CUBE("dyn-dsd", sparse_times_dense, 64, 25),
     CUBE("dyn-dsd", sparse_times_dense, 32, 25),
     CUBE("dyn-dsd", sparse_times_dense, 16, 25),
     CUBE("dyn-sdd", sampled, 128, 25),
     CUBE("dyn-sdd", sampled, 64, 25),
-    PRODUCT_CASE("dyn-skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0,
-                 BSK_BF16),
+    BENCH_CASE("dyn-skewed-b64", sparse_times_dense, SKEWED, 8192, 8192, 8192, 1, 64, 9 / 128.0,
+               BSK_BF16),
 };
 
 bench_case matrix_file_case(const char *path) { return (bench_case)MATRIX("matrix", path, 32); }

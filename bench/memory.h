@@ -38,13 +38,5 @@ bool run_memory_case(bench *on, const bench_case *problem, bench_result *result)
 
 void shrink_memory_case(bench_case *problem);
 
-#define MEMORY_CASE(text, runner, which, element, side)                                            \
-  {.name = text "-b" #side,                                                                        \
-   .run = (runner),                                                                                \
-   .mode = (which),                                                                                \
-   .m = 4096,                                                                                      \
-   .k = 4096,                                                                                      \
-   .batch = 32,                                                                                    \
-   .block = (side),                                                                                \
-   .density = 0.25,                                                                                \
-   .type = (element)}
+#define MEMORY_CASE(name, run, mode, type, block)                                                  \
+  BENCH_CASE(name "-b" #block, run, mode, 4096, 4096, 0, 32, block, 0.25, type)

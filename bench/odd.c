@@ -111,17 +111,8 @@ static bool compress(bench *on, const bench_case *problem, bench_result *result)
          (!result->correct || bench_time(on, call_compress, &call, &result->run));
 }
 
-#define CASE(name_, run_, mode_, m_, k_, n_, block_, type_)                                        \
-  {.name = (name_),                                                                                \
-   .run = (run_),                                                                                  \
-   .mode = (mode_),                                                                                \
-   .m = (m_),                                                                                      \
-   .k = (k_),                                                                                      \
-   .n = (n_),                                                                                      \
-   .batch = 1,                                                                                     \
-   .block = (block_),                                                                              \
-   .density = 0.25,                                                                                \
-   .type = (type_)}
+#define CASE(name, run, mode, m, k, n, block, type)                                                \
+  BENCH_CASE(name, run, mode, m, k, n, 1, block, 0.25, type)
 #define ODD(name, mode, n, type) CASE("odd-" name, product, mode, 4096, 4096, n, 64, type)
 #define VOCAB_LAYER(name, mode) CASE("vocab-" name, product, mode, 50257, 768, 4096, 64, BSK_BF16)
 #define LOGITS(name, mode) CASE("vocab-" name, run_memory_case, mode, 4096, 50257, 0, 0, BSK_BF16)

@@ -26,15 +26,3 @@ bsk_type output_type(bsk_type input);
 
 // A batch of the case's size. Rows are padded to 16 bytes, as a caller who wants speed would do.
 bsk_operand dense_operand(const bench_case *problem, int64_t rows, int64_t cols, bsk_type type);
-
-#define PRODUCT_CASE(name_, run_, mode_, m_, k_, n_, batch_, block_, density_, type_)              \
-  {.name = (name_),                                                                                \
-   .run = (run_),                                                                                  \
-   .mode = (mode_),                                                                                \
-   .m = (m_),                                                                                      \
-   .k = (k_),                                                                                      \
-   .n = (n_),                                                                                      \
-   .batch = (batch_),                                                                              \
-   .block = (block_),                                                                              \
-   .density = (density_),                                                                          \
-   .type = (type_)}

@@ -249,17 +249,8 @@ static bool run_merge(bench *on, const bench_case *problem, bench_result *result
   return !result->correct || bench_time(on, call_merge, &it, &result->run);
 }
 
-#define CASE(case_name, case_run, case_mode, sequences, queries, keys, case_block, case_density)   \
-  {.name = (case_name),                                                                            \
-   .run = (case_run),                                                                              \
-   .mode = (case_mode),                                                                            \
-   .m = (queries),                                                                                 \
-   .n = 128,                                                                                       \
-   .k = (keys),                                                                                    \
-   .batch = (sequences),                                                                           \
-   .block = (case_block),                                                                          \
-   .density = (case_density),                                                                      \
-   .type = BSK_BF16}
+#define CASE(name, run, mode, sequences, queries, keys, block, density)                            \
+  BENCH_CASE(name, run, mode, queries, keys, 128, sequences, block, density, BSK_BF16)
 #define CACHE(name, mode, sequences, queries, keys, density)                                       \
   CASE("kv-" name, run_cache, CAUSAL | (mode), sequences, queries, keys, (density) < 1 ? 64 : 128, \
        density)

@@ -35,16 +35,8 @@ static bool compressed_times_dense(bench *on, const bench_case *problem, bench_r
       result);
 }
 
-#define CASE(name_, m_, k_, n_, block_, type_)                                                     \
-  {.name = (name_),                                                                                \
-   .run = compressed_times_dense,                                                                  \
-   .m = (m_),                                                                                      \
-   .k = (k_),                                                                                      \
-   .n = (n_),                                                                                      \
-   .batch = 1,                                                                                     \
-   .block = (block_),                                                                              \
-   .density = 0.25,                                                                                \
-   .type = (type_)}
+#define CASE(name, m, k, n, block, type)                                                           \
+  BENCH_CASE(name, compressed_times_dense, 0, m, k, n, 1, block, 0.25, type)
 
 static const bench_case cases[] = {
     CASE("s24-bf16", 8192, 8192, 8192, 0, BSK_BF16),
