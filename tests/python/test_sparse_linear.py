@@ -55,6 +55,21 @@ def test_its_state_loads_into_another_pattern(device, pruning, assign):
     assert loaded(x).equal(saved(x)) and copy.deepcopy(saved)(x).equal(saved(x))
 
 
+def test_it_trains_on_after_loading_more_blocks(device):
+    saved, loaded = (
+        SparseLinear.from_dense(nn.Linear(64, 32), block=16, density=density)
+        for density in (0.75, 0.25)
+    )
+    x, optimizer = torch.randn(3, 64), torch.optim.SGD(loaded.parameters(), 0.1)
+    last_loss = loaded(x).sum()  # its graph outlives the load, as in a training loop
+    last_loss.backward()
+    loaded.load_state_dict(saved.state_dict())
+    for layer in saved, loaded:
+        layer(x).sum().backward()
+    optimizer.step()
+    assert_near(loaded.weight, saved.weight - 0.1 * saved.weight.grad)
+
+
 def test_another_format_does_not_load():
     half, brain = (
         SparseLinear.from_dense(nn.Linear(64, 64, dtype=dtype), two_four=True)

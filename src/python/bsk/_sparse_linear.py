@@ -142,7 +142,12 @@ class SparseLinear(nn.Module):
             raise Error(f"it has the shape {tuple(weight.shape)}, but its mask needs {shape}")
         self.layout = layout
         if self.weight.shape != shape:
-            self.weight.data, self.weight.grad = self.weight.new_empty(shape), None
+            # The parameter stays, since an optimizer may hold it. While an old graph lives,
+            # autograd expects gradients of the old shape, and only a change of type resets that.
+            resized = self.weight.new_empty(shape)
+            self.weight.grad = None
+            self.weight.data = resized.new_empty(0, dtype=torch.complex64)
+            self.weight.data = resized
 
     def _storage(self, layout: Layout) -> str:
         return " ".join([layout.name, *self.matrix().storage.split()[1:]])
