@@ -55,6 +55,12 @@ def test_values_keep_their_largest_blocks(device):
     assert Layout.from_values(x * elements(layout), 16) is layout
 
 
+@pytest.mark.parametrize("blocks, kept", [(2, 1), (5, 1), (6, 2), (10, 3)])
+def test_a_density_rounds_alike_for_values_and_random_columns(device, blocks, kept):
+    x = torch.randn(16, 16 * blocks)
+    assert Layout.from_values(x, 16, 0.25).blocks == Layout.random(x.shape, 16, 0.25).blocks == kept
+
+
 def test_block_means(device):
     x = torch.randn(2, 3, 40, 8)
     means = torch.stack([part.mean(2) for part in x.split(16, 2)], 2)

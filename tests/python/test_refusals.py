@@ -63,6 +63,7 @@ REFUSALS = {
     "dim is 2": lambda: bsk.gather(ones(4, 4), 2, int32(4, 4)),
     "must be sparse_bsr": lambda: bsk.from_bsr(ones(4, 4)),
     "density is 2": lambda: SparseLinear.from_dense(torch.nn.Linear(4, 4), block=16, density=2),
+    "keeps none of a row's 4 blocks": lambda: Layout.from_values(ones(16, 64), 16, 0.1),
     "nothing says how to prune": lambda: SparseLinear.from_dense(torch.nn.Linear(4, 4)),
     "no forward-mode": lambda: torch.func.jvp(bsk.softmax, (ones(4, 4),), (ones(4, 4),)),
     "k is paged": differentiate_paged,

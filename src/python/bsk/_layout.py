@@ -45,6 +45,18 @@ def _mask_shape(shape: Sequence[int], block: Block) -> tuple[int, ...]:
     return (*shape[:-2], -(-shape[-2] // height), -(-shape[-1] // width))
 
 
+def _kept_blocks(density: float, row_blocks: int) -> int:
+    if not 0 <= density <= 1:
+        raise Error(f"density is {density}; it must lie between 0 and 1")
+    kept = int(density * row_blocks + 0.5)  # as bsk_layout_random does; round() takes ties to even
+    if density and row_blocks and not kept:
+        raise Error(
+            f"density is {density}, which keeps none of a row's {row_blocks} blocks; raise it, or "
+            "take smaller blocks"
+        )
+    return kept
+
+
 def _pointer(tensor: Tensor) -> Any:
     return ffi.cast("void *", tensor.data_ptr())
 
@@ -133,8 +145,6 @@ class Layout:
     @classmethod
     def from_values(cls, dense: Tensor, block: int, density: float | None = None) -> Layout:
         """The blocks that are not zero; with `density`, that share of each block row by norm."""
-        if density is not None and not 0 <= density <= 1:
-            raise Error(f"density is {density}; it must lie between 0 and 1")
         grid, dense = _grid(dense.shape, block), dense.detach().contiguous()
         dense = dense.clone() if dense.data_ptr() % 16 else dense
         matrix = lib.bsk_dense(grid.rows, grid.cols, element_type(dense.dtype))
@@ -145,7 +155,7 @@ class Layout:
         }
         if density is not None:
             fields["selection"] = lib.BSK_KEEP_LARGEST_PER_ROW
-            fields["count"] = round(density * _mask_shape(dense.shape, block)[-1])
+            fields["count"] = _kept_blocks(density, _mask_shape(dense.shape, block)[-1])
         stream = torch.cuda.current_stream(dense.device).cuda_stream if dense.is_cuda else 0
         args = context(dense.device), struct("bsk_survey *", fields), ffi.cast("bsk_stream", stream)
         return cls._build(dense.ndim, lib.bsk_layout_from_values, *args)
