@@ -58,7 +58,7 @@ public:
 #pragma unroll
       for (int i = 0; i < HALF_REGS / 2; i++) {
         const float factor =
-            col_scale(product, tile.col + min(own_x(i / 2) + i % 2, tile.cols - 1));
+            bsk_col_scale(&product, tile.col + min(own_x(i / 2) + i % 2, tile.cols - 1));
         for (auto &half : acc)
           half[i / 2 * 4 + i % 2] *= factor, half[i / 2 * 4 + i % 2 + 2] *= factor;
       }

@@ -22,11 +22,6 @@ BSK_DEVICE RowTerms row_terms(const bsk_grouped_product &product, int group, int
           value(epilogue.bias, epilogue.bias_type, -0.0f)};
 }
 
-// The product must have such scales.
-BSK_DEVICE float col_scale(const bsk_grouped_product &product, int col) {
-  return static_cast<const float *>(product.epilogue.scales[1].data)[bsk_col_value(&product, col)];
-}
-
 // From the gradient of a gate's results, in `values`, to those of the gate and of `up`.
 template <int N>
 BSK_DEVICE void differentiate_gate(const bsk_epilogue &epilogue, float (&values)[N], float (&up)[N],

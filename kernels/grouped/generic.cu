@@ -51,7 +51,7 @@ BSK_DEVICE float sum_of(const bsk_grouped_product &product, const bsk_grouped_ti
   for (bsk_strip_walk walk = bsk_start_strip(&product.a, &tile, row); walk.k != BSK_NO_K;
        bsk_advance_strip(&product.a, &tile, BSK_PATCH, &walk))
     sum += sum_step(product, tile, row, tile.col + x, walk.k);
-  if (product.epilogue.scales[1].data) sum *= col_scale(product, tile.col + x);
+  if (product.epilogue.scales[1].data) sum *= bsk_col_scale(&product, tile.col + x);
   const RowTerms terms = row_terms(product, tile.group, row);
   return fmaf(sum, terms.factor, terms.bias);
 }

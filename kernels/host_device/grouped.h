@@ -190,10 +190,10 @@ BSK_INLINE int64_t bsk_row_value(const bsk_grouped_product *product,
   return vector->row_step ? group * product->a.rows + row : group;
 }
 
-// The same for a token's scale. A token without a source has sums of zero, and any scale will do.
-BSK_INLINE int32_t bsk_col_value(const bsk_grouped_product *product, int32_t col) {
+// The product must have such scales. A token without a source has sums of zero, and needs none.
+BSK_INLINE float bsk_col_scale(const bsk_grouped_product *product, int32_t col) {
   const int32_t source = product->epilogue.scales[1].col_step ? bsk_source_of(product, col) : 0;
-  return source < 0 ? 0 : source;
+  return source < 0 ? 1 : ((const float *)product->epilogue.scales[1].data)[source];
 }
 
 // What is read in the place of an output: its old value, or the saved input. NULL if nothing is.

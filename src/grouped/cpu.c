@@ -83,7 +83,7 @@ float bsk_scale_grouped(const bsk_grouped_product *product, const bsk_grouped_ti
   sum *= epilogue->alpha;
   if (scales[0].data)
     sum *= ((const float *)scales[0].data)[bsk_row_value(product, scales, tile->group, row)];
-  if (scales[1].data) sum *= ((const float *)scales[1].data)[bsk_col_value(product, tile->col + x)];
+  if (scales[1].data) sum *= bsk_col_scale(product, tile->col + x);
   if (!bias->data) return sum;
   return sum + (float)bsk_load_element(epilogue->bias_type, bias->data,
                                        bsk_row_value(product, bias, tile->group, row));

@@ -73,8 +73,6 @@ static void describe_epilogue(const bsk_grouped_problem *run, const bsk_matmul_a
     product->b_scale_pitch = bsk_ceil_div(product->b.cols, BSK_SCALE_BLOCK);
     epilogue->scales[0].data = epilogue->scales[1].data = NULL;
   }
-  // A token without a source reads the first row's scale, and here there is no such row.
-  if (product->source_rows == 0 && epilogue->scales[1].col_step) epilogue->scales[1].data = NULL;
   epilogue->plain = !epilogue->scales[0].data && !epilogue->scales[1].data && !epilogue->bias.data;
 }
 
