@@ -102,8 +102,7 @@ static bsk_status plan_device_tables(bsk_plan *plan, bsk_matmul_rung *rung,
   const double k = problem->a.layout ? problem->profile.row_length : (double)problem->k;
   rung->workspace_bytes = rung->device_tables.bytes;
   if (tables->workers > 1)
-    rung->slab_clocks =
-        (double)bsk_tile_cost(tables, k) / tables->cluster * items / tables->workers;
+    rung->slab_clocks = (double)bsk_tile_cost(tables, k) * items / tables->workers;
   BSK_TRY(describe_product(plan, rung, tables, items));
   return bsk_plan_prepare(plan, BSK_PORTABLE_KERNEL(bsk_matmul_table_kernel));
 }

@@ -19,10 +19,11 @@ static double fair_share(const bsk_matmul_tables *tables) {
 }
 
 // A split costs a launch and a store from registers, and the worker that adds the parts reads them
-// one after another.
+// one after another. Where an SM has no room for another CTA, a part too many is another wave.
 int32_t bsk_worthwhile_parts(const bsk_matmul_shape *shape, double cost, double share) {
   const double area = shape->rows * shape->cols, per_part = 600 + area / 6;
-  const double parts = floor(fmin(cost / share, sqrt(cost / per_part)) + 0.25);
+  const double slack = shape->residents > shape->saturating ? 0.25 : 0.01;
+  const double parts = floor(fmin(cost / share + slack, sqrt(cost / per_part) + 0.25));
   return parts > 1 && cost / parts + parts * per_part + 5000 + 0.75 * area < cost
              ? (int32_t)fmin(parts, BSK_MAX_PARTS)
              : 1;

@@ -59,7 +59,7 @@ int64_t bsk_planned_slabs(const bsk_matmul_tables *tables);
 // CTAs or clusters that work at once.
 int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables);
 
-// Of a whole tile over `k`.
+// A worker's clocks for a whole tile over `k`.
 float bsk_tile_cost(const bsk_matmul_tables *tables, double k);
 
 // An item for all of k, of which only the pattern is filled in.

@@ -60,10 +60,11 @@ int32_t bsk_concurrent_tiles(const bsk_matmul_tables *tables) {
 float bsk_tile_cost(const bsk_matmul_tables *tables, double k) {
   const double rows = tables->tile.rows, cols = tables->tile.cols;
   const double bytes = k * bsk_type_size(tables->a.type);
-  const double multiplying = rows * cols * bytes / 4096, loading = (rows + cols) * bytes / 40;
+  const double kept = bsk_is_compressed(&tables->problem->a) ? rows / 2 : rows;
+  const double multiplying = kept * cols * bytes / 4096, loading = (kept + cols) * bytes / 40;
   const double storing = rows * cols / 16;
   return (float)(((multiplying > loading ? multiplying : loading) + storing) *
-                 bsk_max(tables->shape->saturating, 1));
+                 bsk_max(tables->shape->saturating, 1) / tables->cluster);
 }
 
 static void add_row_of_tiles(bsk_matmul_tables *tables, bsk_work_item item) {
