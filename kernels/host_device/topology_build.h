@@ -122,9 +122,7 @@ BSK_INLINE int64_t bsk_source_offset(const bsk_topology_call *call, const bsk_so
 
 enum { BSK_NO_COLUMN = -1, BSK_BAD_COLUMN = -2 };
 
-BSK_INLINE int32_t bsk_listed_column(const bsk_topology_call *call, const bsk_source_row *row,
-                                     int32_t at) {
-  const int64_t column = bsk_index_at(&call->in, bsk_source_offset(call, row, at));
+BSK_INLINE int32_t bsk_checked_column(const bsk_topology_call *call, int64_t column) {
   return column >= BSK_NO_COLUMN && column < call->block_cols ? (int32_t)column : BSK_BAD_COLUMN;
 }
 

@@ -59,16 +59,14 @@ struct RowMarker {
   bsk_source_row row = bsk_source_row_at(&call, stacked_row);
   bsk_entry_range always = bsk_always_in(&call, stacked_row, 1);
 
-  template <class ColumnAt>
-  BSK_DEVICE uint32_t scatter(int first, int end, unsigned left, ColumnAt column_at) const {
+  // Calls list(set), which is to call set(column) for the row's columns.
+  template <class List> BSK_DEVICE uint32_t scatter(unsigned left, List list) const {
     words[lane_index()] = 0;
     __syncwarp();
-#pragma unroll 4
-    for (unsigned at = first + lane_index(); at < end; at += WARP) {
-      const int col = column_at(at);
+    list([&](int col) {
       if (col >= 0 && col - left < BSK_WINDOW)
         atomicOr(words + (col - left) / WARP, 1u << col % WARP);
-    }
+    });
     __syncwarp();
     return words[lane_index()];
   }
@@ -96,17 +94,25 @@ struct RowMarker {
   BSK_DEVICE Marks mark(unsigned left) const {
     Marks marks = {};
     if (bsk_is_listed(call.source)) {
-      marks.chosen = scatter(row.first, row.end, left, [&](int at) {
-        const int col = bsk_listed_column(&call, &row, at);
-        marks.bad_indices += col == BSK_BAD_COLUMN;
-        return col;
+      marks.chosen = scatter(left, [&](auto set) {
+        const auto visit = [&](unsigned at, int64_t index) {
+          const int col = at < row.end ? bsk_checked_column(&call, index) : BSK_NO_COLUMN;
+          marks.bad_indices += col == BSK_BAD_COLUMN;
+          set(col);
+        };
+        call.in.view.type == BSK_I64
+            ? for_each_element<int64_t, 4>(call, row, row.first, row.end, visit)
+            : for_each_element<int32_t, 4>(call, row, row.first, row.end, visit);
       });
     } else {
       marks.chosen = vote(left);
     }
     if (always.first < always.end)
-      marks.always = scatter(always.first, always.end, left,
-                             [&](int entry) { return call.always.columns[entry]; });
+      marks.always = scatter(left, [&](auto set) {
+#pragma unroll 1
+        for (unsigned entry = always.first + lane_index(); entry < always.end; entry += WARP)
+          set(call.always.columns[entry]);
+      });
     marks.chosen &= ~marks.always;
     return marks;
   }

@@ -16,10 +16,9 @@ constexpr int BINS = 256, LANE_BINS = BINS / WARP;
 // A warp goes through the columns of a row from `left` to `end`, and each lane calls
 // visit(col, element) for every 32nd. Lanes beyond the end get its last element. Rows are short and
 // many, so their time is that of the loads that follow each other.
-template <class T, class Visit>
+template <class T, int IN_FLIGHT = 8, class Visit>
 BSK_DEVICE void for_each_element(const bsk_topology_call &call, const bsk_source_row &row,
                                  unsigned left, unsigned end, Visit visit) {
-  constexpr int IN_FLIGHT = 8;
   const T *first = static_cast<const T *>(call.in.data) + row.offset;
 #pragma unroll 1
   for (; left < end; left += IN_FLIGHT * WARP) {

@@ -13,6 +13,13 @@ typedef struct planned_topology {
 
 static const bsk_operation operation = {"bsk_topology", sizeof(planned_topology)};
 
+// Few rows go faster on more SMs, but half of those stay free for the next kernel to start on.
+static int64_t rows_per_emitter(int64_t rows, int64_t sm_count) {
+  const int64_t spread = bsk_ceil_div(2 * rows, sm_count);
+  if (spread <= BSK_EMITTING_WARPS) return spread;
+  return bsk_round_up(bsk_ceil_div(rows, sm_count), BSK_EMITTING_WARPS);
+}
+
 // Each CTA that emits adds up the lengths of all earlier rows, so there are only as many as run at
 // once. The last of them, and the last that transposes, end their CSR even if it has no rows.
 static void plan_steps(planned_topology *plan) {
@@ -20,7 +27,7 @@ static void plan_steps(planned_topology *plan) {
   const int64_t rows = bsk_topology_rows(call), row_ctas = bsk_ceil_div(rows, BSK_TOPOLOGY_WARPS);
   const int64_t resident = bsk_max(plan->base.context->facts.sm_count, 1);
   const int64_t stripes = call->patterns * bsk_ceil_div(call->block_cols, BSK_STRIPE);
-  call->rows_per_cta = bsk_round_up(bsk_ceil_div(bsk_max(rows, 1), resident), BSK_EMITTING_WARPS);
+  call->rows_per_cta = rows_per_emitter(bsk_max(rows, 1), resident);
 
   if (call->source == BSK_FROM_TOP_OF_PATTERN)
     plan->ctas[BSK_STEP_RANK_PATTERNS] = rows ? call->patterns : 0;

@@ -76,7 +76,8 @@ static int32_t mark(const bsk_topology_call *call, int32_t stacked_row, int64_t 
   memset(marks, ABSENT, BSK_WINDOW);
   if (bsk_is_listed(call->source))
     for (int32_t at = row.first; at < row.end; at++) {
-      const int32_t col = bsk_listed_column(call, &row, at);
+      const int32_t col =
+          bsk_checked_column(call, bsk_index_at(&call->in, bsk_source_offset(call, &row, at)));
       bad_indices += col == BSK_BAD_COLUMN;
       if (col >= left && col < right) marks[col - left] = CHOSEN;
     }
