@@ -185,9 +185,15 @@ struct Softmax {
     if (!__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio) &
                                    has_room(0, largest, factor) & has_room(1, largest, factor)))
       return false;
-    const TanhSeries series(to_ratio, factor * LOG2_E);
+    const auto apply = [&](auto series) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half_of(i)]);
+      for (int i = 0; i < COUNT; i++)
+        exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half_of(i)]);
+    };
+    if (__all_sync(ALL_LANES, largest * to_ratio <= SERIES_REACH / 2))
+      apply(ShortTanhSeries(to_ratio, factor * LOG2_E));
+    else
+      apply(TanhSeries(to_ratio, factor * LOG2_E));
     moved = false;
     return true;
   }

@@ -29,6 +29,21 @@ struct TanhSeries {
   }
 };
 
+// The same up to half of that reach, with a term less.
+struct ShortTanhSeries {
+  float gain, terms[2];
+
+  BSK_DEVICE ShortTanhSeries(float to_ratio, float gain) : gain(gain) {
+    const float square = to_ratio * to_ratio;
+    terms[0] = -0.33324571f * gain * square;
+    terms[1] = 0.12876421f * gain * square * square;
+  }
+  BSK_DEVICE float at(float x) const {
+    const float square = x * x;
+    return fmaf(fmaf(terms[1], square, terms[0]), square, gain);
+  }
+};
+
 // cap * tanh(ratio), to within 2^-21 of the cap.
 BSK_DEVICE float cap_by_power(float ratio, float cap) {
   return fmaf(-2 * cap, __fdividef(1, 1 + power_of_two(2 * LOG2_E * ratio)), cap);

@@ -68,9 +68,9 @@ static void all_terms_in_every_instance(void **state) {
     }
 }
 
-// Gemma's cap, and scores far beyond it.
+// Gemma's cap, with scores within the reach of each series, and far beyond the cap.
 static void capped_scores_err_little_more_than_unfused(void **state) {
-  static const float scales[] = {0.25f, 20};
+  static const float scales[] = {0.25f, 0.7f, 1.2f, 20};
   for (size_t i = 0; i < COUNT_OF(scales); i++) {
     bsk_attention_params params =
         plain_params(full_layout(bsk_grid(140, 260, 128)), 1, 16, BSK_F16);
