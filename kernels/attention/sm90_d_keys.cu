@@ -39,10 +39,8 @@ using NarrowKeyTeam =
 template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam<SIZE, ROWS> {
   using Team = NarrowKeyTeam<SIZE, ROWS>;
   using Team::call, Team::maps, Team::shared, Team::role, Team::resident, Team::stream,
-      Team::exchanged, Team::Team;
+      Team::exchanged, Team::exchange_parity, Team::Team;
   static constexpr bool WITH_D_Q = ROWS == 128;
-
-  uint32_t exchange_parity = 0;
 
   BSK_DEVICE uint32_t exchange() const {
     return shared_address(shared.own.exchange[exchange_parity]);
@@ -175,28 +173,25 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct KeyGradients : NarrowKeyTeam
     }
   }
 
-  BSK_DEVICE void consume() {
-    for (;;) {
-      stream.make_uniform();
-      exchange_parity = uniform(exchange_parity);
-      const Assignment item = resident.receive().assignment();
-      if (item.steps < 0) break;
-      resident.receive();
-      float d_k[SIZE / 2] = {}, d_v[SIZE / 2] = {};
-      if (item.steps > 0) sum_steps(d_k, d_v, item.steps);
-      const Strip strip = Team::strip_at(role.strip_row());
-      const int part = resident.at(1).word(Team::PART);
-      resident.at(0).release();
-      resident.at(1).release();
-      if (part >= 0) {
-        Team::template store_part<SIZE, SIZE / 2>(d_k, part, 0, role.strip_row(), 0);
-        Team::template store_part<SIZE, SIZE / 2>(d_v, part, 1, role.strip_row(), 0);
-        continue;
-      }
-      outbox().template send<TYPE, BSK_BY_KEYS>(d_v, call, call.d_v, maps.results[1], strip);
-      scale_rows(d_k, call.scale, call.scale);
-      outbox().template send<TYPE, BSK_BY_KEYS>(d_k, call, call.d_k, maps.results[0], strip);
+  BSK_DEVICE void store(float (&d_k)[SIZE / 2], float (&d_v)[SIZE / 2], int part,
+                        Strip strip) const {
+    if (part >= 0) {
+      Team::template store_part<SIZE, SIZE / 2>(d_k, part, 0, role.strip_row(), 0);
+      Team::template store_part<SIZE, SIZE / 2>(d_v, part, 1, role.strip_row(), 0);
+      return;
     }
+    outbox().template send<TYPE, BSK_BY_KEYS>(d_v, call, call.d_v, maps.results[1], strip);
+    scale_rows(d_k, call.scale, call.scale);
+    outbox().template send<TYPE, BSK_BY_KEYS>(d_k, call, call.d_k, maps.results[0], strip);
+  }
+
+  BSK_DEVICE void consume() {
+    Team::template consume_items<SIZE / 2, SIZE / 2>(
+        role.strip_row(),
+        [&](auto &d_k, auto &d_v, int steps) {
+          if (steps > 0) sum_steps(d_k, d_v, steps);
+        },
+        [&](auto &...arguments) { store(arguments...); });
     outbox().wait_until_empty();
   }
 };

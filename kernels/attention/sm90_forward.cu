@@ -5,13 +5,13 @@
 // next one's scores, so the ring carries Q K0 K1 V0 K2 V1. A long item comes in parts, whose rows
 // go to the workspace.
 #include "attention/partial_rows.cuh"
-#include "attention/sm90_query_team.cuh"
+#include "attention/sm90_pair_team.cuh"
 
 namespace bsk {
 namespace {
 
-template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, ROWS> {
-  using Team = QueryTeam<SIZE, ROWS>;
+template <bsk_type TYPE, int SIZE, int ROWS, class Team = QueryTeam<SIZE, ROWS>>
+struct Forward : Team {
   using Team::call, Team::maps, Team::ring, Team::role, Team::Team, Team::TEAMS, Team::COLS;
   static constexpr int SUMS = value_size(SIZE) / 2;
   static constexpr int KEPT_PATCHES = SIZE == 256 ? 8 : 0, PATCHES = SIZE / 16 - KEPT_PATCHES;
@@ -27,18 +27,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   // rounding hides among the exponentials. Heads of 256 have no registers to overlap even that.
   static constexpr bool OVERLAPS = SIZE < 256;
 
-  BSK_DEVICE void produce() {
-    Team::template produce_items<true>([](const auto &iterator, auto send) {
-      Step previous = {};
-      for (int i = 0; i < iterator.steps(); i++) {
-        const Step step = iterator.step(i);
-        send(typename Team::Keys{}, step);
-        if (i > 0) send(typename Team::Values{}, previous);
-        previous = step;
-      }
-      if (iterator.count > 0) send(typename Team::Values{}, previous);
-    });
-  }
+  BSK_DEVICE void produce() { Team::produce_forward(); }
 
   BSK_DEVICE void await_turn() const {
     if (TAKES_TURNS) sync_threads(1 + role.warpgroup(), 2 * WARPGROUP);
@@ -47,9 +36,8 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     if (TAKES_TURNS) arrive_threads(2 - role.warpgroup(), 2 * WARPGROUP);
   }
 
-  // Only tiles of 64 rows ever span several block rows.
   static BSK_DEVICE unsigned hidden_in(Step step) {
-    return ROWS == 64 ? step.hidden_quarters() : 0;
+    return Team::HIDES_QUARTERS ? step.hidden_quarters() : 0;
   }
 
   BSK_DEVICE bool only_caps() const {
@@ -97,11 +85,11 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     };
 
     // Each round starts with two groups under way: its scores, and the last step's sums or none.
-    Stage keys = ring.receive(), values = keys;
+    Stage keys = Team::receive(0), values = keys;
     pin(acc);
     start_S(keys);
     wgmma_commit();
-    Step step = keys.step();
+    Step step = Team::step_of(keys);
     unsigned flags = step.flags(), hidden = hidden_in(step);
     for (int i = 1;; i++) {
       const auto await_values = [&] {
@@ -116,12 +104,12 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
       if (!WEIGHS_LATE) round_P();
       if (i == steps) break;
 
-      keys = ring.receive();
+      keys = Team::receive(i);
       await_turn();
       start_S(keys);
-      step = keys.step();
+      step = Team::step_of(keys);
       flags = step.flags(), hidden = hidden_in(step);
-      values = ring.receive();
+      values = Team::receive(i - 1);
       if (WEIGHS_LATE) pin(powers), round_P();
       softmax.decay(acc);
       start_weighted_sum<TYPE>(acc, P, values.tile);
@@ -130,7 +118,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
 
     if (WEIGHS_LATE) round_P();
     softmax.decay(acc);
-    values = ring.receive();
+    values = Team::receive(steps - 1);
     start_weighted_sum<TYPE>(acc, P, values.tile);
     await<0>(acc);
     values.release();
@@ -141,7 +129,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
     if (role.warpgroup() == 1) pass_turn();
     for (;;) {
       ring.make_uniform();
-      const Stage first = ring.receive();
+      const Stage first = Team::receive_item();
       const Assignment item = first.assignment();
       if (item.steps < 0) break;
       Team::remember(item, first.word(Team::PART));
@@ -166,6 +154,9 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct Forward : QueryTeam<SIZE, RO
   }
 };
 
+template <bsk_type TYPE, int SIZE, int ROWS>
+using PairForward = Forward<TYPE, SIZE, 2 * ROWS, PairTeam<SIZE>>;
+
 } // namespace
 } // namespace bsk
 
@@ -173,3 +164,5 @@ const bsk_attention_kernels bsk_attention_sm90_forward_64 =
     BSK_TEAM_KERNELS(BSK_ALL_KERNELS, Forward, bsk_attention_sm90_64_shape.tile_rows);
 const bsk_attention_kernels bsk_attention_sm90_forward_128 =
     BSK_TEAM_KERNELS(BSK_ALL_KERNELS, Forward, bsk_attention_sm90_128_shape.tile_rows);
+const bsk_attention_kernels bsk_attention_sm90_forward_pairs =
+    BSK_TEAM_KERNELS(BSK_NARROW_KERNELS, PairForward, bsk_attention_sm90_pairs_shape.tile_rows);

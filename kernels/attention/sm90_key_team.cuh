@@ -13,6 +13,7 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
   using Resident = Ring<2, ROWS, SIZE>;
   using Stream = Ring<STAGES, BSK_STEP, SIZE, BSK_STEP * sizeof(float)>;
   using Iterator = KvIterator<BSK_BY_KEYS, ROWS, BSK_STEP>;
+  static constexpr int PRODUCER_WARPS = Who::TEAMS;
 
   struct Shared {
     typename Resident::Tiles resident[Who::TEAMS];
@@ -29,6 +30,7 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
   Who role;
   Resident resident = {shared.resident[role.team()], shared.resident_controls[role.team()]};
   Stream stream = {shared.stream[role.team()], shared.stream_controls[role.team()]};
+  uint32_t exchange_parity = 0;
 
   BSK_DEVICE KeyTeam(const bsk_attention_sm90_call &maps, Shared &shared)
       : maps(maps), shared(shared) {}
@@ -52,7 +54,7 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
 
   BSK_DEVICE Iterator share_of(int task, bsk_walk_item item, int head) const {
     Iterator iterator(call, item.batch, head, item.row);
-    bsk_keep_share(&call, task, head, &iterator);
+    bsk_keep_share(&call, BSK_BY_KEYS, task, head, &iterator);
     return iterator;
   }
 
@@ -83,10 +85,10 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
   BSK_DEVICE void produce() {
     Loader<SIZE> loader{call, landed()};
     for_each_task<BSK_BY_KEYS, true>(call, role, [&](int task, bsk_walk_item item) {
-      const int first_head = item.head * call.group, end_head = first_head + call.group;
+      const bsk_range heads = bsk_heads_of_task(&call, task, item);
       int steps = 0;
 #pragma unroll 1
-      for (int head = first_head; head < end_head; head++)
+      for (int head = heads.first; head < heads.end; head++)
         steps += share_of(task, item, head).steps();
       const int keys = bsk_band_of(&call, BSK_BY_KEYS, item.batch).rows;
       const int first = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
@@ -100,9 +102,29 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
             Step::adjacent<ROWS>(item.row), ROWS);
       }
 #pragma unroll 1
-      for (int head = first_head; head < end_head; head++) stream_head(loader, task, item, head);
+      for (int head = heads.first; head < heads.end; head++) stream_head(loader, task, item, head);
     });
     resident.close();
+  }
+
+  // For each item, a warp with the keys from `row` on calls sum(d_k, d_v, steps), and then
+  // store(d_k, d_v, part, strip). The counts are those of a thread's sums.
+  template <int D_K, int D_V, class Sum, class Store>
+  BSK_DEVICE void consume_items(int row, Sum sum, Store store) {
+    for (;;) {
+      stream.make_uniform();
+      exchange_parity = uniform(exchange_parity);
+      const Assignment item = resident.receive().assignment();
+      if (item.steps < 0) break;
+      resident.receive();
+      float d_k[D_K] = {}, d_v[D_V] = {};
+      sum(d_k, d_v, item.steps);
+      const Strip strip = strip_at(row);
+      const int part = resident.at(1).word(PART);
+      resident.at(0).release();
+      resident.at(1).release();
+      store(d_k, d_v, part, strip);
+    }
   }
 
   // A warp's keys, from `row` of the tile on, are read anew from the notes wherever they are

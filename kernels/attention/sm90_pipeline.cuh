@@ -289,7 +289,8 @@ template <int SIZE> struct Outbox {
   }
 };
 
-// The frame of every sm90 kernel. A Team has Shared, init(), produce() and consume().
+// The frame of every sm90 kernel. A Team has Shared, PRODUCER_WARPS, init(), produce() and
+// consume().
 template <class Team>
 __global__ void __launch_bounds__(SM90_THREADS, 1)
     run_teams(const __grid_constant__ bsk_attention_sm90_call arguments) {
@@ -300,7 +301,7 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
     return Team{arguments, *reinterpret_cast<typename Team::Shared *>(shared_memory)};
   };
   const Team founder = team();
-  if (founder.role.produces() && fresh_lane() == 0) {
+  if (founder.role.founds_team() && fresh_lane() == 0) {
     founder.init();
     publish_barriers();
   }
@@ -308,7 +309,7 @@ __global__ void __launch_bounds__(SM90_THREADS, 1)
   await_earlier_kernels();
   if (founder.role.in_producer_group()) {
     shrink_registers<PRODUCER_REGISTERS>();
-    if (founder.role.produces()) team().produce();
+    if (founder.role.warp < Team::PRODUCER_WARPS) team().produce();
   } else {
     grow_registers<CONSUMER_REGISTERS>();
     team().consume();

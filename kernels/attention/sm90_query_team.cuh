@@ -8,14 +8,18 @@
 
 namespace bsk {
 
-template <int SIZE, int ROWS> struct QueryTeam {
+template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
   static constexpr int TEAMS = Role<ROWS>::TEAMS, COLS = bsk_forward_cols(ROWS, SIZE);
   static constexpr int STAGES = SIZE <= 128 ? 6 : 192 * 1024 / (TEAMS * COLS * SIZE * 2);
-  using Tiles = Ring<STAGES, COLS, SIZE>;
+  using Tiles = Ring<STAGES, COLS, SIZE, MORE_NOTE_BYTES>;
   using Results = Outbox<value_size(SIZE)>;
   using Keys = std::false_type;
   using Values = std::true_type;
-  static constexpr int PART = 4; // the word after an assignment: the number of the part, or -1
+  static constexpr int PRODUCER_WARPS = TEAMS;
+  static constexpr bool HIDES_QUARTERS = ROWS == 64; // only such tiles span several block rows
+
+  // The words after an assignment. A whole item's part is -1, and only pairs have common steps.
+  enum { PART = 4, COMMON_STEPS };
 
   struct Shared {
     typename Tiles::Tiles tiles[TEAMS];
@@ -58,27 +62,37 @@ template <int SIZE, int ROWS> struct QueryTeam {
     landed().init(WARP);
   }
 
-  // For each item, sends its Q, and in the backward pass its d_out. Then it calls
-  // follow(iterator, send), which is to call send(Keys{} or Values{}, step) in the order of their
-  // use.
+  BSK_DEVICE Stage receive_item() { return ring.receive(); }
+  BSK_DEVICE Stage receive(int) { return ring.receive(); }
+  BSK_DEVICE Step step_of(Stage keys) const { return keys.step(); }
+
+  // Sends an item's Q, and in the backward pass its d_out.
+  template <bool FORWARD>
+  BSK_DEVICE void send_rows(Loader<SIZE> &loader, int task, bsk_walk_item item, int queries,
+                            int steps, int common_steps = 0) {
+    const int first_query = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
+    for (int i = 0; i < (FORWARD ? ROWS / COLS : 2); i++) {
+      const bool is_d_out = !FORWARD && i == 1;
+      const Stage stage = ring.acquire();
+      stage.write(Assignment{item.batch, item.head, item.row, steps});
+      if (FORWARD && lane_index() == 0)
+        store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1, common_steps);
+      loader.template fill<COLS>(stage,
+                                 {maps.rows[is_d_out], is_d_out ? call.d_out : call.q, item.batch,
+                                  item.head, first_query, queries},
+                                 Step::adjacent<COLS>(item.row + (FORWARD ? i * COLS : 0)), COLS);
+    }
+  }
+
+  // For each item, sends its rows. Then it calls follow(iterator, send), which is to call
+  // send(Keys{} or Values{}, step) in the order of their use.
   template <bool FORWARD, class Follow> BSK_DEVICE void produce_items(Follow follow) {
     Loader<SIZE> loader{call, landed()};
     for_each_task<BSK_BY_QUERIES, FORWARD>(call, role, [&](int task, bsk_walk_item item) {
       KvIterator<BSK_BY_QUERIES, ROWS, COLS> iterator(call, item.batch, item.head, item.row);
-      if (FORWARD) bsk_keep_share(&call, task, 0, &iterator);
-      const int first_query = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
+      if (FORWARD) bsk_keep_share(&call, BSK_BY_QUERIES, task, 0, &iterator);
       const int first_key = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
-      for (int i = 0; i < (FORWARD ? ROWS / COLS : 2); i++) {
-        const bool is_d_out = !FORWARD && i == 1;
-        const Stage stage = ring.acquire();
-        stage.write(Assignment{item.batch, item.head, item.row, iterator.steps()});
-        if (FORWARD && lane_index() == 0)
-          store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1);
-        loader.template fill<COLS>(stage,
-                                   {maps.rows[is_d_out], is_d_out ? call.d_out : call.q, item.batch,
-                                    item.head, first_query, iterator.band.rows},
-                                   Step::adjacent<COLS>(item.row + (FORWARD ? i * COLS : 0)), COLS);
-      }
+      send_rows<FORWARD>(loader, task, item, iterator.band.rows, iterator.steps());
       const int key_head = item.head / call.group;
       const auto send_from = [&](auto paged) { // a lone warp has no time for a branch in each step
         follow(iterator, [&](auto is_values, Step step) {
@@ -103,6 +117,19 @@ template <int SIZE, int ROWS> struct QueryTeam {
         send_from(std::false_type{});
     });
     ring.close();
+  }
+
+  BSK_DEVICE void produce_forward() {
+    produce_items<true>([](const auto &iterator, auto send) {
+      Step previous = {};
+      for (int i = 0; i < iterator.steps(); i++) {
+        const Step step = iterator.step(i);
+        send(Keys{}, step);
+        if (i > 0) send(Values{}, previous);
+        previous = step;
+      }
+      if (iterator.count > 0) send(Values{}, previous);
+    });
   }
 };
 

@@ -38,6 +38,10 @@ struct Stage {
     store_shared(note(0), item.batch), store_shared(note(1), item.head);
     store_shared(note(2), item.row), store_shared(note(3), item.steps);
   }
+  BSK_DEVICE void close() const {
+    write(Assignment{0, 0, 0, -1});
+    full().arrive();
+  }
   BSK_DEVICE int word(int index) const { return first_lanes_word(note(index)); }
   BSK_DEVICE Assignment assignment() const {
     const Step words = step(); // one load, since each waits behind the tensor cores' reads
@@ -69,9 +73,9 @@ template <int STAGES, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
   BSK_DEVICE Stage at(int index) const {
     return {tiles + index * TILE_BYTES, controls + index * CONTROL_BYTES, cursor.parity};
   }
-  BSK_DEVICE void init(int consumer_warps) const {
+  BSK_DEVICE void init(int consumer_warps, int producer_warps = 1) const {
     for (int i = 0; i < STAGES; i++)
-      at(i).full().init(WARP), at(i).empty().init(consumer_warps * WARP);
+      at(i).full().init(producer_warps * WARP), at(i).empty().init(consumer_warps * WARP);
   }
   BSK_DEVICE Stage acquire() {
     const Stage stage = at(cursor.stage);
@@ -90,11 +94,7 @@ template <int STAGES, int ROWS, int SIZE, int ROW_VALUE_BYTES = 0> struct Ring {
     __syncwarp();
     cursor = {uniform(cursor.stage), uniform(cursor.parity)};
   }
-  BSK_DEVICE void close() {
-    const Stage stage = acquire();
-    stage.write(Assignment{0, 0, 0, -1});
-    stage.full().arrive();
-  }
+  BSK_DEVICE void close() { acquire().close(); }
 };
 
 } // namespace bsk

@@ -14,7 +14,7 @@ template <int ROWS> struct Role {
   int warp = uniform(threadIdx.x / WARP);
 
   BSK_DEVICE bool in_producer_group() const { return warp < 4; }
-  BSK_DEVICE bool produces() const { return warp < TEAMS; }
+  BSK_DEVICE bool founds_team() const { return warp < TEAMS; }
   BSK_DEVICE int consumer() const { return warp - 4; }
   BSK_DEVICE int team() const { return (warp < 4 ? warp : consumer() / TEAM_WARPS) % TEAMS; }
   BSK_DEVICE int strip_row() const { return consumer() % TEAM_WARPS * BSK_STRIP; }

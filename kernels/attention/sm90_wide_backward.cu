@@ -43,10 +43,8 @@ using Exchanges = uint8_t[2][2 * WARPGROUP_ROWS * BOX_ROW_BYTES];
 template <bsk_type TYPE, int SIZE, int ROWS>
 struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
   using Team = KeyTeam<SIZE, ROWS, 2, 4, Exchanges>;
-  using Team::call, Team::role, Team::resident, Team::stream, Team::Team;
+  using Team::call, Team::role, Team::resident, Team::stream, Team::exchange_parity, Team::Team;
   using Operand = uint32_t[QUERIES / 16][4];
-
-  uint32_t exchange_parity = 0;
 
   BSK_DEVICE int strip_row() const { return role.strip_row() % ROWS; }
   BSK_DEVICE uint32_t exchange() const { return shared_address(Team::shared.own[exchange_parity]); }
@@ -107,26 +105,20 @@ struct WideTeam : KeyTeam<SIZE, ROWS, 2, 4, Exchanges> {
   }
 
   // Calls take_step(d_k, d_v, queries, d_out) for each step.
-  template <class TakeStep> BSK_DEVICE void consume_items(TakeStep take_step) {
-    for (;;) {
-      stream.make_uniform();
-      exchange_parity = uniform(exchange_parity);
-      const Assignment item = resident.receive().assignment();
-      if (item.steps < 0) break;
-      resident.receive();
-      float d_k[SIZE * ROWS / 256] = {}, d_v[value_size(SIZE) * ROWS / 256] = {};
-      for (int i = 0; i < item.steps; i++) {
-        const Stage queries = stream.receive(), d_out = stream.receive();
-        take_step(d_k, d_v, queries, d_out);
-      }
-      const Strip strip = Team::strip_at(strip_row());
-      const int part = resident.at(1).word(Team::PART);
-      resident.at(0).release();
-      resident.at(1).release();
-      if (part < 0) scale_rows(d_k, call.scale, call.scale);
-      store(d_k, 0, part, strip);
-      store(d_v, 1, part, strip);
-    }
+  template <class TakeStep> BSK_DEVICE void consume_steps(TakeStep take_step) {
+    Team::template consume_items<SIZE * ROWS / 256, value_size(SIZE) * ROWS / 256>(
+        strip_row(),
+        [&](auto &d_k, auto &d_v, int steps) {
+          for (int i = 0; i < steps; i++) {
+            const Stage queries = stream.receive(), d_out = stream.receive();
+            take_step(d_k, d_v, queries, d_out);
+          }
+        },
+        [&](auto &d_k, auto &d_v, int part, Strip strip) {
+          if (part < 0) scale_rows(d_k, call.scale, call.scale);
+          store(d_k, 0, part, strip);
+          store(d_v, 1, part, strip);
+        });
   }
 };
 
@@ -138,7 +130,7 @@ template <bsk_type TYPE> struct Gradients256 : WideTeam<TYPE, 256, 64> {
   using Team::Team;
 
   BSK_DEVICE void consume() {
-    Team::consume_items([&](auto &...arguments) { take_step(arguments...); });
+    Team::consume_steps([&](auto &...arguments) { take_step(arguments...); });
   }
 
   BSK_DEVICE void take_step(float (&d_k)[64], float (&d_v)[64], Stage queries, Stage d_out) {
@@ -176,7 +168,7 @@ template <bsk_type TYPE> struct Gradients192 : WideTeam<TYPE, 192, 128> {
   using Team::Team;
 
   BSK_DEVICE void consume() {
-    Team::consume_items([&](auto &...arguments) { take_step(arguments...); });
+    Team::consume_steps([&](auto &...arguments) { take_step(arguments...); });
   }
 
   BSK_DEVICE void take_step(float (&d_k)[96], float (&d_v)[64], Stage queries, Stage d_out) {

@@ -28,9 +28,10 @@ BSK_DEVICE void split_items(const bsk_walk_call &build, bsk_cost_summary all) {
   __shared__ bsk_split_counts counts;
   if (threadIdx.x == 0) counts = {};
   __syncthreads();
-  const int items = all.most > all.share ? build.call.walks[build.recipe.side].item_count : 0;
+  const bsk_walk &walk = build.call.walks[build.recipe.side];
+  const int items = all.most > all.share ? walk.item_count : 0;
   for (unsigned i = threadIdx.x; i < items; i += THREADS) {
-    const int count = bsk_parts_of(build.recipe.has_fine_parts, build.costs[i], all.share);
+    const int count = bsk_parts_of(&walk, build.recipe.has_fine_parts, build.costs[i], all.share);
     if (bsk_precedes_parts(build.recipe.has_fine_parts, build.costs[i], all))
       atomicAdd(&counts.ahead, 1);
     if (count == 1) continue;
@@ -108,16 +109,19 @@ BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {
   }
   __syncwarp();
 
-  int end = slots.first;
+  bsk_range kept = {slots.first, slots.first};
   for (unsigned first = slots.first; first < slots.end; first += WARP) {
     const unsigned slot = first + lane_index();
     const bsk_span span = slot < slots.end ? spans[slot] : BSK_NO_SPAN;
-    const uint32_t kept = __ballot_sync(ALL_LANES, span != BSK_NO_SPAN);
-    const int place = end + bits_before_lane(kept);
+    const bool is_common = span != BSK_NO_SPAN && bsk_pair_shares(&build.call, &recipe, tile, span);
+    const uint32_t common = __ballot_sync(ALL_LANES, is_common);
+    const uint32_t own = __ballot_sync(ALL_LANES, span != BSK_NO_SPAN) & ~common;
+    const int place =
+        is_common ? kept.first - 1 - bits_before_lane(common) : kept.end + bits_before_lane(own);
     if (span != BSK_NO_SPAN && place != slot) spans[place] = span;
-    end += __popc(kept);
+    kept.first -= __popc(common), kept.end += __popc(own);
   }
-  if (lane_index() == 0) const_cast<bsk_range *>(walk.tiles)[index] = {slots.first, end};
+  if (lane_index() == 0) const_cast<bsk_range *>(walk.tiles)[index] = kept;
 }
 
 __global__ void __launch_bounds__(THREADS) build_walk(const __grid_constant__ bsk_walk_call build) {

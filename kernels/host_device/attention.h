@@ -95,11 +95,12 @@ BSK_INLINE bsk_walk_item bsk_tile_at(int32_t index, int32_t heads, int32_t tiles
 typedef struct bsk_walk {
   const bsk_walk_item *items; // in the order in which to start them
   const bsk_range *tiles;     // the spans of each pattern's tiles in turn
-  const bsk_span *spans;      // rising within a tile
+  const bsk_span *spans;      // rising within a tile, unless tiles are paired
   int32_t item_count;
   int32_t batch_tiles, head_tiles; // from one pattern to the next, or 0
   int32_t pattern_group;           // the query heads of one step of `head_tiles`
   int32_t span_shift;              // a span has 1 << span_shift columns
+  int32_t phase_shift;             // see bsk_heads_of_task
   bool hides_quarters;             // its blocks are smaller than a tile or a step
 } bsk_walk;
 
@@ -376,19 +377,26 @@ typedef struct bsk_attention_kernels {
 typedef struct bsk_attention_shape {
   int32_t tile_rows;
   int32_t teams; // that claim items in a persistent CTA; 0 if each item has a CTA
+  bool in_pairs; // an item is two adjacent tiles, whose common spans come first
 } bsk_attention_shape;
 
 BSK_CONSTANT bsk_attention_shape bsk_attention_sm80_shape = {.tile_rows = 64, .teams = 0};
 BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_64_shape = {.tile_rows = 64, .teams = 2};
 BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_128_shape = {.tile_rows = 128, .teams = 1};
 BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_wide_shape = {.tile_rows = 64, .teams = 1};
+BSK_CONSTANT bsk_attention_shape bsk_attention_sm90_pairs_shape = {
+    .tile_rows = 64, .teams = 1, .in_pairs = true};
 
-// The keys of a forward step, which is square unless heads are wide. Backward steps have BSK_STEP.
-BSK_CONSTANT_FUNCTION int32_t bsk_forward_cols(int32_t tile_rows, int32_t size) {
-  return size <= 128 ? tile_rows : (int32_t)BSK_STEP;
+BSK_INLINE int32_t bsk_item_rows(const bsk_attention_shape *shape) {
+  return shape->tile_rows << shape->in_pairs;
 }
 
-// The elements of a token that one TMA box holds. Its tokens are a tile's rows, up to a forward
+// The keys of a forward step, which is square unless heads are wide. Backward steps have BSK_STEP.
+BSK_CONSTANT_FUNCTION int32_t bsk_forward_cols(int32_t item_rows, int32_t size) {
+  return size <= 128 ? item_rows : (int32_t)BSK_STEP;
+}
+
+// The elements of a token that one TMA box holds. Its tokens are an item's rows, up to a forward
 // step's worth; a span; or for a result a strip.
 enum { BSK_ATTENTION_BOX = 64 };
 
@@ -404,6 +412,6 @@ extern const bsk_kernel bsk_attention_generic_kernels[3]; // by task, up to BSK_
 extern const bsk_attention_kernels bsk_attention_sm80_forward, bsk_attention_sm80_d_queries,
     bsk_attention_sm80_d_keys;
 extern const bsk_attention_kernels bsk_attention_sm90_forward_64, bsk_attention_sm90_forward_128,
-    bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys, bsk_attention_sm90_d_all,
-    bsk_attention_sm90_d_all_256, bsk_attention_sm90_d_all_192;
+    bsk_attention_sm90_forward_pairs, bsk_attention_sm90_d_queries, bsk_attention_sm90_d_keys,
+    bsk_attention_sm90_d_all, bsk_attention_sm90_d_all_256, bsk_attention_sm90_d_all_192;
 BSK_END_DECLS

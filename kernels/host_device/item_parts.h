@@ -2,7 +2,7 @@
 // column that every query picks.
 //
 // Workers take the parts, and then the items that are whole; those that are longer than a
-// fine part go ahead. A part visits its share of each head's spans, and leaves its sums in f32. A
+// fine part go ahead. A part visits its share of its heads' spans, and leaves its sums in f32. A
 // later launch joins the parts in order.
 //
 //     items     A B | C D E           the split ones come first
@@ -22,17 +22,18 @@ BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers, int32_t
 
 // Parts are at most half a share, so that they even out. Where heads share their keys, all items by
 // keys may be split, with no short ones to fill the last wave; so those parts are `fine`: a
-// quarter.
+// quarter on average.
 BSK_INLINE int32_t bsk_longest_part(bool fine, int64_t share) {
   const int64_t longest = (share + 1) / (fine ? 4 : 2);
   return longest > BSK_LONGEST_SHORT_ITEM / 2 ? (int32_t)longest : BSK_LONGEST_SHORT_ITEM / 2;
 }
 
 // There are no more for each share.
-BSK_INLINE int32_t bsk_parts_per_share(bool fine) { return fine ? 6 : 3; }
+BSK_INLINE int32_t bsk_parts_per_share(bool fine) { return fine ? 8 : 3; }
 
-BSK_INLINE int32_t bsk_parts_of(bool fine, int32_t cost, int64_t share) {
-  return cost > share ? (cost - 1) / bsk_longest_part(fine, share) + 1 : 1;
+BSK_INLINE int32_t bsk_parts_of(const bsk_walk *walk, bool fine, int32_t cost, int64_t share) {
+  const int32_t longest = bsk_longest_part(fine, share), shift = walk->phase_shift;
+  return cost > share ? (((cost - 1) / longest >> shift) + 1) << shift : 1;
 }
 
 // What ordering needs to know of all items' costs.
@@ -57,9 +58,13 @@ BSK_INLINE int32_t bsk_task_count(const bsk_attention_call *call, bsk_side side)
   return call->splits ? items - call->splits->items + call->splits->parts : items;
 }
 
+// By keys.
 BSK_INLINE int32_t bsk_task_of_ticket(const bsk_attention_call *call, int32_t ticket) {
   if (!call->splits || ticket >= call->splits->ahead + call->splits->parts) return ticket;
-  return ticket < call->splits->ahead ? ticket + call->splits->parts : ticket - call->splits->ahead;
+  if (ticket < call->splits->ahead) return ticket + call->splits->parts;
+  const int32_t shift = call->walks[BSK_BY_KEYS].phase_shift, part = ticket - call->splits->ahead;
+  const int32_t in_phase = call->splits->parts >> shift;
+  return (part % in_phase << shift) + part / in_phase;
 }
 
 BSK_INLINE bool bsk_is_part(const bsk_attention_call *call, int32_t task) {
@@ -73,12 +78,27 @@ BSK_INLINE bsk_walk_item bsk_item_of_task(const bsk_attention_call *call, bsk_si
   return call->walks[side].items[task];
 }
 
+// By keys, the parts start in 1, 2 or 4 phases, each over its own heads of every group. Parts over
+// all heads would bring all of Q, d_out and d_q through L2 in each wave. A phase takes half of the
+// heads that are left, and the last one all, so that short parts even out the finish.
+BSK_INLINE bsk_range bsk_heads_of_task(const bsk_attention_call *call, int32_t task,
+                                       bsk_walk_item item) {
+  const int32_t last =
+      bsk_is_part(call, task) ? (1 << call->walks[BSK_BY_KEYS].phase_shift) - 1 : 0;
+  const int32_t phase = task & last, left = call->group >> phase,
+                end = (item.head + 1) * call->group;
+  const bsk_range heads = {end - left, phase == last ? end : end - left / 2};
+  return heads;
+}
+
 // Cuts a head's spans down to a task's. The shares rotate, in case there are fewer spans than
 // parts.
-BSK_INLINE void bsk_keep_share(const bsk_attention_call *call, int32_t task, int32_t head,
-                               bsk_kv_iterator *spans) {
+BSK_INLINE void bsk_keep_share(const bsk_attention_call *call, bsk_side side, int32_t task,
+                               int32_t head, bsk_kv_iterator *spans) {
   if (!bsk_is_part(call, task)) return;
-  const uint32_t parts = call->parts[task].count, which = (call->parts[task].which + head) % parts;
+  const int32_t shift = side == BSK_BY_KEYS ? call->walks[side].phase_shift : 0;
+  const uint32_t parts = call->parts[task].count >> shift;
+  const uint32_t which = ((call->parts[task].which >> shift) + head) % parts;
   const uint32_t each = spans->count / parts, extra = spans->count % parts;
   spans->first += (int32_t)(which * each + (which < extra ? which : extra));
   spans->count = (int32_t)(each + (which < extra));

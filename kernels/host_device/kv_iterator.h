@@ -43,20 +43,19 @@ BSK_INLINE int32_t bsk_kv_steps(const bsk_attention_call *call, bsk_kv_shape sha
 
 // A step has four quarters, which need not be neighbours if blocks are small. Each is written like
 // a span, but if one is short the whole step counts as short. The last step is filled up with
-// hidden copies of the last span, whose values are finite; or, as steps of more than BSK_STEP have
-// no hidden quarters, with columns past the last key.
+// hidden copies of the last span, whose values are finite; or, in steps of more than BSK_STEP, with
+// columns past the last key. Such steps may also follow the last.
 BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape shape,
                                    const bsk_kv_iterator *at, int32_t step, int32_t quarter) {
   const bsk_walk *walk = &call->walks[shape.side];
   const int32_t offset = step * shape.cols + quarter * (shape.cols / 4);
   const int32_t index = offset >> walk->span_shift;
-  bsk_span span =
-      walk->spans[at->first + (index < at->count ? index : at->count - 1)] | call->span_flags;
-  span += bsk_span_at(offset & ((1 << walk->span_shift) - 1));
-  if (index >= at->count)
-    span = shape.cols > BSK_STEP
-               ? bsk_span_at(BSK_MAX_TOKENS - shape.cols + offset % shape.cols) | BSK_SPAN_PARTIAL
-               : span | BSK_SPAN_HIDDEN;
+  bsk_span span = bsk_span_at(BSK_MAX_TOKENS - shape.cols + offset % shape.cols) | BSK_SPAN_PARTIAL;
+  if (index < at->count || shape.cols <= BSK_STEP) {
+    span = walk->spans[at->first + (index < at->count ? index : at->count - 1)] | call->span_flags;
+    span += bsk_span_at(offset & ((1 << walk->span_shift) - 1));
+    if (index >= at->count) span |= BSK_SPAN_HIDDEN;
+  }
   const bool stores_all = shape.side == BSK_BY_KEYS || call->query_lengths;
   const int32_t rows = stores_all ? shape.rows : bsk_rows_inside(at->band, at->row, shape.rows);
   if (call->is_ragged &&
@@ -70,6 +69,29 @@ BSK_INLINE bsk_span bsk_kv_quarter(const bsk_attention_call *call, bsk_kv_shape 
     span |= BSK_SPAN_SHORT;
   return span;
 }
+
+// ---- Pairs of tiles ----
+
+// A tile that has no second stands in for it, with results that are never stored.
+BSK_INLINE int32_t bsk_second_of_pair(const bsk_attention_call *call, int32_t row) {
+  return row + BSK_STEP < call->queries ? row + BSK_STEP : row;
+}
+
+BSK_INLINE bool bsk_is_common_span(const bsk_attention_call *call, const bsk_kv_iterator *first,
+                                   const bsk_kv_iterator *second, int32_t index) {
+  const bsk_span *spans = call->walks[BSK_BY_QUERIES].spans;
+  return index < first->count && index < second->count &&
+         bsk_span_col(spans[first->first + index] ^ spans[second->first + index]) == 0;
+}
+
+// The steps that the first `spans` of both fill.
+BSK_INLINE int32_t bsk_common_steps(const bsk_attention_call *call, const bsk_kv_iterator *first,
+                                    const bsk_kv_iterator *second, int32_t spans) {
+  const int32_t cols = spans << call->walks[BSK_BY_QUERIES].span_shift, step = 2 * BSK_STEP;
+  return (cols + (spans == first->count && spans == second->count ? step - 1 : 0)) / step;
+}
+
+// ---- Without a walk ----
 
 // The rows of a CTA in a launch without a walk, which has one for each tile of each head.
 BSK_INLINE bsk_walk_item bsk_rows_of_cta(const bsk_attention_call *call, bsk_side side, int32_t cta,

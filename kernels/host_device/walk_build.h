@@ -12,6 +12,7 @@ typedef struct bsk_walk_recipe {
   bsk_side side;
   bsk_band band; // as far as planning knows it
   int32_t tile_rows, span_cols;
+  bool in_pairs;        // see bsk_attention_shape
   int32_t tiles;        // of one matrix
   int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
   bool dense_extras;
@@ -25,6 +26,14 @@ typedef struct bsk_walk_recipe {
 
 BSK_INLINE int32_t bsk_table_tiles(const bsk_walk_recipe *recipe) {
   return recipe->batch * recipe->heads * recipe->tiles;
+}
+
+BSK_INLINE int32_t bsk_rows_of_items(const bsk_walk_recipe *recipe) {
+  return recipe->tile_rows << recipe->in_pairs;
+}
+
+BSK_INLINE int32_t bsk_items_of_matrix(const bsk_walk_recipe *recipe) {
+  return (recipe->tiles + recipe->in_pairs) >> recipe->in_pairs;
 }
 
 // A tile of the table, in the first matrix that uses it. Its head is a query head.
@@ -55,14 +64,18 @@ BSK_INLINE bsk_entry_range bsk_tile_entries(const bsk_view *layout, const int32_
   return entries;
 }
 
+BSK_INLINE bool bsk_reaches_span(const bsk_walk_recipe *recipe, int32_t tile_row, int32_t col) {
+  const bsk_range reach = bsk_band_reach(recipe->band, tile_row, recipe->tile_rows);
+  return reach.first < reach.end && col + recipe->span_cols > reach.first && col < reach.end;
+}
+
 // The span from `col` on, with the flags that its masking needs; BSK_NO_SPAN if the band hides it.
 // Bit i of `present` says that block row i of the tile stores its block.
 BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
                                 bsk_walk_item tile, int32_t col, uint32_t present) {
   const bsk_range rows = {tile.row, tile.row + recipe->tile_rows};
   const bsk_range cols = {col, col + recipe->span_cols};
-  const bsk_range reach = bsk_band_reach(recipe->band, tile.row, recipe->tile_rows);
-  if (reach.first >= reach.end || cols.end <= reach.first || col >= reach.end) return BSK_NO_SPAN;
+  if (!bsk_reaches_span(recipe, tile.row, col)) return BSK_NO_SPAN;
   bsk_span span = bsk_span_at(col);
   const int32_t block_shift = bsk_log2(call->layouts[recipe->side].block_height);
   for (int strip = 0; strip < BSK_TILE_STRIPS; strip++)
@@ -79,12 +92,30 @@ BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_r
   return span;
 }
 
+// Whether the other tile of its pair has one of a tile's spans too. Those come first, in falling
+// order, and then the others rise.
+BSK_INLINE bool bsk_pair_shares(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
+                                bsk_walk_item tile, bsk_span span) {
+  const bsk_view *layout = &call->layouts[recipe->side];
+  const int32_t other = tile.row ^ recipe->tile_rows, col = bsk_span_col(span);
+  if (!recipe->in_pairs || !bsk_reaches_span(recipe, other, col)) return false;
+  const int32_t *starts = bsk_pattern_starts(call, recipe->side, tile);
+  const int32_t column = col >> bsk_log2(layout->block_width);
+  for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+    const bsk_entry_range row = bsk_tile_entries(layout, starts, other, i);
+    const int32_t at = bsk_lower_bound(layout->columns, row.first, row.end, column);
+    if (at < row.end && layout->columns[at] == column) return true;
+  }
+  return false;
+}
+
 // Items in their natural order.
 BSK_INLINE bsk_walk_item bsk_item_at(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
                                      int32_t index) {
   const int32_t sharing_keys = recipe->side == BSK_BY_QUERIES ? call->group : 1;
   if (!call->packed[recipe->side])
-    return bsk_tile_at(index, recipe->item_heads, recipe->tiles, recipe->tile_rows);
+    return bsk_tile_at(index, recipe->item_heads, bsk_items_of_matrix(recipe),
+                       bsk_rows_of_items(recipe));
   return bsk_tile_of_batch(call, recipe->side, index, recipe->item_heads, sharing_keys,
                            recipe->tile_rows);
 }
@@ -110,13 +141,13 @@ BSK_INLINE int32_t bsk_item_cost(const bsk_attention_call *call, const bsk_walk_
   if (item.row == BSK_NO_ROW) return BSK_NO_COST;
   const bsk_band band =
       call->packed[recipe->side] ? bsk_band_of(call, recipe->side, item.batch) : recipe->band;
-  const bsk_range reach = bsk_band_reach(band, item.row, recipe->tile_rows);
+  const bsk_range reach = bsk_band_reach(band, item.row, bsk_rows_of_items(recipe));
   const int32_t visits = recipe->side == BSK_BY_KEYS ? call->group : 1;
   int64_t cost = 0;
   item.head *= visits;
   for (int32_t visit = 0; visit < visits; visit++, item.head++) {
     const int32_t *starts = bsk_pattern_starts(call, recipe->side, item);
-    for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+    for (int32_t i = 0; i << bsk_log2(layout->block_height) < bsk_rows_of_items(recipe); i++) {
       const bsk_entry_range row =
           bsk_entries_within(layout, bsk_tile_entries(layout, starts, item.row, i), reach);
       cost += row.end - row.first;
@@ -147,7 +178,8 @@ BSK_INLINE int32_t bsk_round_of(const bsk_walk_recipe *recipe, int32_t index, in
 //     block row 0   x . x x        slots   0 | 1 | 2 (2) | 3
 //     block row 1   . x x .
 //
-// A repeat, and a span that the band hides, leave BSK_NO_SPAN. Then the gaps are closed.
+// A repeat, and a span that the band hides, leave BSK_NO_SPAN. Then the gaps are closed. A tile of
+// a pair has as much room again before its slots, where the common spans go.
 
 enum { BSK_WALK_WARPS = 32, BSK_ORDER_BINS = 4096, BSK_MOST_DEVICE_ROUNDS = 1021 };
 
@@ -179,7 +211,8 @@ BSK_INLINE bsk_range bsk_tile_slots(const bsk_walk_call *build, int32_t index, b
       first * tiles_down_block + (bsk_row_in_block(layout, tile.row) >> tile_shift) * entries;
   const int32_t across = bsk_spans_across_block(layout, recipe);
   bsk_range slots;
-  slots.first = index / recipe->tiles * build->pattern_slots + above * across;
+  slots.first = index / recipe->tiles * build->pattern_slots +
+                (recipe->in_pairs ? 2 * above + entries : above) * across;
   slots.end = slots.first + entries * across;
   return slots;
 }

@@ -28,7 +28,7 @@ static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_t
   const bsk_attention_tensor *results[][2] = {[BSK_TASK_FORWARD] = {&call->out},
                                               [BSK_TASK_D_QUERIES] = {&call->d_q},
                                               [BSK_TASK_D_KEYS] = {&call->d_k, &call->d_v}};
-  int32_t tile_rows = plan->variant->shape->tile_rows;
+  int32_t tile_rows = bsk_item_rows(plan->variant->shape);
   if (task == BSK_TASK_FORWARD) tile_rows = bsk_forward_cols(tile_rows, plan->problem.widest);
   const int32_t span = 1 << call->walks[side].span_shift;
   for (int i = 0; i < 2; i++) {

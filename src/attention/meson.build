@@ -4,6 +4,7 @@ sources += files(
   'decode.c',
   'launch.c',
   'merge.c',
+  'pairs.c',
   'plan.c',
   'problem.c',
   'run.c',

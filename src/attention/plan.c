@@ -61,19 +61,20 @@ static bsk_status plan_walk(bsk_planned_attention *plan, bsk_side side) {
       .side = side,
       .tile_rows = kernel->tile_rows,
       .step_cols = plan->problem.pass == BSK_FORWARD
-                       ? bsk_forward_cols(kernel->tile_rows, plan->problem.widest)
+                       ? bsk_forward_cols(bsk_item_rows(kernel), plan->problem.widest)
                        : BSK_STEP,
       .l2_bytes = facts->l2_bytes,
       .workers = facts->sm_count * bsk_max(kernel->teams, 1),
       .may_split = plan->variant->base.path == BSK_PATH_SM90 &&
-                   (side == BSK_BY_KEYS || plan->problem.pass == BSK_FORWARD)};
+                   (side == BSK_BY_KEYS || plan->problem.pass == BSK_FORWARD),
+      .in_pairs = kernel->in_pairs};
   bsk_walk_tables tables;
   bsk_attention_call *call = &plan->problem.call;
   bsk_status status = bsk_walk_build(&plan->problem, shape, &tables);
   call->walks[side] = tables.walk;
   const bool has_narrow_sums = side == BSK_BY_QUERIES && bsk_fits_192_128(&plan->problem);
   plan->parts[side] =
-      (bsk_planned_parts){tables.most_parts, shape.tile_rows,
+      (bsk_planned_parts){tables.most_parts, bsk_item_rows(kernel),
                           .width = has_narrow_sums ? 128 : bsk_padded_size(&plan->problem)};
   if (status == BSK_OK && !plan->problem.asked.layout->is_dynamic)
     status = upload_spans(&plan->base, &tables, &call->walks[side]);

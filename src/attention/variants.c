@@ -1,6 +1,7 @@
 #include "attention/variants.h"
 
 #include "attention/decode.h"
+#include "attention/pairs.h"
 #include "core/arithmetic.h"
 #include "host_device/attention_f32.h"
 #include "host_device/bias_gradients.h"
@@ -174,6 +175,10 @@ static const char *sm90_refusal(const bsk_variant *variant, const void *asked,
   return reason ? reason : walk_refusal(problem);
 }
 
+static bool has_room_past_keys(const bsk_attention_problem *problem) {
+  return problem->call.keys <= BSK_MAX_TOKENS - 128;
+}
+
 static const char *sm90_128_refusal(const bsk_variant *variant, const void *asked,
                                     const bsk_device_facts *facts) {
   const bsk_attention_problem *problem = asked;
@@ -184,7 +189,7 @@ static const char *sm90_128_refusal(const bsk_variant *variant, const void *aske
     return "its backward pass needs blocks of 64 or more queries, by 128 or more keys";
   if (is_wide_backward(problem) && !bsk_fits_192_128(problem))
     return "its backward pass takes keys of up to 192, and values of up to 128";
-  if (layout->block_width < 128 && problem->call.keys > BSK_MAX_TOKENS - 128)
+  if (layout->block_width < 128 && !has_room_past_keys(problem))
     return "with narrow blocks it needs room for a step past the last key";
   if (problem->pass == BSK_BACKWARD && problem->asked.determinism == BSK_DETERMINISTIC)
     return "it sums d_q in an order that varies";
@@ -200,6 +205,28 @@ static const char *sm90_128_drawback(const bsk_variant *variant, const void *ask
   const int64_t small_tiles = bsk_tiles_of_head(call, BSK_BY_QUERIES, 64) * call->heads;
   if (call->queries <= 64) return "half of each tile would be empty";
   return small_tiles <= facts->sm_count ? "smaller tiles keep more of the GPU busy" : NULL;
+}
+
+static const char *pairs_refusal(const bsk_variant *variant, const void *asked,
+                                 const bsk_device_facts *facts) {
+  const bsk_attention_problem *problem = asked;
+  if (problem->asked.layout->block_width < 32) return "it needs blocks of 32 or more keys";
+  if (problem->widest > 128) return "it takes heads of up to 128";
+  if (problem->asked.lengths || problem->asked.packing || bsk_is_paged(problem))
+    return "it takes no lengths, packed sequences or pages";
+  if (!has_room_past_keys(problem)) return "it needs room for a step past the last key";
+  return sm90_refusal(variant, problem, facts);
+}
+
+static const char *pairs_drawback(const bsk_variant *variant, const void *asked,
+                                  const bsk_device_facts *facts) {
+  const bsk_attention_problem *problem = asked;
+  if (problem->pass == BSK_BACKWARD) return "its backward pass is that of sm90-64";
+  if (problem->asked.bias.format || (problem->asked.mask.format && !problem->call.masks_keys))
+    return "it does not fetch a bias or a mask ahead";
+  const char *reason = sm90_128_drawback(variant, problem, facts);
+  if (reason || bsk_pairs_pay(problem->asked.layout)) return reason;
+  return "neighbouring rows are too short or uneven for the keys that they share";
 }
 
 static const bsk_attention_variant_row sm90_select = {
@@ -220,6 +247,12 @@ static const bsk_attention_variant_row sm90_128 = {
     .shape = &bsk_attention_sm90_128_shape,
     .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_128),
               [BSK_TASK_D_KEYS] = BSK_SM90_KERNEL(bsk_attention_sm90_d_all)}};
+
+static const bsk_attention_variant_row sm90_pairs = {
+    .base = {"sm90-pairs", BSK_PATH_SM90, pairs_refusal, pairs_drawback},
+    .method = BSK_METHOD_WALK,
+    .shape = &bsk_attention_sm90_pairs_shape,
+    .tasks = {[BSK_TASK_FORWARD] = BSK_SM90_KERNEL(bsk_attention_sm90_forward_pairs)}};
 
 static const bsk_attention_variant_row sm90_64 = {
     .base = {"sm90-64", BSK_PATH_SM90, sm90_refusal, NULL},
@@ -257,9 +290,9 @@ static const bsk_attention_variant_row generic = {
     .base = {"generic", BSK_PATH_GENERIC, NULL, NULL}};
 static const bsk_attention_variant_row cpu = {.base = {"cpu", BSK_PATH_CPU, NULL, NULL}};
 
-static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base, &sm90_128.base,
-                                          &sm90_64.base,     &sm80.base,   &sm80_f32.base,
-                                          &generic.base,     &cpu.base};
+static const bsk_variant *const rows[] = {&sm90_select.base, &decode.base,  &sm90_128.base,
+                                          &sm90_pairs.base,  &sm90_64.base, &sm80.base,
+                                          &sm80_f32.base,    &generic.base, &cpu.base};
 
 const bsk_variant_table bsk_attention_variants = {
     .operation = "attention", .variants = rows, .count = BSK_COUNT_OF(rows)};
@@ -272,6 +305,7 @@ const bsk_attention_variant_row *bsk_attention_row(const bsk_variant *chosen,
                                                    const bsk_attention_problem *problem) {
   if (chosen == &sm90_128.base && is_wide_backward(problem)) return &sm90_128_wide;
   if (chosen == &sm90_64.base && is_wide_backward(problem)) return &sm90_64_wide;
+  if (chosen == &sm90_pairs.base && problem->pass == BSK_BACKWARD) return &sm90_64;
   return (const bsk_attention_variant_row *)chosen;
 }
 

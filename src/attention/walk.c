@@ -1,5 +1,7 @@
 #include "attention/walk.h"
 
+#include <string.h>
+
 #include "core/arithmetic.h"
 #include "layout/index.h"
 #include "plan/operand.h"
@@ -28,16 +30,20 @@ static int32_t block_rows(const bsk_attention_problem *problem, bsk_side side) {
   return block_cols(problem, side == BSK_BY_KEYS ? BSK_BY_QUERIES : BSK_BY_KEYS);
 }
 
+static int32_t item_block_rows(const bsk_attention_problem *problem, bsk_walk_shape shape) {
+  return bsk_ceil_div(shape.tile_rows << shape.in_pairs, block_rows(problem, shape.side));
+}
+
 // A forward step is short beside storing and merging a part, so a row must be longer than a share
 // by as many steps as a short item has blocks.
 static int32_t split_margin(const bsk_attention_problem *problem, bsk_walk_shape shape) {
   if (shape.side == BSK_BY_KEYS) return 0;
-  return BSK_LONGEST_SHORT_ITEM * bsk_ceil_div(shape.tile_rows, block_rows(problem, shape.side)) *
-         shape.step_cols / block_cols(problem, shape.side);
+  return BSK_LONGEST_SHORT_ITEM * item_block_rows(problem, shape) * shape.step_cols /
+         block_cols(problem, shape.side);
 }
 
 static int32_t item_count(const bsk_attention_call *call, const bsk_walk_recipe *recipe) {
-  return recipe->item_heads * bsk_tiles_of_head(call, recipe->side, recipe->tile_rows);
+  return recipe->item_heads * bsk_tiles_of_head(call, recipe->side, bsk_rows_of_items(recipe));
 }
 
 static bool has_dense_extras(const bsk_attention_problem *problem) {
@@ -54,6 +60,7 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .band = bsk_band_of(call, shape.side, 0),
                             .tile_rows = shape.tile_rows,
                             .span_cols = bsk_min(block_cols(problem, shape.side), shape.step_cols),
+                            .in_pairs = shape.in_pairs,
                             .batch = 1,
                             .heads = 1,
                             .dense_extras = has_dense_extras(problem),
@@ -72,12 +79,31 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
   add_patterns(&recipe, asked->bias.layout);
 
   const int64_t items = item_count(call, &recipe);
-  int64_t per_round = bsk_max(matrices_per_round(call, shape, recipe.band.cols) * recipe.tiles, 1);
+  int64_t per_round =
+      bsk_max(matrices_per_round(call, shape, recipe.band.cols) * bsk_items_of_matrix(&recipe), 1);
   if (bsk_orders_on_device(problem, shape.side))
     per_round = bsk_max(per_round, bsk_ceil_div(items, BSK_MOST_DEVICE_ROUNDS));
   recipe.items_per_round = bsk_min(per_round, INT32_MAX);
   recipe.rounds = bsk_max(items / per_round - 1, 1);
   return recipe;
+}
+
+// In the order of bsk_pair_shares. The list serves as scratch past the tile's end.
+static void put_common_first(const bsk_attention_call *call, bsk_walk_tables *tables,
+                             bsk_walk_item tile, int32_t first) {
+  bsk_list *list = &tables->spans;
+  const int32_t count = list->count - first;
+  if (list->status == BSK_OK) list->status = bsk_list_reserve(list, list->count + count);
+  if (list->status != BSK_OK || count == 0) return;
+  bsk_span *spans = (bsk_span *)list->items + first, *others = spans + count;
+  int32_t common = 0;
+  for (int32_t i = 0; i < count; i++)
+    if (bsk_pair_shares(call, &tables->recipe, tile, spans[i]))
+      others[count - ++common] = spans[i];
+    else
+      others[i - common] = spans[i];
+  memcpy(spans, others + count - common, common * sizeof *spans);
+  memcpy(spans + common, others, (count - common) * sizeof *spans);
 }
 
 // Merges the tile's block rows.
@@ -94,6 +120,7 @@ static void add_tile(const bsk_attention_call *call, bsk_walk_tables *tables, bs
           bsk_span_of(call, recipe, tile, rows.column * layout->block_width + offset, rows.present);
       if (span != BSK_NO_SPAN) bsk_list_append(&tables->spans, &span, 1);
     }
+  if (recipe->in_pairs) put_common_first(call, tables, tile, first);
   bsk_list_append(&tables->tiles, &(bsk_range){first, tables->spans.count}, 1);
 }
 
@@ -127,15 +154,24 @@ static int by_round_then_longest(const void *left, const void *right) {
   return a->index - b->index;
 }
 
-static int64_t spans_of(const bsk_walk_tables *tables, int32_t group, bsk_walk_item item) {
+static int32_t spans_of_tile(const bsk_walk_tables *tables, bsk_walk_item tile) {
   const bsk_range *tiles = tables->tiles.items;
-  const int32_t visits = tables->recipe.side == BSK_BY_KEYS ? group : 1;
+  const bsk_range own = tiles[bsk_tile_index(&tables->walk, tile, tables->recipe.tile_rows)];
+  return own.end - own.first;
+}
+
+// A pair takes as long as its longer tile.
+static int64_t spans_of(const bsk_attention_call *call, const bsk_walk_tables *tables,
+                        bsk_walk_item item) {
+  if (tables->recipe.in_pairs) {
+    const bsk_walk_item second = {item.batch, item.head, bsk_second_of_pair(call, item.row)};
+    return bsk_max(spans_of_tile(tables, item), spans_of_tile(tables, second));
+  }
+  const int32_t visits = tables->recipe.side == BSK_BY_KEYS ? call->group : 1;
   int64_t spans = 0;
   item.head *= visits;
-  for (int32_t visit = 0; visit < visits; visit++, item.head++) {
-    const bsk_range own = tiles[bsk_tile_index(&tables->walk, item, tables->recipe.tile_rows)];
-    spans += own.end - own.first;
-  }
+  for (int32_t visit = 0; visit < visits; visit++, item.head++)
+    spans += spans_of_tile(tables, item);
   return spans;
 }
 
@@ -154,7 +190,7 @@ static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
   for (int32_t i = 0; i < tables->walk.item_count; i++) {
     const bsk_walk_item item = bsk_item_at(call, recipe, i);
     const int32_t cost = bsk_item_cost(call, recipe, item);
-    const int32_t count = bsk_parts_of(recipe->has_fine_parts, cost, all.share);
+    const int32_t count = bsk_parts_of(&tables->walk, recipe->has_fine_parts, cost, all.share);
     if (bsk_precedes_parts(recipe->has_fine_parts, cost, all)) {
       ranked[i].round = BSK_EARLY_ROUND;
       tables->splits.ahead++;
@@ -177,8 +213,8 @@ static bsk_status add_items(const bsk_attention_call *call, bsk_walk_tables *tab
   if (!ranked) return BSK_ERROR_OUT_OF_MEMORY;
   double mean = 0;
   for (int32_t i = 0; i < count; i++) {
-    ranked[i] = (ranked_item){.index = i,
-                              .spans = spans_of(tables, call->group, bsk_item_at(call, recipe, i))};
+    ranked[i] =
+        (ranked_item){.index = i, .spans = spans_of(call, tables, bsk_item_at(call, recipe, i))};
     mean += (double)ranked[i].spans / count;
   }
   for (int32_t i = 0; i < count; i++)
@@ -214,7 +250,7 @@ static int64_t longest_item(const bsk_attention_problem *problem, bsk_walk_shape
   const int64_t in_row = by_keys              ? layout->block_rows
                          : layout->is_dynamic ? layout->row_capacity
                                               : layout->block_cols;
-  const int64_t in_tile = in_row * bsk_ceil_div(shape.tile_rows, block_rows(problem, shape.side));
+  const int64_t in_tile = in_row * item_block_rows(problem, shape);
   return bsk_min(in_tile, in_pattern) * (by_keys ? problem->call.group : 1);
 }
 
@@ -239,6 +275,7 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
                .pattern_group =
                    recipe.heads == layout->grid.heads ? problem->call.pattern_group : 1,
                .span_shift = bsk_log2(recipe.span_cols),
+               .phase_shift = recipe.has_fine_parts ? 1 + (problem->call.group >= 8) : 0,
                .hides_quarters = block_rows(problem, shape.side) < shape.tile_rows ||
                                  recipe.span_cols < shape.step_cols},
       .recipe = recipe,
@@ -247,7 +284,7 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
       .spans = BSK_LIST(bsk_span),
       .parts = BSK_LIST(bsk_item_part)};
   const int64_t per_block = bsk_ceil_div(block_rows(problem, shape.side), shape.tile_rows) *
-                            (block_cols(problem, shape.side) / recipe.span_cols);
+                            (block_cols(problem, shape.side) / recipe.span_cols << shape.in_pairs);
   const int64_t patterns = bsk_max((int64_t)recipe.batch * recipe.heads, layout->patterns);
   BSK_TRY(bsk_check_table_length(bsk_saturating_mul(bsk_blocks_over(layout, patterns), per_block)));
   if (bsk_orders_on_device(problem, shape.side)) {

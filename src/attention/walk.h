@@ -11,7 +11,7 @@ typedef struct bsk_walk_shape {
   int32_t tile_rows, step_cols; // 64 or 128; a tile of 128 rows needs blocks at least as large
   int64_t l2_bytes;
   int32_t workers; // that take items at once
-  bool may_split;
+  bool may_split, in_pairs;
 } bsk_walk_shape;
 
 typedef struct bsk_walk_tables {

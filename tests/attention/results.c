@@ -122,6 +122,18 @@ static void wide_heads_in_the_workspace_of_release_0_1(void **state) {
   job_free(&work);
 }
 
+// Long rows that have few of their blocks in common with their neighbours, or most of them.
+static void neighbouring_rows_overlap(void **state) {
+  if (!forces(*state, "sm90-pairs")) skip();
+  const bool fast = is_fast(*state);
+  rng random = {21};
+  for (int i = 0; i < 4; i++) {
+    const bsk_block_grid grid = bsk_grid(fast ? 300 : 130, 1500, i % 2 ? 32 : 64);
+    bsk_layout *layout = layout_by_chance(grid, &random, i < 2 ? 30 : 85);
+    verify(*state, plain_params(layout, 1, fast && i % 3 ? 72 : 8, alternating_type(i)), &random);
+  }
+}
+
 static void patterns_per_head_and_batch_entry(void **state) {
   rng random = {4};
   for (size_t i = 0; i < COUNT_OF(BLOCKS); i++) {
@@ -307,6 +319,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(values_of_another_size),
       cmocka_unit_test(wide_heads_in_parts_and_in_turn),
       cmocka_unit_test(wide_heads_in_the_workspace_of_release_0_1),
+      cmocka_unit_test(neighbouring_rows_overlap),
       cmocka_unit_test(patterns_per_head_and_batch_entry),
       cmocka_unit_test(causal_and_windowed_from_either_corner),
       cmocka_unit_test(one_plan_serves_changing_lengths),

@@ -212,7 +212,7 @@ static job job_with_a_global_row(target *on) {
 
 static void a_global_row_is_split_as_in_a_static_plan(void **state) {
   target *on = *state;
-  if (!forces(on, "sm90-128") && !forces(on, "sm90-64")) skip();
+  if (!forces(on, "sm90-128") && !forces(on, "sm90-pairs") && !forces(on, "sm90-64")) skip();
   job fixed = job_with_a_global_row(on), dynamic = job_with_a_global_row(on);
   twin pattern = twin_new(on->context, fixed.params.layout, 0);
   job_plan_dynamic(&dynamic, pattern.layout, pattern.topology.data);

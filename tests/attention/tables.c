@@ -74,15 +74,38 @@ static void walks_visit_each_score_once_and_longest_first(void **state) {
     params.mask = bsk_sparse(mask, BSK_U8);
     params.causality = BSK_CAUSAL;
     params.window = 260;
-    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25, 132, false});
-    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 132, false});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 64, 64, 1 << 25, 132, false, false});
+    check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 132, false, false});
     if (block >= 128) {
-      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25, 132, false});
-      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25, 132, false});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_QUERIES, 128, 128, 1 << 25, 132, false, false});
+      check_walk(&params, (bsk_walk_shape){BSK_BY_KEYS, 128, 64, 1 << 25, 132, false, false});
     }
     bsk_layout_destroy(layout);
     bsk_layout_destroy(mask);
   }
+}
+
+// Both rows store the blocks 1, 3 and 5, but the window hides block 1 from the second.
+static void a_pair_lists_its_common_spans_first(void **state) {
+  (void)state;
+  bsk_layout *layout = layout_from_picture(bsk_grid(128, 448, 64), ".#####./##.#.##");
+  bsk_attention_params params = plain_params(layout, 1, 64, BSK_F16);
+  params.diagonal = BSK_DIAGONAL_BOTTOM_RIGHT;
+  params.window = 250;
+  bsk_attention_problem problem;
+  bsk_walk_tables tables;
+  assert_ok(bsk_attention_problem_init(&params, BSK_FORWARD, &problem));
+  assert_ok(bsk_walk_build(
+      &problem, (bsk_walk_shape){BSK_BY_QUERIES, 64, 128, 1 << 25, 132, .in_pairs = true},
+      &tables));
+  const int32_t expected[] = {5, 3, 1, 2, 4, 5, 3, 6};
+  const bsk_span *spans = tables.spans.items;
+  assert_int_equal(tables.walk.item_count, 1);
+  assert_int_equal(tables.spans.count, COUNT_OF(expected));
+  for (size_t i = 0; i < COUNT_OF(expected); i++)
+    assert_int_equal(bsk_span_col(spans[i]), 64 * expected[i]);
+  bsk_walk_destroy(&tables);
+  bsk_layout_destroy(layout);
 }
 
 // Each head is a round of its own, and in each all queries see the first keys.
@@ -98,8 +121,8 @@ static void a_column_that_would_outlast_its_round_goes_first(void **state) {
   bsk_attention_problem problem;
   bsk_walk_tables tables;
   assert_ok(bsk_attention_problem_init(&params, BSK_BACKWARD, &problem));
-  assert_ok(bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, false},
-                           &tables));
+  assert_ok(bsk_walk_build(
+      &problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, false, false}, &tables));
   const bsk_walk_item *items = tables.items.items;
   for (int i = 0; i < tables.walk.item_count; i++)
     assert_int_equal(items[i].row == 0, i < MANY_HEADS);
@@ -117,8 +140,8 @@ static void a_column_that_holds_all_the_work_is_shared_out(void **state) {
   bsk_attention_problem problem;
   bsk_walk_tables tables;
   assert_ok(bsk_attention_problem_init(&params, BSK_BACKWARD, &problem));
-  assert_ok(
-      bsk_walk_build(&problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, true}, &tables));
+  assert_ok(bsk_walk_build(
+      &problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, true, false}, &tables));
   assert_int_equal(tables.splits.items, 16);
   assert_in_range(tables.splits.parts, 264, bsk_parts_per_share(false) * 264);
   bsk_walk_destroy(&tables);
@@ -153,11 +176,32 @@ static void variants_follow_the_shape(void **state) {
   params.k.alignment = 8;
   expect_choice(params, hopper, "generic", "generic");
   expect_choice(plain_params(large, 1, 64, BSK_F16), hopper, "sm90-64", "sm90-128");
-  expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-64", "sm90-64");
+  expect_choice(plain_params(small, 16, 64, BSK_F16), hopper, "sm90-pairs", "sm90-64");
+  expect_choice(plain_params(small, 4, 64, BSK_F16), hopper, "sm90-64", "sm90-64");
   expect_choice(plain_params(large, 16, 192, BSK_F16), hopper, "sm90-128", "sm90-64");
   expect_choice(plain_params(large, 16, 64, BSK_F32), hopper, "sm80-f32", "sm80-f32");
   bsk_layout_destroy(small);
   bsk_layout_destroy(large);
+}
+
+// Takes over the layout.
+static void expect_forward_by(bsk_layout *layout, const char *forward) {
+  expect_choice(plain_params(layout, 128, 128, BSK_BF16), h100.paths, forward, "sm90-64");
+  bsk_layout_destroy(layout);
+}
+
+static void rows_are_paired_if_they_share_enough(void **state) {
+  (void)state;
+  const bsk_block_grid grid = bsk_grid(128, 512, 64);
+  expect_forward_by(layout_from_picture(grid, "####..../.####..."), "sm90-pairs");
+  expect_forward_by(layout_from_picture(grid, "####..../....####"), "sm90-64");
+  expect_forward_by(layout_from_picture(grid, "########/####...."), "sm90-64");
+  for (int32_t blocks = 13; blocks <= 26; blocks += 13) { // an odd row wastes half a step
+    bsk_layout *dynamic;
+    assert_ok(bsk_layout_dynamic(bsk_grid(128, 640 * blocks, 64),
+                                 BSK_CAPACITY(.row_blocks = blocks), &dynamic));
+    expect_forward_by(dynamic, blocks % 2 ? "sm90-64" : "sm90-pairs");
+  }
 }
 
 // 32 heads on 2, over 8192 keys.
@@ -187,9 +231,11 @@ static void variants_follow_the_queries_of_a_block_row(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
+      cmocka_unit_test(a_pair_lists_its_common_spans_first),
       cmocka_unit_test(a_column_that_would_outlast_its_round_goes_first),
       cmocka_unit_test(a_column_that_holds_all_the_work_is_shared_out),
       cmocka_unit_test(variants_follow_the_shape),
+      cmocka_unit_test(rows_are_paired_if_they_share_enough),
       cmocka_unit_test(variants_follow_the_queries_of_a_block_row),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,6 +22,7 @@ typedef struct worker {
   const bsk_attention_sm90_call *maps; // NULL without TMA
   const tensor_core_kernel *kernel;
   bsk_kv_shape shape;
+  int32_t item_rows;
   int32_t task;
   bsk_walk_item item;
   int size; // the widest head
@@ -52,9 +53,9 @@ static void differentiate(worker *it, pair at, double score, double slope) {
     call->d_q_sums[query * call->d_q_width + i] += (float)(dS * it->rows[0][at.y][i]);
 }
 
-// A span's flags alone say what must be masked.
-static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, bsk_span span,
-                         int col) {
+// A span's flags alone say what must be masked. The tile starts at the item's row `top`.
+static void visit_column(worker *it, const bsk_kv_iterator *iterator, int top, int head,
+                         bsk_span span, int col) {
   const bsk_attention_call *call = it->call;
   const bool by_keys = it->shape.side == BSK_BY_KEYS;
   const bsk_walk_item source = {it->item.batch, by_keys ? head : head / call->group, col};
@@ -65,11 +66,11 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
                                        1 << call->walks[it->shape.side].span_shift, source);
     load_token(it->cols[i], tensor, col < iterator->band.cols ? address : NULL, it->size);
   }
-  for (int y = 0; y < it->shape.rows; y++) {
+  for (int y = top; y < top + it->shape.rows; y++) {
     const int row = it->item.row + y;
     if (!by_keys && row >= bsk_sequence_of(call, BSK_BY_QUERIES, it->item.batch).tokens) break;
     const pair at = {y, head, by_keys ? col : row, by_keys ? row : col};
-    if (it->shape.rows == BSK_STEP && span >> y / BSK_STRIP & 1) continue;
+    if (it->shape.rows == BSK_STEP && span >> (y - top) / BSK_STRIP & 1) continue;
     if (span & BSK_SPAN_PARTIAL && !bsk_band_covers(iterator->band, row, 1, col, 1)) continue;
     if (span & BSK_SPAN_SHORT && !bsk_is_valid_key(call, it->item.batch, at.key)) continue;
     if (span & (call->masks_keys ? BSK_SPAN_SHORT : BSK_SPAN_EXTRAS) &&
@@ -91,7 +92,7 @@ static void visit_column(worker *it, const bsk_kv_iterator *iterator, int head, 
 static void start_item(worker *it) {
   const bsk_band band = bsk_band_of(it->call, it->shape.side, it->item.batch);
   const int box_rows = it->kernel->task == BSK_TASK_FORWARD ? it->shape.cols : it->shape.rows;
-  for (int y = 0; y < it->shape.rows; y++) {
+  for (int y = 0; y < it->item_rows; y++) {
     const bsk_walk_item at = {it->item.batch, it->item.head, it->item.row + y};
     it->states[y] = empty_softmax;
     for (int i = 0; i < 2; i++) {
@@ -131,7 +132,7 @@ static void store_part(const worker *it, int y) {
 
 static void finish_item(const worker *it) {
   const bsk_attention_call *call = it->call;
-  for (int y = 0; y < it->shape.rows; y++) {
+  for (int y = 0; y < it->item_rows; y++) {
     const bsk_walk_item query = {it->item.batch, it->item.head, it->item.row + y};
     if (it->kernel->task == BSK_TASK_D_QUERIES) {
       store_row(it, 0, &call->d_q, y, call->scale);
@@ -150,26 +151,59 @@ static void finish_item(const worker *it) {
 
 static bool takes_parts(const worker *it) { return it->kernel->task != BSK_TASK_D_QUERIES; }
 
-static void run_item(worker *it) {
-  const int visits = it->shape.side == BSK_BY_KEYS ? it->call->group : 1,
-            width = it->shape.cols / 4;
-  start_item(it);
-  for (int head = it->item.head * visits; head < (it->item.head + 1) * visits; head++) {
-    bsk_kv_iterator iterator =
-        bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, it->item.row});
-    if (takes_parts(it))
-      bsk_keep_share(it->call, it->task, it->shape.side == BSK_BY_KEYS ? head : 0, &iterator);
-    for (int step = 0; step < bsk_kv_steps(it->call, it->shape, &iterator); step++) {
-      bsk_span quarters[4], is_short = 0;
-      for (int i = 0; i < 4; i++) {
-        quarters[i] = bsk_kv_quarter(it->call, it->shape, &iterator, step, i);
-        is_short |= quarters[i] & BSK_SPAN_SHORT;
-      }
-      for (int x = 0; x < it->shape.cols; x++)
-        visit_column(it, &iterator, head, quarters[x / width] | is_short,
-                     bsk_span_col(quarters[x / width]) + x % width);
-    }
+static bsk_kv_iterator spans_of(const worker *it, int head, int row) {
+  bsk_kv_iterator iterator =
+      bsk_kv_start(it->call, it->shape, (bsk_walk_item){it->item.batch, head, row});
+  if (takes_parts(it))
+    bsk_keep_share(it->call, it->shape.side, it->task, it->shape.side == BSK_BY_KEYS ? head : 0,
+                   &iterator);
+  return iterator;
+}
+
+// The flags are the tile's `own`, and the columns those of the tile for which they were `loaded`.
+static void run_step(worker *it, const bsk_kv_iterator *own, const bsk_kv_iterator *loaded, int top,
+                     int head, int step) {
+  const int width = it->shape.cols / 4;
+  bsk_span quarters[4], is_short = 0;
+  int cols[4];
+  for (int i = 0; i < 4; i++) {
+    quarters[i] = bsk_kv_quarter(it->call, it->shape, own, step, i);
+    cols[i] = bsk_span_col(bsk_kv_quarter(it->call, it->shape, loaded, step, i));
+    is_short |= quarters[i] & BSK_SPAN_SHORT;
   }
+  for (int x = 0; x < it->shape.cols; x++)
+    visit_column(it, own, top, head, quarters[x / width] | is_short, cols[x / width] + x % width);
+}
+
+static void run_tile(worker *it) {
+  const bsk_range heads = it->shape.side == BSK_BY_KEYS
+                              ? bsk_heads_of_task(it->call, it->task, it->item)
+                              : (bsk_range){it->item.head, it->item.head + 1};
+  for (int head = heads.first; head < heads.end; head++) {
+    const bsk_kv_iterator iterator = spans_of(it, head, it->item.row);
+    for (int step = 0; step < bsk_kv_steps(it->call, it->shape, &iterator); step++)
+      run_step(it, &iterator, &iterator, 0, head, step);
+  }
+}
+
+static void run_pair(worker *it) {
+  const bsk_attention_call *call = it->call;
+  const int head = it->item.head;
+  const bsk_kv_iterator first = spans_of(it, head, it->item.row);
+  const bsk_kv_iterator second = spans_of(it, head, bsk_second_of_pair(call, it->item.row));
+  int spans = 0;
+  while (bsk_is_common_span(call, &first, &second, spans)) spans++;
+  const int common = bsk_common_steps(call, &first, &second, spans);
+  const int steps = bsk_kv_steps(call, it->shape, first.count > second.count ? &first : &second);
+  for (int step = 0; step < steps; step++) {
+    run_step(it, &first, step < common ? &second : &first, 0, head, step);
+    run_step(it, &second, &second, it->shape.rows, head, step);
+  }
+}
+
+static void run_item(worker *it) {
+  start_item(it);
+  it->kernel->shape->in_pairs ? run_pair(it) : run_tile(it);
   finish_item(it);
 }
 
@@ -181,10 +215,10 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
   const bsk_attention_call *call = it->call = teams ? &it->maps->call : launch->arguments;
   it->kernel = kernel;
   it->size = bsk_max(call->q.view.cols, call->v.view.cols);
+  it->item_rows = bsk_item_rows(kernel->shape);
   it->shape = (bsk_kv_shape){
       kernel->task == BSK_TASK_D_KEYS ? BSK_BY_KEYS : BSK_BY_QUERIES, kernel->shape->tile_rows,
-      kernel->task == BSK_TASK_FORWARD ? bsk_forward_cols(kernel->shape->tile_rows, it->size)
-                                       : BSK_STEP};
+      kernel->task == BSK_TASK_FORWARD ? bsk_forward_cols(it->item_rows, it->size) : BSK_STEP};
   const bsk_walk *walk = &call->walks[it->shape.side];
   model_check_memory("a walk", walk->items, walk->item_count * sizeof *walk->items);
   model_require(teams || launch->ctas == walk->item_count, "the grid is not the walk's items");
@@ -211,8 +245,10 @@ static void run_walk(const bsk_launch *launch, const void *detail) {
 
 static void split_items(const bsk_walk_call *build, bsk_cost_summary all) {
   bsk_split_counts counts = {0};
-  for (int32_t i = 0; i < build->call.walks[build->recipe.side].item_count; i++) {
-    const int32_t count = bsk_parts_of(build->recipe.has_fine_parts, build->costs[i], all.share);
+  const bsk_walk *walk = &build->call.walks[build->recipe.side];
+  for (int32_t i = 0; i < walk->item_count; i++) {
+    const int32_t count =
+        bsk_parts_of(walk, build->recipe.has_fine_parts, build->costs[i], all.share);
     counts.ahead += bsk_precedes_parts(build->recipe.has_fine_parts, build->costs[i], all);
     counts.items += count > 1;
     for (int32_t which = 0; count > 1 && which < count; which++)
@@ -267,10 +303,14 @@ static int32_t write_tile(const bsk_walk_call *build, int32_t index, int32_t fre
     for (int32_t entry = row.first; entry < row.end; entry++)
       bsk_place_entry(build, tile, which, entry, spans + slots.first);
   }
-  int32_t end = slots.first;
-  for (int32_t slot = slots.first; slot < slots.end; slot++)
-    if (spans[slot] != BSK_NO_SPAN) spans[end++] = spans[slot];
-  ((bsk_range *)walk->tiles)[index] = (bsk_range){slots.first, end};
+  bsk_range kept = {slots.first, slots.first};
+  for (int32_t slot = slots.first; slot < slots.end; slot++) {
+    const bsk_span span = spans[slot];
+    if (span != BSK_NO_SPAN)
+      spans[bsk_pair_shares(&build->call, recipe, tile, span) ? --kept.first : kept.end++] = span;
+  }
+  model_require(kept.first >= free_slot, "tile %d has spans in the room of another", index);
+  ((bsk_range *)walk->tiles)[index] = kept;
   return slots.end;
 }
 
@@ -444,6 +484,7 @@ KERNELS(sm80_d_queries, SM80_SIZES(BSK_TASK_D_QUERIES, 2));
 KERNELS(sm80_d_keys, SM80_SIZES(BSK_TASK_D_KEYS, 2));
 KERNELS(sm90_forward_64, SM90_ALL_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_FORWARD, false));
 KERNELS(sm90_forward_128, SM90_ALL_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_FORWARD, false));
+KERNELS(sm90_forward_pairs, SM90_SIZES(bsk_attention_sm90_pairs_shape, BSK_TASK_FORWARD, false));
 KERNELS(sm90_d_queries, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_QUERIES, false));
 KERNELS(sm90_d_keys, SM90_SIZES(bsk_attention_sm90_64_shape, BSK_TASK_D_KEYS, false));
 KERNELS(sm90_d_all, SM90_SIZES(bsk_attention_sm90_128_shape, BSK_TASK_D_KEYS, true));

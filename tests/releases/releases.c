@@ -105,7 +105,7 @@ static int count_known_variants(bsk_context *context, const char *path) {
 static void released_variants_are_known(void **state) {
   bsk_context *context = ((target *)*state)->context;
   assert_int_equal(count_known_variants(context, "releases/0.1.0/variants.txt"), 33);
-  assert_int_equal(count_known_variants(context, "releases/0.2.0/variants.txt"), 60);
+  assert_int_equal(count_known_variants(context, "releases/0.2.0/variants.txt"), 61);
 }
 
 static void retired_variants_yield_with_a_warning(void **state) {

@@ -54,14 +54,14 @@ static void three_blocks_after_three_hundred(void **state) {
   bsk_layout_destroy(many);
 }
 
-// Four heads share a key head, so that each of the first columns is long enough to be split.
-static job job_with_long_columns(target *on, int32_t block) {
+// The heads share a key head, so that each of the first columns is long enough to be split.
+static job job_with_long_columns(target *on, int32_t block, int64_t heads) {
   bsk_layout *layout = layout_by_chance(
-      bsk_grid_batched(bsk_grid(12 * block - 7, 2 * block - 3, block), 1, 4), &(rng){3}, 90);
-  bsk_attention_params params = plain_params(layout, 4, 8, BSK_BF16);
+      bsk_grid_batched(bsk_grid(12 * block - 7, 2 * block - 3, block), 1, heads), &(rng){3}, 90);
+  bsk_attention_params params = plain_params(layout, heads, 8, BSK_BF16);
   params.k = bsk_dense(2 * block - 3, 8, BSK_BF16);
   params.v = bsk_dense(2 * block - 3, is_fast(on) ? 72 : 16, BSK_BF16);
-  params.out = bsk_batched(bsk_dense(12 * block - 7, params.v.cols, BSK_BF16), 1, 4);
+  params.out = bsk_batched(bsk_dense(12 * block - 7, params.v.cols, BSK_BF16), 1, heads);
   params.lengths = BSK_LENGTHS_QUERIES;
   job work = job_new(on, params);
   work.query_lengths[0] = 11 * block - 20;
@@ -69,11 +69,10 @@ static job job_with_long_columns(target *on, int32_t block) {
   return work;
 }
 
-static void long_columns_are_split_as_in_a_static_plan(void **state) {
-  target *on = *state;
-  if (!forces(on, "sm90-128") && !forces(on, "sm90-64")) skip();
+static void split_long_columns(target *on, int64_t heads) {
   const int32_t block = forces(on, "sm90-128") ? 128 : 64;
-  job fixed = job_with_long_columns(on, block), dynamic = job_with_long_columns(on, block);
+  job fixed = job_with_long_columns(on, block, heads),
+      dynamic = job_with_long_columns(on, block, heads);
   twin pattern = twin_new(on->context, fixed.params.layout, 0);
   job_plan_dynamic(&dynamic, pattern.layout, pattern.topology.data);
   job_verify_bounds(&dynamic);
@@ -81,7 +80,7 @@ static void long_columns_are_split_as_in_a_static_plan(void **state) {
 
   // The workspace that release 0.1.0 asked for, which has no room for parts.
   const size_t per_query = 8 + (block == 64 ? 0 : fixed.v.cols > 64 ? 512 : 256);
-  fixed.backward_workspace = 16 + per_query * 4 * 12 * block;
+  fixed.backward_workspace = 16 + per_query * heads * 12 * block;
   assert_true(fixed.backward_workspace < bsk_plan_workspace_bytes(fixed.backward));
   tensor_fill(&fixed.d_k, NAN);
   job_verify_bounds(&fixed);
@@ -90,10 +89,19 @@ static void long_columns_are_split_as_in_a_static_plan(void **state) {
   job_free(&dynamic);
 }
 
-// More items than workers, and of every length.
+// In two phases over the heads, and in four.
+static void long_columns_are_split_as_in_a_static_plan(void **state) {
+  target *on = *state;
+  if (!forces(on, "sm90-128") && !forces(on, "sm90-64")) skip();
+  split_long_columns(on, 5);
+  split_long_columns(on, 9);
+}
+
+// More items than workers, and of every length. Only a static plan sees that, and if left to choose
+// it takes another kernel.
 static void skewed_patterns_give_the_bits_of_a_static_plan(void **state) {
   target *on = *state;
-  if (!is_fast(on)) skip();
+  if (!is_fast(on) || !on->variant) skip();
   for (int32_t block = 32; block <= 128; block *= 2) {
     job jobs[2];
     const bsk_block_grid grid = bsk_grid_batched(bsk_grid(6000, 6000, block), 1, 6);
