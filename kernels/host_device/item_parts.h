@@ -1,7 +1,7 @@
 // Splitting the long items of a walk: in the forward pass a global block's row, and by keys a
 // column that every query picks.
 //
-// Workers take the parts, and then the items that are whole; those that are longer than a
+// Workers take the parts, and then the items that are whole; those that are longer than half a
 // fine part go ahead. A part visits its share of its heads' spans, and leaves its sums in f32. A
 // later launch joins the parts in order.
 //
@@ -45,7 +45,7 @@ typedef struct bsk_cost_summary {
 
 BSK_INLINE bool bsk_precedes_parts(bool fine, int32_t cost, bsk_cost_summary all) {
   return fine && all.most > all.share && cost <= all.share &&
-         cost > bsk_longest_part(fine, all.share);
+         cost > bsk_longest_part(fine, all.share) / 2;
 }
 
 BSK_INLINE bsk_item_part bsk_part_of(bsk_walk_item item, int32_t which, int32_t count) {
