@@ -159,3 +159,8 @@ def test_two_four(dtype, layout):
     assert_same_function(
         lambda x: bsk.matmul(compressed, x.mT), lambda x: pruned.double() @ x.mT, x
     )
+
+
+def test_a_batch_without_features_gives_the_bias(device):
+    bias = torch.randn(N)
+    assert bsk.linear(torch.empty(2, 3, 0), torch.empty(N, 0), bias).equal(bias.expand(2, 3, N))

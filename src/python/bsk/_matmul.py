@@ -136,6 +136,6 @@ def linear(
     values, storage, topology = parts(weight)
     keeps_input = activation != "none" and torch.is_grad_enabled()
     rest = DENSE, None, 1.0, "full", None, bias, None, None, activation, keeps_input
-    rows = x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
+    rows = x if x.ndim == 2 else x.reshape(x.shape[:-1].numel(), x.shape[-1])
     y = _matmul(rows, DENSE, None, values, transposed(storage), topology, *rest)[0]
     return y if x.ndim == 2 else y.view(*x.shape[:-1], y.shape[-1])
