@@ -224,6 +224,11 @@ static const char *pairs_drawback(const bsk_variant *variant, const void *asked,
   if (problem->pass == BSK_BACKWARD) return "its backward pass is that of sm90-64";
   if (problem->asked.bias.format || (problem->asked.mask.format && !problem->call.masks_keys))
     return "it does not fetch a bias or a mask ahead";
+  const bsk_attention_call *call = &problem->call;
+  const int64_t tiles = bsk_tiles_of_head(call, BSK_BY_QUERIES, 64) * call->heads;
+  const int64_t pairs = bsk_tiles_of_head(call, BSK_BY_QUERIES, 128) * call->heads;
+  if (pairs > facts->sm_count && tiles <= 2 * facts->sm_count)
+    return "its odd tiles would make a second wave";
   const char *reason = sm90_128_drawback(variant, problem, facts);
   if (reason || bsk_pairs_pay(problem->asked.layout)) return reason;
   return "neighbouring rows are too short or uneven for the keys that they share";

@@ -196,6 +196,10 @@ static void rows_are_paired_if_they_share_enough(void **state) {
   expect_forward_by(layout_from_picture(grid, "####..../.####..."), "sm90-pairs");
   expect_forward_by(layout_from_picture(grid, "####..../....####"), "sm90-64");
   expect_forward_by(layout_from_picture(grid, "########/####...."), "sm90-64");
+  bsk_layout *odd;
+  assert_ok(bsk_layout_full(bsk_grid(11 * 64, 512, 64), &odd));
+  expect_choice(plain_params(odd, 24, 128, BSK_BF16), h100.paths, "sm90-64", "sm90-64");
+  expect_forward_by(odd, "sm90-pairs");
   for (int32_t blocks = 13; blocks <= 26; blocks += 13) { // an odd row wastes half a step
     bsk_layout *dynamic;
     assert_ok(bsk_layout_dynamic(bsk_grid(128, 640 * blocks, 64),
