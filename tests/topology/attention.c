@@ -97,11 +97,10 @@ static void long_columns_are_split_as_in_a_static_plan(void **state) {
   split_long_columns(on, 9);
 }
 
-// More items than workers, and of every length. Only a static plan sees that, and if left to choose
-// it takes another kernel.
+// More items than workers, and of every length.
 static void skewed_patterns_give_the_bits_of_a_static_plan(void **state) {
   target *on = *state;
-  if (!is_fast(on) || !on->variant) skip();
+  if (!is_fast(on)) skip();
   for (int32_t block = 32; block <= 128; block *= 2) {
     job jobs[2];
     const bsk_block_grid grid = bsk_grid_batched(bsk_grid(6000, 6000, block), 1, 6);
