@@ -4,6 +4,7 @@
 // A team is the consumers of one tile, with a producer warp and shared memory of its own: one team
 // for tiles of 128 rows, two for tiles of 64. The producer claims items, reads the tables and fills
 // rings of stages. Consumers learn all they need from the note that comes with each stage.
+// sm90_pair_team.cuh has one team for two tiles of 64, with three producer warps.
 #pragma once
 
 #include "attention/scores.cuh"

@@ -28,12 +28,12 @@ static bsk_status map_tensors(const bsk_planned_attention *plan, bsk_attention_t
   const bsk_attention_tensor *results[][2] = {[BSK_TASK_FORWARD] = {&call->out},
                                               [BSK_TASK_D_QUERIES] = {&call->d_q},
                                               [BSK_TASK_D_KEYS] = {&call->d_k, &call->d_v}};
-  int32_t tile_rows = bsk_item_rows(plan->variant->shape);
-  if (task == BSK_TASK_FORWARD) tile_rows = bsk_forward_cols(tile_rows, plan->problem.widest);
+  int32_t item_rows = bsk_item_rows(plan->variant->shape);
+  if (task == BSK_TASK_FORWARD) item_rows = bsk_forward_cols(item_rows, plan->problem.widest);
   const int32_t span = 1 << call->walks[side].span_shift;
   for (int i = 0; i < 2; i++) {
     if (inputs[side][i]->data)
-      BSK_TRY(map_tensor(plan, inputs[side][i], side, tile_rows, &maps->rows[i]));
+      BSK_TRY(map_tensor(plan, inputs[side][i], side, item_rows, &maps->rows[i]));
     BSK_TRY(map_tensor(plan, inputs[!side][i], !side, span, &maps->cols[i]));
     if (results[task][i])
       BSK_TRY(map_tensor(plan, results[task][i], side, BSK_STRIP, &maps->results[i]));

@@ -8,8 +8,8 @@
 
 enum { TILE_ROWS = BSK_STEP, STEP_KEYS = 2 * BSK_STEP, MOST_SAMPLES = 64 };
 
-// Fitted on an H100: starting a tile takes as long as so many keys, and sharing a key saves this
-// much of its time.
+// Estimated from timings on Hopper: starting a tile takes as long as so many keys, and sharing a
+// key saves this much of its time.
 static const double STARTING_KEYS = 32, COMMON_SAVING = 0.3;
 
 // The keys of a pair, for each of its tiles on average.
