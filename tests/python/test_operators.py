@@ -33,6 +33,7 @@ def every_operator():
     q, k, index = leaf(2, 2, 32, 8), leaf(2, 1, 48, 8), torch.rand(32, 48).argsort(-1)
     out, lse = bsk.attention(q, k, leaf(2, 1, 48, 8), topology, bias=x, return_lse=True)
     offsets, rows, sources = bsk.route(ids, 2)
+    choices = torch.randint(2, (32, 2))  # enough to leave no gaps in what the layer keeps
     results = [
         out,
         bsk.matmul(x, leaf(48, 8), bias=leaf(8), activation="gelu"),
@@ -41,7 +42,7 @@ def every_operator():
         bsk.scatter(x, 1, index, (32, 48)),
         bsk.grouped_linear(leaf(8, 16), leaf(2, 32, 16), offsets, sources=sources),
         bsk.combine(leaf(16, 8), rows, leaf(8, 2)),
-        bsk.experts(leaf(8, 16), ids, leaf(8, 2), leaf(2, 32, 16), leaf(2, 16, 16)),
+        bsk.experts(leaf(32, 16), choices, leaf(32, 2), leaf(2, 32, 16), leaf(2, 16, 16)),
     ]
     sum(result.square().sum() for result in results).backward()
     bsk.merge_attention(out, lse, out, lse)
@@ -60,6 +61,7 @@ OPERATORS = {
     "compress": "",
     "decompress": "",
     "experts": "x weights up down",
+    "experts_backward": "",
     "fill_rows": "",
     "gather": "in_",
     "grouped_matmul": "a b",

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._array import Array, extents_of, transposed
+from ._array import Array, Shape, extents_of, transposed
+from ._chain import Chain
 from ._grouped import _grouped_matmul, _grouped_outer, input_gradient
 from ._launch import Call
 from ._library import Error
-from ._operator import Gradients, Operator, composite, operator
+from ._operator import Gradients, composite, operator
 from ._sparse import Matrix, parts
 
 
@@ -54,29 +54,21 @@ def _combine_backward(
     return Call("combine_backward", params, results, planner="combine")
 
 
-def _uncombine(
-    call: Any, d_out: Tensor, combined: Tensor, zeroed: bool
-) -> tuple[Tensor, Tensor | None]:
-    read = combined if "weights" in call.needs else None
-    count = combined.shape[0]
-    d_in, d_weights = _combine_backward(d_out, read, call.rows, call.weights, count, zeroed)
-    return d_in, d_weights
-
-
 @_combine.backward
 def _combine_gradients(call: Any, d_out: Tensor) -> Gradients:
-    d_in, d_weights = _uncombine(call, d_out, call.in_, zeroed=True)
+    read, count = call.in_ if "weights" in call.needs else None, call.in_.shape[0]
+    d_in, d_weights = _combine_backward(d_out, read, call.rows, call.weights, count, True)
     return {"in_": d_in, "weights": d_weights}
 
 
-def _expert_count(shape: torch.Size, storage: str) -> int:
-    extents = extents_of(shape, storage)
+def _extents(name: str, weight: Tensor, storage: str) -> Shape:
+    extents = extents_of(weight.shape, storage)
     if len(extents) != 3:
-        raise Error(f"up has the shape {extents}; it must be (experts, width, hidden)")
-    return extents[0]
+        raise Error(f"{name} has the shape {extents}; it must be a matrix for each expert")
+    return extents
 
 
-@composite("y offsets rows sources gates? middle results", casts="x up down", unsaved="y")
+@composite("y routing activations", casts="x up down", unsaved="y")
 def _experts(
     x: Tensor,
     ids: Tensor,
@@ -90,35 +82,72 @@ def _experts(
     activation: str,
     keeps_gates: bool,
     *,
-    step: Callable[[Operator], Callable[..., Any]],
-) -> tuple[Tensor | None, ...]:
+    chain: Chain,
+) -> tuple[Any, ...]:
     if x.shape[:1] != ids.shape[:1]:
         raise Error(f"x is {tuple(x.shape)} and ids {tuple(ids.shape)}; each has a row per token")
-    offsets, rows, sources = step(_route)(ids, _expert_count(up.shape, up_storage))
+    offsets, rows, sources = chain.step(_route)(ids, _extents("up", up, up_storage)[0])
     plain = None, False, None, None, None, None
     weight = up, transposed(up_storage), up_topology
-    product = step(_grouped_matmul)
+    product = chain.step(_grouped_matmul)
     middle, gates = product(x, *weight, offsets, sources, activation, keeps_gates, *plain)
     weight = down, transposed(down_storage), down_topology
     results, _ = product(middle, *weight, offsets, None, "none", False, *plain)
-    return step(_combine)(results, rows, weights), offsets, rows, sources, gates, middle, results
+    y = chain.step(_combine)(results, rows, weights)
+    return y, (rows, sources, offsets), (results, middle, gates)
+
+
+@composite("d_x? d_weights? d_up? d_down?")
+def _experts_backward(
+    d_y: Tensor,
+    routing: Tensor,
+    activations: Tensor,
+    x: Tensor,
+    ids: Tensor,
+    weights: Tensor | None,
+    up: Tensor,
+    up_storage: str,
+    up_topology: Tensor | None,
+    down: Tensor,
+    down_storage: str,
+    down_topology: Tensor | None,
+    activation: str,
+    keeps_gates: bool,
+    needs: str,
+    *,
+    chain: Chain,
+) -> tuple[Tensor | None, ...]:
+    experts, up_width, _ = _extents("up", up, up_storage)
+    _, hidden, width = _extents("down", down, down_storage)
+    count = ids.shape[0] * ids.shape[1]
+    shapes = [tuple(ids.shape), (count,), (experts + 1,)]
+    rows, sources, offsets = chain.members("routing", routing, torch.int32, *shapes)
+    shapes = [(count, hidden), (count, width), *[(count, up_width)] * keeps_gates]
+    results, middle, *gates = chain.members("activations", activations, x.dtype, *shapes)
+
+    wanted, step, d_x, d_up, d_down = needs.split(), chain.step, None, None, None
+    read = results if "weights" in wanted else None
+    d_results, d_weights = step(_combine_backward)(d_y, read, rows, weights, count, False)
+    if "down" in wanted:
+        d_down = step(_grouped_outer)(d_results, middle, offsets, None, down_storage, down_topology)
+    if "x" in wanted or "up" in wanted:
+        weight = down, down_storage, down_topology
+        saved = gates[0] if gates else None
+        d_gates = input_gradient(d_results, weight, offsets, activation, saved, step=step)
+    if "up" in wanted:
+        d_up = step(_grouped_outer)(d_gates, x, offsets, sources, up_storage, up_topology)
+    if "x" in wanted:
+        d_rows = input_gradient(d_gates, (up, up_storage, up_topology), offsets, step=step)
+        d_x = step(_combine)(d_rows, rows, None)
+    return d_x, d_weights, d_up, d_down
 
 
 @_experts.backward
 def _experts_gradients(call: Any, d_y: Tensor, *_: Tensor | None) -> Gradients:
-    up = call.up, call.up_storage, call.up_topology
-    down = call.down, call.down_storage, call.down_topology
-    d_results, d_weights = _uncombine(call, d_y, call.results, zeroed=False)
-    gradients: Gradients = {"weights": d_weights}
-    if "down" in call.needs:
-        gradients["down"] = _grouped_outer(d_results, call.middle, call.offsets, None, *down[1:])
-    if call.needs & {"x", "up"}:
-        d_gates = input_gradient(d_results, down, call.offsets, call.activation, call.gates)
-        if "up" in call.needs:
-            gradients["up"] = _grouped_outer(d_gates, call.x, call.offsets, call.sources, *up[1:])
-        if "x" in call.needs:
-            gradients["x"] = _combine(input_gradient(d_gates, up, call.offsets), call.rows, None)
-    return gradients
+    arguments = (getattr(call, name) for name in _experts.arguments)
+    needs = " ".join(sorted(call.needs))
+    gradients = _experts_backward(d_y, call.routing, call.activations, *arguments, needs)
+    return dict(zip(("x", "weights", "up", "down"), gradients, strict=True))
 
 
 def route(ids: Tensor, experts: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -13,7 +13,7 @@ from ._epilogue import ACTIVATIONS, GATES, before_activation, refuse_quantised, 
 from ._gather import _scatter
 from ._launch import Call
 from ._library import Error, choice, element_type, lib
-from ._operator import Gradients, operator
+from ._operator import Gradients, Step, at_once, operator
 from ._sparse import Matrix, Sparse, like, parts
 from ._two_four import uncompressed
 
@@ -122,13 +122,14 @@ def input_gradient(
     activation: str = "none",
     saved_input: Tensor | None = None,
     zeroed: bool = False,
+    step: Step = at_once,
 ) -> Tensor:
     """d_sums @ weight, and on through the activation that made the input."""
     if activation != "none":
         activation += "_gradient"
-    stored = *uncompressed(*weight[:2]), weight[2]
+    stored = *uncompressed(*weight[:2], step), weight[2]
     rest = activation, False, saved_input, zeroed, None, None, None, None
-    return _grouped_matmul(d_sums, *stored, offsets, None, *rest)[0]
+    return step(_grouped_matmul)(d_sums, *stored, offsets, None, *rest)[0]
 
 
 @_grouped_matmul.backward

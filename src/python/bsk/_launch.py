@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 import weakref
+from array import array as packed
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,10 +16,6 @@ from ._array import Array
 from ._library import Error, check, context, create, ffi, lib, struct
 
 MOST_LAUNCHES = 4096
-_SCRATCH_ALIGNMENT = 512  # as PyTorch aligns an allocation on a GPU
-
-# steps(step, *arguments) calls step(launcher)(*its arguments) for each run.
-Steps = Callable[..., tuple[Any, ...]]
 
 
 @dataclass
@@ -88,8 +84,8 @@ class _Launch:
     def __init__(self, call: Call, arguments: dict[str, Any], device: torch.device) -> None:
         self.gpu = device.index if device.type == "cuda" else None
         self.function = getattr(lib, f"bsk_{call.function}")
-        self.ctype = ffi.typeof(self.function).args[1]
-        fields = dict(self.ctype.item.fields)
+        ctype = ffi.typeof(self.function).args[1]
+        fields = dict(ctype.item.fields)
         self.inputs, self.copies = [], []
         for position, (name, argument) in enumerate(arguments.items()):
             if isinstance(argument, Array):
@@ -113,9 +109,9 @@ class _Launch:
         if self.plan.workspace_bytes:
             self.values["workspace_bytes"] = self.plan.workspace_bytes
             self.workspace = fields["workspace"].offset // 8
-        template = struct(self.ctype, self.values)
-        self.words = ffi.unpack(ffi.cast("uint64_t *", template), template.size // 8)
-        self.words_type = ffi.typeof(f"uint64_t[{len(self.words)}]")
+        template = struct(ctype, self.values)
+        self.words = packed("Q", bytes(ffi.buffer(template)))
+        self.words_type = ffi.typeof(ffi.getctype(ctype.item, "[1]"))
         self.plans = (self.plan,)
 
     def __call__(self, args: Any) -> Any:
@@ -124,7 +120,7 @@ class _Launch:
             args = list(args)
             for position in self.copies:
                 args[position] = args[position].clone(memory_format=torch.contiguous_format)
-        words = ffi.new(self.words_type, self.words)
+        words = self.words[:]
         for position, word in self.inputs:
             words[word] = args[position].data_ptr()
         results = []
@@ -140,12 +136,12 @@ class _Launch:
         if plan.workspace_bytes:
             workspace = first.new_empty(plan.workspace_bytes, dtype=torch.uint8)
             words[self.workspace] = workspace.data_ptr()
-        stream = _stream_for(self.gpu, self.plans)
-        check(self.function(plan.handle, ffi.cast(self.ctype, words), stream))
+        stream = stream_for(self.gpu, self.plans)
+        check(self.function(plan.handle, ffi.from_buffer(self.words_type, words), stream))
         return tuple(results) if len(results) > 1 else results[0]
 
 
-def _stream_for(gpu: int | None, plans: Sequence[_Plan]) -> Any:
+def stream_for(gpu: int | None, plans: Sequence[_Plan]) -> Any:
     """The current stream. If it is being captured, the plans are kept for the graph."""
     # torch.cuda.current_stream builds an object, at many times the cost. The default stream is 0,
     # and cannot be captured.
@@ -154,95 +150,6 @@ def _stream_for(gpu: int | None, plans: Sequence[_Plan]) -> Any:
     if torch.cuda.is_current_stream_capturing():
         _captured.update(plans)
     return ffi.cast("bsk_stream", raw)
-
-
-class _Chain:
-    """Several launches, of which later ones read the results of earlier ones.
-
-    A call numbers its addresses by slot. Results that it does not return share one allocation
-    with the workspace, since an allocation costs more than the rest of a launch.
-    """
-
-    def __init__(
-        self, steps: Steps, args: list[Any], device: torch.device, returns_all: bool
-    ) -> None:
-        self.device = device
-        self.arrays: list[Array | None] = [None]  # by slot; the first is the workspace's
-        self.launches: list[tuple[_Launch, list[tuple[int, int]]]] = []  # with (word, slot)
-        self.inputs = [(i, self._add(a)) for i, a in enumerate(args) if isinstance(a, Array)]
-        self.copies: list[tuple[int, int]] = []
-        self.made: list[tuple[int, Array]] = []
-        returned = steps(lambda launcher: functools.partial(self._append, launcher), *args)
-        self.returned = [a and self._slot(a) for a in returned[: None if returns_all else 1]]
-
-        self.gpu = self.launches[0][0].gpu
-        self.plans = [launch.plan for launch, _ in self.launches]
-        self.scratch_bytes = max(plan.workspace_bytes for plan in self.plans)
-        self.results, self.scratch = [], [(0, 0)]
-        for slot, array in self.made:
-            if slot in self.returned or array.is_zeroed:
-                self.results.append((slot, array))
-            else:
-                offset = self.scratch_bytes + -self.scratch_bytes % _SCRATCH_ALIGNMENT
-                self.scratch.append((slot, offset))
-                self.scratch_bytes = offset + math.prod(array.shape) * array.dtype.itemsize
-
-    def _add(self, array: Array | None) -> int:
-        self.arrays.append(array)
-        return len(self.arrays) - 1
-
-    def _slot(self, array: Array) -> int:
-        return next(slot for slot, other in enumerate(self.arrays) if other is array)
-
-    def _append(self, launcher: Launcher, *args: Any) -> Any:
-        """Plans one step, and gives its results as arguments for the next."""
-        launch, links = launcher.prepare(list(args), self.device), []
-        for position, word in launch.inputs:
-            slot = self._slot(args[position])
-            if position in launch.copies:
-                source, slot = next(i for i, own in self.inputs if own == slot), self._add(None)
-                self.copies.append((source, slot))
-            links.append((word, slot))
-        results = []
-        for result in launch.results:
-            given = None
-            if result:
-                word, array, strides = result
-                given = Array(array.shape, array.dtype, strides, is_given=True)
-                slot = self._add(given)
-                self.made.append((slot, replace(array, strides=strides)))
-                links.append((word, slot))
-            results.append(given)
-        if launch.plan.workspace_bytes:
-            links.append((launch.workspace, 0))
-        self.launches.append((launch, links))
-        return tuple(results) if len(results) > 1 else results[0]
-
-    def __call__(self, args: Any) -> Any:
-        first, addresses = args[0], [0] * len(self.arrays)
-        tensors: dict[int | None, Tensor] = {}
-        for position, slot in self.inputs:
-            addresses[slot] = args[position].data_ptr()
-        for position, slot in self.copies:
-            tensors[slot] = tensor = args[position].clone(memory_format=torch.contiguous_format)
-            addresses[slot] = tensor.data_ptr()
-        for slot, array in self.results:
-            tensor = first.new_empty_strided(array.shape, array.strides, dtype=array.dtype)
-            if array.is_zeroed:
-                tensor.zero_()
-            tensors[slot], addresses[slot] = tensor, tensor.data_ptr()
-        if self.scratch_bytes:
-            scratch = first.new_empty(self.scratch_bytes, dtype=torch.uint8)
-            start = scratch.data_ptr()
-            for slot, offset in self.scratch:
-                addresses[slot] = start + offset
-        stream = _stream_for(self.gpu, self.plans)
-        for launch, links in self.launches:
-            words = ffi.new(launch.words_type, launch.words)
-            for word, slot in links:
-                words[word] = addresses[slot]
-            check(launch.function(launch.plan.handle, ffi.cast(launch.ctype, words), stream))
-        return tuple(map(tensors.get, self.returned))
 
 
 class Launcher:
@@ -270,20 +177,6 @@ class Launcher:
             for array in self.describe(*arrays).results.values()
         ]
         return tuple(results) if len(results) > 1 else results[0]
-
-
-class ChainLauncher(Launcher):
-    """Runs the steps of other launchers. It returns all their results, or a tuple of the first."""
-
-    def __init__(self, steps: Steps, kinds: dict[str, str], returns_all: bool) -> None:
-        super().__init__(steps, kinds)
-        self.returns_all = returns_all
-
-    def prepare(self, args: list[Any], device: torch.device) -> Any:
-        return _Chain(self.describe, args, device, self.returns_all)
-
-    def fake(self, *args: Any) -> Any:
-        return self.describe(lambda launcher: launcher.fake, *args)
 
 
 @functools.lru_cache(MOST_LAUNCHES)

@@ -22,12 +22,14 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from ._array import DENSE, compression_of, layout_of
-from ._launch import Call, ChainLauncher, Launcher
+from ._chain import ChainLauncher
+from ._launch import Call, Launcher
 from ._layout import Layout
 from ._library import Error
 
 Gradients = dict[str, Tensor | None]
 Formula = Callable[..., Gradients]
+Step = Callable[["Operator"], Callable[..., Any]]
 
 _LIBRARY = torch.library.Library("bsk", "DEF")
 _KINDS = {
@@ -272,18 +274,20 @@ def operator(
 def composite(
     results: str, casts: str = "", unsaved: str = ""
 ) -> Callable[[Callable[..., Any]], Operator]:
-    """Makes an operator of a function that runs others, as step(operator)(*arguments).
+    """Makes an operator of a function that runs others, as chain.step(operator)(*arguments).
 
-    It runs once for a set of shapes, with Arrays for tensors. The results after the first are for
-    the backward pass, and a call that has none may leave them out.
+    It runs once for a set of shapes, with Arrays for tensors. A tuple among its results is for the
+    backward pass: it becomes one flat tensor, which a call without gradients may leave out.
     """
 
     def define(steps: Callable[..., Any]) -> Operator:
-        def describe(step: Callable[[Launcher], Any], *args: Any) -> Any:
-            return steps(*args, step=lambda other: step(other.launcher))
-
         name, kinds = steps.__name__.lstrip("_"), _kinds(steps)
-        whole, lean = (ChainLauncher(describe, kinds, returns_all) for returns_all in (True, False))
+        whole, lean = (ChainLauncher(steps, kinds, keeps) for keeps in (True, False))
         return Operator(name, kinds, whole, lean, results, casts, unsaved)
 
     return define
+
+
+def at_once(operator: Operator) -> Callable[..., Any]:
+    """Stands for Chain.step, in code that also runs outside a composite operator."""
+    return operator

@@ -8,7 +8,7 @@ from ._array import Array, compression_of, transposed
 from ._launch import Call
 from ._layout import Layout
 from ._library import Error, choice
-from ._operator import operator
+from ._operator import Step, at_once, operator
 from ._sparse import Sparse, TwoFour, like, parts
 
 
@@ -37,14 +37,14 @@ def _decompress(in_: Array, storage: str) -> Call:
     return Call("decompress", {"in": in_, "out": out}, {"out": out})
 
 
-def uncompressed(values: Tensor, storage: str) -> tuple[Tensor, str]:
+def uncompressed(values: Tensor, storage: str, step: Step = at_once) -> tuple[Tensor, str]:
     """Any matrix in a form that a product can take in either orientation."""
     if not compression_of(storage):
         return values, storage
     plain = storage.partition(" ")[0]
     if storage.endswith(" T"):
-        return _decompress(values, transposed(storage)), transposed(plain)
-    return _decompress(values, storage), plain
+        return step(_decompress)(values, transposed(storage)), transposed(plain)
+    return step(_decompress)(values, storage), plain
 
 
 def prune_two_four(x: Tensor | Sparse, *, pruning: str = "strip") -> Tensor | Sparse:

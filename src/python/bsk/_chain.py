@@ -1,0 +1,175 @@
+"""Several runs as one call, in which later runs read the results of earlier ones.
+
+An allocation costs the host more than the rest of a launch, and so does each result that autograd
+records. So the results in between lie together in a few flat tensors.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ._array import Array, Shape
+from ._launch import Launcher, stream_for
+from ._library import check, ffi
+
+_ALIGNMENT = 256  # in bytes, as cudaMalloc aligns
+
+
+def _lay_out(sizes: Iterable[int], itemsize: int) -> tuple[list[int], int]:
+    """Where arrays of so many elements start in a flat tensor, and its length."""
+    starts, end, unit = [], 0, _ALIGNMENT // itemsize
+    for size in sizes:
+        starts.append((end + unit - 1) // unit * unit)
+        end = starts[-1] + size
+    return starts, end
+
+
+class Chain:
+    """What the steps of a composite operator call. This one only gives fake results."""
+
+    def step(self, operator: Any) -> Callable[..., Any]:
+        """The operator, as the next step."""
+        fake: Callable[..., Any] = operator.launcher.fake
+        return fake
+
+    def members(self, name: str, flat: Any, dtype: torch.dtype, *shapes: Shape) -> list[Any]:
+        """The arrays that another chain has joined in an argument."""
+        return [flat.new_empty(shape) for shape in shapes]
+
+
+class _PlannedChain(Chain):
+    """A call numbers its addresses by slot. The first is the workspace's."""
+
+    def __init__(
+        self, steps: Callable[..., Any], args: list[Any], device: torch.device, keeps: bool
+    ) -> None:
+        self.device = device
+        self.arrays: list[Any] = [None]  # by slot
+        self.launches: list[tuple[Any, list[tuple[int, int]]]] = []  # with (word, slot)
+        self.inputs = [(i, self._add(a)) for i, a in enumerate(args) if isinstance(a, Array)]
+        self.copies: list[tuple[int, int]] = []  # (position, slot)
+        self.made: list[tuple[int, Array]] = []
+        self.inner: list[tuple[int, int, int]] = []  # (slot, the flat tensor's, offset)
+        self.unplaced: dict[int, int] = {}  # the bytes of results, by slot
+
+        results = [r for r in steps(*args, chain=self) if keeps or not isinstance(r, tuple)]
+        self.returned = [self._place(result) for result in results]
+        self.gpu = self.launches[0][0].gpu
+        self.plans = [launch.plan for launch, _ in self.launches]
+        self.unplaced[0] = max(plan.workspace_bytes for plan in self.plans)
+        if any(self.unplaced.values()):
+            self._join(list(self.unplaced), torch.uint8)
+
+    def _add(self, array: Array | None) -> int:
+        self.arrays.append(array)
+        return len(self.arrays) - 1
+
+    def _slot(self, array: Array) -> int:
+        return next(slot for slot, other in enumerate(self.arrays) if other is array)
+
+    def _copy(self, slot: int) -> int:
+        position = next(i for i, own in self.inputs if own == slot)
+        self.copies.append((position, copy := self._add(None)))
+        return copy
+
+    def _join(self, slots: list[int], dtype: torch.dtype) -> int:
+        offsets, size = _lay_out(map(self.unplaced.pop, slots), 1)
+        flat = self._add(None)
+        self.made.append((flat, Array((size // dtype.itemsize,), dtype, (1,))))
+        self.inner += [(slot, flat, offset) for slot, offset in zip(slots, offsets, strict=True)]
+        return flat
+
+    def _place(self, result: Any) -> int | None:
+        if isinstance(result, tuple):
+            return self._join([self._slot(array) for array in result if array], result[0].dtype)
+        slot = result and self._slot(result)
+        if slot in self.unplaced:
+            del self.unplaced[slot]
+            self.made.append((slot, result))
+        return slot
+
+    def members(self, name: str, flat: Any, dtype: torch.dtype, *shapes: Shape) -> list[Any]:
+        starts, length = _lay_out(map(math.prod, shapes), dtype.itemsize)
+        flat.require(name, dtype, (length,))
+        outer = self._slot(flat) if flat.is_plain else self._copy(self._slot(flat))
+        arrays = [Array(shape, dtype, is_given=True) for shape in shapes]
+        for array, start in zip(arrays, starts, strict=True):
+            self.inner.append((self._add(array), outer, start * dtype.itemsize))
+        return arrays
+
+    def step(self, operator: Any) -> Callable[..., Any]:
+        return functools.partial(self._append, operator.launcher)
+
+    def _append(self, launcher: Launcher, *args: Any) -> Any:
+        """Plans one step, and gives its results as arguments for the next."""
+        launch, links, results = launcher.prepare(list(args), self.device), [], []
+        for position, word in launch.inputs:
+            slot = self._slot(args[position])
+            links.append((word, self._copy(slot) if position in launch.copies else slot))
+        for result in launch.results:
+            given = None
+            if result:
+                word, array, strides = result
+                given = Array(array.shape, array.dtype, strides, is_given=True)
+                links.append((word, slot := self._add(given)))
+                if array.is_zeroed:
+                    self.made.append((slot, replace(array, strides=strides)))
+                else:
+                    self.unplaced[slot] = math.prod(array.shape) * array.dtype.itemsize
+            results.append(given)
+        if launch.plan.workspace_bytes:
+            links.append((launch.workspace, 0))
+        self.launches.append((launch, links))
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def __call__(self, args: Any) -> Any:
+        first, addresses = args[0], [0] * len(self.arrays)
+        tensors: dict[int | None, torch.Tensor] = {}
+        for position, slot in self.inputs:
+            addresses[slot] = args[position].data_ptr()
+        for position, slot in self.copies:
+            tensors[slot] = tensor = args[position].clone(memory_format=torch.contiguous_format)
+            addresses[slot] = tensor.data_ptr()
+        for slot, array in self.made:
+            tensor = first.new_empty_strided(array.shape, array.strides, dtype=array.dtype)
+            if array.is_zeroed:
+                tensor.zero_()
+            tensors[slot], addresses[slot] = tensor, tensor.data_ptr()
+        for slot, flat, offset in self.inner:
+            addresses[slot] = addresses[flat] + offset
+        stream = stream_for(self.gpu, self.plans)
+        for launch, links in self.launches:
+            words = launch.words[:]
+            for word, slot in links:
+                words[word] = addresses[slot]
+            arguments = ffi.from_buffer(launch.words_type, words)
+            check(launch.function(launch.plan.handle, arguments, stream))
+        return tuple(map(tensors.get, self.returned))
+
+
+class ChainLauncher(Launcher):
+    """Runs the steps that describe(*arguments, chain=...) takes.
+
+    A tuple among its results is returned as one flat tensor if the launcher `keeps`, or left out.
+    """
+
+    def __init__(self, describe: Callable[..., Any], kinds: dict[str, str], keeps: bool) -> None:
+        super().__init__(describe, kinds)
+        self.keeps = keeps
+
+    def prepare(self, args: list[Any], device: torch.device) -> Any:
+        return _PlannedChain(self.describe, args, device, self.keeps)
+
+    def fake(self, *args: Any) -> Any:
+        def flat(group: tuple[Any, ...]) -> Any:
+            _, length = _lay_out((t.numel() for t in group if t is not None), group[0].itemsize)
+            return group[0].new_empty(length)
+
+        results = self.describe(*args, chain=Chain())
+        return tuple(flat(r) if isinstance(r, tuple) else r for r in results)
