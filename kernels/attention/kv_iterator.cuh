@@ -84,6 +84,7 @@ struct Step {
 template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator {
   const bsk_attention_call &call;
   int head;
+  bsk_span ahead = 0; // see next_quarter
 
   BSK_DEVICE KvIterator(const bsk_attention_call &call, int batch, int head, int row)
       : bsk_kv_iterator(bsk_kv_start(&call, {SIDE, ROWS, COLS}, {batch, head, row})), call(call),
@@ -91,8 +92,18 @@ template <bsk_side SIDE, int ROWS, int COLS> struct KvIterator : bsk_kv_iterator
 
   BSK_DEVICE int span_cols() const { return 1 << call.walks[SIDE].span_shift; }
   BSK_DEVICE int steps() const { return bsk_kv_steps(&call, {SIDE, ROWS, COLS}, this); }
-  BSK_DEVICE Step step(int number) const {
-    const bsk_span span = bsk_kv_quarter(&call, {SIDE, ROWS, COLS}, this, number, lane_index() % 4);
+  BSK_DEVICE bsk_span own_quarter(int step) const {
+    return bsk_kv_quarter(&call, {SIDE, ROWS, COLS}, this, step, lane_index() % 4);
+  }
+  BSK_DEVICE Step step(int number) const { return with_hidden_keys(own_quarter(number)); }
+
+  // The same as own_quarter, for steps that count up from 0. It works out eight at once.
+  BSK_DEVICE bsk_span next_quarter(int step) {
+    if (step % (WARP / 4) == 0) ahead = own_quarter(step + lane_index() / 4);
+    return __shfl_sync(ALL_LANES, ahead, 4 * step + lane_index() % 4);
+  }
+
+  BSK_DEVICE Step with_hidden_keys(bsk_span span) const {
     if (SIDE == BSK_BY_KEYS || !Step{span}.has(BSK_SPAN_SHORT)) return {span};
     const int first = bsk_span_col(span);
     const int valid = bsk_clamp(bsk_valid_keys_end(&call, batch, first) - first, 0, COLS / 4);

@@ -154,13 +154,16 @@ struct Softmax {
     return base;
   }
 
-  // Gives each score's exponent of 2 relative to its peak. The arrays may be one.
+  // Gives each score's exponent of 2 relative to its peak. The arrays may be one. `hidden` quarters
+  // move no peak, and their exponents are not to be used.
   template <int COUNT>
-  BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor) {
+  BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor,
+                         unsigned hidden = 0) {
     float shifts[2] = {offsets[0], offsets[1]};
     moved = !__all_sync(ALL_LANES,
                         has_room(0, bound_of(S, 0), factor) & has_room(1, bound_of(S, 1), factor));
     if (moved) {
+      hide_quarters(S, hidden);
       const float bases[2] = {move_max(0, top_of(S, 0), factor), move_max(1, top_of(S, 1), factor)};
       shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
@@ -182,8 +185,8 @@ struct Softmax {
   BSK_DEVICE bool absorb_capped(float (&exponents)[COUNT], const float (&S)[COUNT], float factor,
                                 float cap) {
     const float to_ratio = __fdividef(factor, cap), largest = largest_size(S);
-    if (!__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio) &
-                                   has_room(0, largest, factor) & has_room(1, largest, factor)))
+    if (!__all_sync(ALL_LANES, series_reaches(largest, to_ratio) & has_room(0, largest, factor) &
+                                   has_room(1, largest, factor)))
       return false;
     const auto apply = [&](auto series) {
 #pragma unroll
@@ -191,19 +194,42 @@ struct Softmax {
         exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half_of(i)]);
     };
     if (__all_sync(ALL_LANES, largest * to_ratio <= SERIES_REACH / 2))
-      apply(ShortTanhSeries(to_ratio, factor * LOG2_E));
+      apply(TanhSeries<2>(to_ratio, factor * LOG2_E));
     else
       apply(TanhSeries(to_ratio, factor * LOG2_E));
     moved = false;
     return true;
   }
 
-  // Turns those exponents into weights.
-  template <int COUNT> BSK_DEVICE void weigh(float (&exponents)[COUNT]) {
+  // Turns those exponents into weights, and adds them to the rows' sums.
+  template <int COUNT>
+  BSK_DEVICE void weigh(float (&exponents)[COUNT], int first = 0, int end = COUNT) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i += 2) {
-      exponents[i] = power_of_two(exponents[i]), exponents[i + 1] = power_of_two(exponents[i + 1]);
-      row_sum[half_of(i)] += exponents[i] + exponents[i + 1];
+    for (int i = first; i < end; i += 2) raise(exponents, i, i + 2), add_up(exponents, i, i + 2);
+  }
+  template <int COUNT>
+  static BSK_DEVICE void raise(float (&exponents)[COUNT], int first = 0, int end = COUNT) {
+#pragma unroll
+    for (int i = first; i < end; i++) exponents[i] = power_of_two(exponents[i]);
+  }
+  template <int COUNT>
+  BSK_DEVICE void add_up(const float (&weights)[COUNT], int first = 0, int end = COUNT) {
+#pragma unroll
+    for (int i = first; i < end; i += 2) row_sum[half_of(i)] += weights[i] + weights[i + 1];
+  }
+
+  // Weighs and rounds. A hidden quarter costs no exponentials.
+  template <bsk_type TYPE, int COUNT>
+  BSK_DEVICE void weigh_visible(uint32_t (&P)[COUNT / 8][4], float (&exponents)[COUNT],
+                                unsigned hidden) {
+#pragma unroll
+    for (int quarter = 0; quarter < 4; quarter++) {
+      const int first = quarter * COUNT / 4, end = first + COUNT / 4;
+#pragma unroll
+      for (int i = first; i < end; i += 2) P[i / 8][i / 2 % 4] = 0;
+      if (hidden >> quarter & 1) continue;
+      weigh(exponents, first, end);
+      pack<TYPE>(P, exponents, first, end);
     }
   }
 

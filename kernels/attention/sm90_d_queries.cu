@@ -15,15 +15,7 @@ template <bsk_type TYPE, int SIZE, int ROWS> struct QueryGradient : QueryTeam<SI
   using Team::call, Team::maps, Team::ring, Team::role, Team::Team;
   using Rows = uint32_t[SIZE / 16][4];
 
-  BSK_DEVICE void produce() {
-    Team::template produce_items<false>([](const auto &iterator, auto send) {
-      for (int i = 0; i < iterator.steps(); i++) {
-        const Step step = iterator.step(i);
-        send(typename Team::Keys{}, step);
-        send(typename Team::Values{}, step);
-      }
-    });
-  }
+  BSK_DEVICE void produce() { Team::template produce_items<false>(); }
 
   template <bool SMALL_BLOCKS>
   BSK_DEVICE void sum_steps(float (&d_q)[SIZE / 2], const Rows &queries, const Rows &d_out,

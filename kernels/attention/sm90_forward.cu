@@ -20,8 +20,11 @@ struct Forward : Team {
   // Heads of 64 are bound by the exponentials, and have the registers to leave them until the next
   // scores are under way. With larger ones, two warpgroups that share a tile take turns at the
   // tensor cores instead, so that one's softmax meets the other's products.
-  static constexpr bool WEIGHS_LATE = TEAMS == 1 && SIZE == 64,
-                        TAKES_TURNS = TEAMS == 1 && SIZE > 64;
+  static constexpr bool WEIGHS_LATE = SIZE == 64, TAKES_TURNS = TEAMS == 1 && SIZE > 64;
+
+  // Late weights are added up only once the tensor cores have them. That keeps them in registers,
+  // which do not suffice beside the branches for hidden quarters.
+  static constexpr bool ADDS_LATE = WEIGHS_LATE && !Team::HIDES_QUARTERS;
 
   // A step's sums take about as long as finding the next one's maxima. Once they have freed P, its
   // rounding hides among the exponentials. Heads of 256 have no registers to overlap even that.
@@ -36,6 +39,9 @@ struct Forward : Team {
     if (TAKES_TURNS) arrive_threads(2 - role.warpgroup(), 2 * WARPGROUP);
   }
 
+  BSK_DEVICE bool hides_quarters() const {
+    return Team::HIDES_QUARTERS && call.walks[BSK_BY_QUERIES].hides_quarters;
+  }
   static BSK_DEVICE unsigned hidden_in(Step step) {
     return Team::HIDES_QUARTERS ? step.hidden_quarters() : 0;
   }
@@ -69,10 +75,19 @@ struct Forward : Team {
     const auto start_S = [&](Stage keys) {
       start_scores<TYPE, KEPT_PATCHES>(S, queries, keys.tile, kept.describe_kept());
     };
-    const auto round_P = [&] {
-      softmax.weigh(powers);
-      pack<TYPE>(P, powers);
+    const auto round_P = [&](bool may_hide, unsigned hidden) {
+      if (may_hide) {
+        softmax.weigh_visible<TYPE>(P, powers, hidden);
+      } else {
+        ADDS_LATE ? softmax.raise(powers) : softmax.weigh(powers);
+        pack<TYPE>(P, powers);
+      }
       pin(P);
+    };
+    const auto start_sums = [&](Stage values) {
+      softmax.decay(acc);
+      start_weighted_sum<TYPE>(acc, P, values.tile);
+      if (ADDS_LATE) softmax.add_up(powers);
     };
     const auto absorb = [&](Step step, unsigned flags, unsigned hidden) {
       if (__builtin_expect(flags == BSK_SPAN_EXTRAS, false) && !hidden && only_caps() &&
@@ -80,8 +95,7 @@ struct Forward : Team {
         return;
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
           S, call, [&] { return Team::strip(); }, step, flags, [](float) {});
-      hide_quarters(S, hidden);
-      softmax.absorb(powers, S, factor);
+      softmax.absorb(powers, S, factor, hidden);
     };
 
     // Each round starts with two groups under way: its scores, and the last step's sums or none.
@@ -101,25 +115,31 @@ struct Forward : Team {
       if (!OVERLAPS) await_values();
       absorb(step, flags, hidden);
       if (OVERLAPS) await_values();
-      if (!WEIGHS_LATE) round_P();
+      if (!WEIGHS_LATE) round_P(hides_quarters(), hidden);
       if (i == steps) break;
 
       keys = Team::receive(i);
       await_turn();
-      start_S(keys);
-      step = Team::step_of(keys);
-      flags = step.flags(), hidden = hidden_in(step);
-      values = Team::receive(i - 1);
-      if (WEIGHS_LATE) pin(powers), round_P();
-      softmax.decay(acc);
-      start_weighted_sum<TYPE>(acc, P, values.tile);
+      // Late exponentials lie among the scores' wgmmas, so no branch may come between them.
+      const auto start_step = [&](bool may_hide) {
+        const unsigned hidden_before = hidden;
+        start_S(keys);
+        step = Team::step_of(keys);
+        flags = step.flags(), hidden = hidden_in(step);
+        values = Team::receive(i - 1);
+        if (WEIGHS_LATE) pin(powers), round_P(may_hide, hidden_before);
+      };
+      if (WEIGHS_LATE && hides_quarters())
+        start_step(true);
+      else
+        start_step(false);
+      start_sums(values);
       pass_turn();
     }
 
-    if (WEIGHS_LATE) round_P();
-    softmax.decay(acc);
+    if (WEIGHS_LATE) round_P(Team::HIDES_QUARTERS, hidden);
     values = Team::receive(steps - 1);
-    start_weighted_sum<TYPE>(acc, P, values.tile);
+    start_sums(values);
     await<0>(acc);
     values.release();
   }

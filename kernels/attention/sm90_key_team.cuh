@@ -59,11 +59,13 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
   }
 
   BSK_DEVICE void stream_head(Loader<SIZE> &loader, int task, bsk_walk_item item, int head) {
-    const Iterator iterator = share_of(task, item, head);
+    Iterator iterator = share_of(task, item, head);
     const int first = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
     const int64_t first_padded = bsk_padded_query(&call, item.batch, head, 0);
+    // Two warpgroups take no blocks of fewer queries than a step.
+    const int span_cols = WARPGROUPS == 2 ? BSK_STEP : iterator.span_cols();
     for (int i = 0; i < iterator.steps(); i++) {
-      const Step step = iterator.step(i);
+      const Step step = {iterator.next_quarter(i)};
       if (step.has(BSK_SPAN_EXTRAS))
         prefetch_extras<BSK_STEP, ROWS>(call, {item.batch, head, step.token<BSK_STEP>(0)},
                                         item.row);
@@ -74,11 +76,11 @@ template <int SIZE, int ROWS, int WARPGROUPS, int STAGES, class Own> struct KeyT
                                              : step.quarter});
       loader.template fill<BSK_STEP>(
           queries, {maps.cols[0], call.q, item.batch, head, first, iterator.band.cols}, step,
-          iterator.span_cols(), call.lse2 + first_padded);
+          span_cols, call.lse2 + first_padded);
       const Stage d_out = stream.acquire();
-      loader.template fill<BSK_STEP, false, value_size(SIZE)>(
+      loader.template fill<BSK_STEP, Tokens::MAYBE_RAGGED, value_size(SIZE)>(
           d_out, {maps.cols[1], call.d_out, item.batch, head, first, iterator.band.cols}, step,
-          iterator.span_cols(), call.deltas + first_padded);
+          span_cols, call.deltas + first_padded);
     }
   }
 

@@ -83,7 +83,8 @@ template <int SIZE> struct PairTeam : QueryTeam<SIZE, 2 * WARPGROUP_ROWS, 4 * St
     if (is_common && role.warp != IS_VALUES)
       stage.full().arrive();
     else
-      loader.template fill<COLS>(stage, source, step, 1 << call.walks[BSK_BY_QUERIES].span_shift);
+      loader.template fill<COLS, Tokens::WHOLE>(stage, source, step,
+                                                1 << call.walks[BSK_BY_QUERIES].span_shift);
     if (!is_common && role.warp == 0) skip();
   }
 
@@ -95,12 +96,13 @@ template <int SIZE> struct PairTeam : QueryTeam<SIZE, 2 * WARPGROUP_ROWS, 4 * St
     for (;; mailbox.parity ^= 1) {
       mailbox.full().wait(mailbox.parity);
       const Step note = mailbox.step();
-      const bsk_walk_item item = {note.word(0), note.word(1), note.word(2)};
-      const int steps = note.word(3), task = note.word(Team::PART);
-      const int common = note.word(Team::COMMON_STEPS);
+      const auto [batch, head, row, steps] = Assignment::in(note);
+      const bsk_walk_item item = {batch, head, row};
+      const int task = note.word(Team::PART), common = note.word(Team::COMMON_STEPS);
       if (steps < 0) break;
       if (role.warp == 0)
-        Team::template send_rows<true>(loader, task, item, call.queries, steps, common);
+        Team::template send_rows<true, Tokens::WHOLE>(loader, task, item, call.queries, steps,
+                                                      common);
       else
         skip();
       const Iterator spans = spans_of(role.warp, task, item);

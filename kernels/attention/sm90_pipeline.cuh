@@ -7,6 +7,8 @@
 // sm90_pair_team.cuh has one team for two tiles of 64, with three producer warps.
 #pragma once
 
+#include <type_traits>
+
 #include "attention/scores.cuh"
 #include "attention/sm90_ring.cuh"
 #include "attention/sm90_scheduler.cuh"
@@ -37,6 +39,9 @@ struct Source {
   int batch, head, first, length; // `first` is the sequence's row, unless it is paged
 };
 
+// How a run's tokens lie. A lone warp has no time to ask in each step.
+enum class Tokens { WHOLE, MAYBE_RAGGED, PAGED };
+
 // The producer warp's way of filling a stage, after it has written the note.
 template <int WIDEST> struct Loader {
   const bsk_attention_call &call;
@@ -45,40 +50,55 @@ template <int WIDEST> struct Loader {
 
   // `box_rows` is the number of adjacent tokens that the tensor map moves at once. `row_values` has
   // a float for each token of the sequence.
-  template <int ROWS, bool PAGED = false, int SIZE = WIDEST>
+  template <int ROWS, Tokens TOKENS = Tokens::MAYBE_RAGGED, int SIZE = WIDEST,
+            class RowValues = std::nullptr_t>
   BSK_DEVICE void fill(Stage stage, Source source, Step step, int box_rows,
-                       const float *row_values = nullptr) {
+                       RowValues row_values = nullptr) {
+    constexpr bool HAS_VALUES = std::is_pointer_v<RowValues>;
     const bool overhangs =
-        call.is_ragged &&
+        TOKENS != Tokens::WHOLE && call.is_ragged &&
         __ballot_sync(ALL_LANES, bsk_span_col(step.quarter) + ROWS / 4 > source.length) % 16;
     const Barrier arrival = overhangs ? landed : stage.full();
-    arrival.arrive_expecting((ROWS * SIZE * 2 + (row_values ? ROWS * 4 : 0)) / WARP);
-    if (row_values) fence_async_proxy(); // consumers read the last ones with plain loads
-    if constexpr (PAGED) {
+    arrival.arrive_expecting((ROWS * SIZE * 2 + HAS_VALUES * ROWS * 4) / WARP);
+    if (HAS_VALUES) fence_async_proxy(); // consumers read the last ones with plain loads
+    if constexpr (TOKENS == Tokens::PAGED)
       load_pages<ROWS, SIZE>(stage, source, step, box_rows, arrival);
-    } else {
-      // The map has one matrix at a level that broadcasts, and for packed sequences.
-      const int batch = source.tensor.view.batch_stride ? source.batch : 0;
-#pragma unroll 1
-      for (int row = 0; row < ROWS; row += box_rows) {
-        const int token = step.token<ROWS>(row);
-        if (row_values && elected())
-          bulk_load(stage.row_values() + 4 * row, row_values + token, 4 * box_rows, arrival);
-        load_box<ROWS, SIZE>(stage, row, source, {batch, source.first + token}, arrival);
-      }
-    }
+    else
+      load_spans<ROWS, SIZE>(stage, source, step, box_rows, arrival, row_values);
     if (overhangs) trim<ROWS, SIZE>(stage, step, source.length);
   }
 
+  // By the elected lane. The map has one matrix at a level that broadcasts.
   template <int ROWS, int SIZE>
   static BSK_DEVICE void load_box(Stage stage, int row, Source source, bsk_token_place from,
                                   Barrier arrival) {
     const int head = source.tensor.view.head_stride ? source.head : 0;
-    if (elected())
 #pragma unroll
-      for (int col = 0; col < SIZE; col += BOX)
-        tma_load(stage.tile + (col / BOX * ROWS + row) * BOX_ROW_BYTES, source.map,
-                 {col, from.row, head, from.matrix}, arrival);
+    for (int col = 0; col < SIZE; col += BOX)
+      tma_load(stage.tile + (col / BOX * ROWS + row) * BOX_ROW_BYTES, source.map,
+               {col, from.row, head, from.matrix}, arrival);
+  }
+
+  // A box is the whole step, a half or a quarter. A loop over quarters would hold the consumers up.
+  template <int ROWS, int SIZE, class RowValues>
+  static BSK_DEVICE void load_spans(Stage stage, Source source, Step step, int box_rows,
+                                    Barrier arrival, RowValues row_values) {
+    const int batch = source.tensor.view.batch_stride ? source.batch : 0;
+    const auto load = [&](int row) {
+      const int token = step.token<ROWS>(row);
+      if (!elected()) return;
+      if constexpr (std::is_pointer_v<RowValues>)
+        bulk_load(stage.row_values() + 4 * row, row_values + token, 4 * box_rows, arrival);
+      load_box<ROWS, SIZE>(stage, row, source, {batch, source.first + token}, arrival);
+    };
+    if constexpr (WIDEST > 128) { // the unrolled form would spill
+#pragma unroll 1
+      for (int row = 0; row < ROWS; row += box_rows) load(row);
+    } else {
+      load(0);
+      if (box_rows < ROWS) load(ROWS / 2);
+      if (box_rows < ROWS / 2) load(ROWS / 4), load(3 * ROWS / 4);
+    }
   }
 
   // Lane i looks up the page of strip i. BSK_NO_PAGE lies outside the map, and so reads as zeros.
@@ -90,9 +110,9 @@ template <int WIDEST> struct Loader {
     const int page_tokens = 1 << call.page_table.shift;
 #pragma unroll 1
     for (int row = 0; row < ROWS; row += min(box_rows, page_tokens)) {
-      const int page = __shfl_sync(ALL_LANES, own_page, row / BSK_STRIP);
-      load_box<ROWS, SIZE>(stage, row, source, {page, step.token<ROWS>(row) & (page_tokens - 1)},
-                           arrival);
+      const bsk_token_place from = {__shfl_sync(ALL_LANES, own_page, row / BSK_STRIP),
+                                    step.token<ROWS>(row) & (page_tokens - 1)};
+      if (elected()) load_box<ROWS, SIZE>(stage, row, source, from, arrival);
     }
   }
 

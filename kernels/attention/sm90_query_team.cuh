@@ -2,8 +2,6 @@
 // everything: a tile's queries take one stage, or with wide heads one for each warpgroup.
 #pragma once
 
-#include <type_traits>
-
 #include "attention/sm90_pipeline.cuh"
 
 namespace bsk {
@@ -13,10 +11,12 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
   static constexpr int STAGES = SIZE <= 128 ? 6 : 192 * 1024 / (TEAMS * COLS * SIZE * 2);
   using Tiles = Ring<STAGES, COLS, SIZE, MORE_NOTE_BYTES>;
   using Results = Outbox<value_size(SIZE)>;
-  using Keys = std::false_type;
-  using Values = std::true_type;
+  using Iterator = KvIterator<BSK_BY_QUERIES, ROWS, COLS>;
   static constexpr int PRODUCER_WARPS = TEAMS;
   static constexpr bool HIDES_QUARTERS = ROWS == 64; // only such tiles span several block rows
+
+  // A forward step whose products take about as long as sending it.
+  static constexpr bool HAS_SHORT_STEPS = COLS * SIZE < 128 * 128;
 
   // The words after an assignment. A whole item's part is -1, and only pairs have common steps.
   enum { PART = 4, COMMON_STEPS };
@@ -67,7 +67,7 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
   BSK_DEVICE Step step_of(Stage keys) const { return keys.step(); }
 
   // Sends an item's Q, and in the backward pass its d_out.
-  template <bool FORWARD>
+  template <bool FORWARD, Tokens TOKENS = Tokens::MAYBE_RAGGED>
   BSK_DEVICE void send_rows(Loader<SIZE> &loader, int task, bsk_walk_item item, int queries,
                             int steps, int common_steps = 0) {
     const int first_query = bsk_sequence_of(&call, BSK_BY_QUERIES, item.batch).first;
@@ -77,60 +77,64 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
       stage.write(Assignment{item.batch, item.head, item.row, steps});
       if (FORWARD && lane_index() == 0)
         store_shared(stage.note(PART), bsk_is_part(&call, task) ? task : -1, common_steps);
-      loader.template fill<COLS>(stage,
-                                 {maps.rows[is_d_out], is_d_out ? call.d_out : call.q, item.batch,
-                                  item.head, first_query, queries},
-                                 Step::adjacent<COLS>(item.row + (FORWARD ? i * COLS : 0)), COLS);
+      loader.template fill<COLS, TOKENS>(stage,
+                                         {maps.rows[is_d_out], is_d_out ? call.d_out : call.q,
+                                          item.batch, item.head, first_query, queries},
+                                         Step::adjacent<COLS>(item.row + (FORWARD ? i * COLS : 0)),
+                                         COLS);
     }
   }
 
-  // For each item, sends its rows. Then it calls follow(iterator, send), which is to call
-  // send(Keys{} or Values{}, step) in the order of their use.
-  template <bool FORWARD, class Follow> BSK_DEVICE void produce_items(Follow follow) {
+  // Such a run has no tokens to trim, no keys to hide and no extras to fetch.
+  BSK_DEVICE bool is_plain() const {
+    return !call.is_ragged && !call.key_block_lengths && !call.mask.data && !call.bias.data;
+  }
+
+  // Forward, a step's values follow the next one's keys. Only a plain run comes as whole tokens.
+  template <bool FORWARD, Tokens TOKENS>
+  BSK_DEVICE void send_steps(Loader<SIZE> &loader, Iterator &iterator, bsk_walk_item item) {
+    constexpr bool IS_PLAIN = TOKENS == Tokens::WHOLE;
+    const int first = IS_PLAIN ? 0 : bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
+    const int key_head = item.head / call.group, steps = iterator.steps();
+    const auto source = [&](int i) {
+      return Source{maps.cols[i], i ? call.v : call.k, item.batch, key_head,
+                    first,        iterator.band.cols};
+    };
+    Step step = {};
+    for (int i = 0; i < steps + FORWARD; i++) {
+      const Step previous = step;
+      if (i < steps) {
+        const bsk_span quarter = iterator.next_quarter(i);
+        step = IS_PLAIN ? Step{quarter} : iterator.with_hidden_keys(quarter);
+        if (!IS_PLAIN && step.has(BSK_SPAN_EXTRAS))
+          prefetch_extras<ROWS, COLS>(call, item, step.token<COLS>(0));
+        const Stage keys = ring.acquire();
+        keys.write(step);
+        loader.template fill<COLS, TOKENS>(keys, source(0), step, iterator.span_cols());
+      }
+      if (!FORWARD || i > 0)
+        loader.template fill<COLS, TOKENS, value_size(SIZE)>(
+            ring.acquire(), source(1), FORWARD ? previous : step, iterator.span_cols());
+    }
+  }
+
+  template <bool FORWARD> BSK_DEVICE void produce_items() {
     Loader<SIZE> loader{call, landed()};
     for_each_task<BSK_BY_QUERIES, FORWARD>(call, role, [&](int task, bsk_walk_item item) {
-      KvIterator<BSK_BY_QUERIES, ROWS, COLS> iterator(call, item.batch, item.head, item.row);
+      Iterator iterator(call, item.batch, item.head, item.row);
       if (FORWARD) bsk_keep_share(&call, BSK_BY_QUERIES, task, 0, &iterator);
-      const int first_key = bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
       send_rows<FORWARD>(loader, task, item, iterator.band.rows, iterator.steps());
-      const int key_head = item.head / call.group;
-      const auto send_from = [&](auto paged) { // a lone warp has no time for a branch in each step
-        follow(iterator, [&](auto is_values, Step step) {
-          if (!is_values.value && step.has(BSK_SPAN_EXTRAS))
-            prefetch_extras<ROWS, COLS>(call, item, step.token<COLS>(0));
-          const Stage stage = ring.acquire();
-          stage.write(step);
-          const Source source = {maps.cols[is_values.value],
-                                 is_values.value ? call.v : call.k,
-                                 item.batch,
-                                 key_head,
-                                 first_key,
-                                 iterator.band.cols};
-          loader.template fill<COLS, decltype(paged)::value,
-                               decltype(is_values)::value ? value_size(SIZE) : SIZE>(
-              stage, source, step, iterator.span_cols());
-        });
-      };
       if (FORWARD && call.page_table.pages)
-        send_from(std::true_type{});
+        send_steps<FORWARD, Tokens::PAGED>(loader, iterator, item);
+      else if (FORWARD && HAS_SHORT_STEPS && is_plain())
+        send_steps<FORWARD, Tokens::WHOLE>(loader, iterator, item);
       else
-        send_from(std::false_type{});
+        send_steps<FORWARD, Tokens::MAYBE_RAGGED>(loader, iterator, item);
     });
     ring.close();
   }
 
-  BSK_DEVICE void produce_forward() {
-    produce_items<true>([](const auto &iterator, auto send) {
-      Step previous = {};
-      for (int i = 0; i < iterator.steps(); i++) {
-        const Step step = iterator.step(i);
-        send(Keys{}, step);
-        if (i > 0) send(Values{}, previous);
-        previous = step;
-      }
-      if (iterator.count > 0) send(Values{}, previous);
-    });
-  }
+  BSK_DEVICE void produce_forward() { produce_items<true>(); }
 };
 
 } // namespace bsk

@@ -17,6 +17,10 @@ BSK_DEVICE int first_lanes_word(uint32_t address) {
 // The note of an item's first stage. Fewer than 0 steps mean that no item is left.
 struct Assignment {
   int batch, head, row, steps;
+
+  static BSK_DEVICE Assignment in(Step note) {
+    return {note.word(0), note.word(1), note.word(2), note.word(3)};
+  }
 };
 
 // A tile, and beside it two barriers, a note of eight words, and perhaps a float for each row.
@@ -43,10 +47,8 @@ struct Stage {
     full().arrive();
   }
   BSK_DEVICE int word(int index) const { return first_lanes_word(note(index)); }
-  BSK_DEVICE Assignment assignment() const {
-    const Step words = step(); // one load, since each waits behind the tensor cores' reads
-    return {words.word(0), words.word(1), words.word(2), words.word(3)};
-  }
+  // In one load, since each waits behind the tensor cores' reads.
+  BSK_DEVICE Assignment assignment() const { return Assignment::in(step()); }
   BSK_DEVICE Step step() const {
     return {lane_index() < Step::WORDS ? static_cast<int>(load_shared(note(lane_index()))) : 0};
   }

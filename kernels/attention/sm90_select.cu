@@ -62,8 +62,9 @@ template <bsk_type TYPE, int SIZE> struct Selector {
         const Source source = {maps.cols[i], i ? call.v : call.k, item.batch, key_head, first,
                                length};
         const Step step = Step::adjacent<BSK_STEP>(key);
-        call.page_table.pages ? loader.template fill<BSK_STEP, true>(stage, source, step, BSK_STEP)
-                              : loader.template fill<BSK_STEP>(stage, source, step, BSK_STEP);
+        call.page_table.pages
+            ? loader.template fill<BSK_STEP, Tokens::PAGED>(stage, source, step, BSK_STEP)
+            : loader.template fill<BSK_STEP>(stage, source, step, BSK_STEP);
       }
     }
   }

@@ -8,39 +8,27 @@ namespace bsk {
 
 constexpr float SERIES_REACH = 0.5f;
 
-// gain * tanh(r) / r for |r| <= SERIES_REACH, where r = to_ratio * x, by a minimax polynomial.
-struct TanhSeries {
-  float gain, terms[3];
+// Past the first two limits, the series' powers would leave the range of floats.
+BSK_DEVICE bool series_reaches(float x, float to_ratio) {
+  return (x <= 0x1p16f) & (to_ratio <= 0x1p16f) & (x * to_ratio <= SERIES_REACH);
+}
 
-  // Past the first two limits, its powers would leave the range of floats.
-  static BSK_DEVICE bool reaches(float x, float to_ratio) {
-    return (x <= 0x1p16f) & (to_ratio <= 0x1p16f) & (x * to_ratio <= SERIES_REACH);
-  }
+// gain * tanh(r) / r, where r = to_ratio * x, by a minimax polynomial. Three terms serve for |r| up
+// to SERIES_REACH, and two up to half of that.
+template <int TERMS = 3> struct TanhSeries {
+  float gain, terms[TERMS];
 
   BSK_DEVICE explicit TanhSeries(float to_ratio, float gain = 1) : gain(gain) {
     const float square = to_ratio * to_ratio;
-    terms[0] = -0.33328158f * gain * square;
-    terms[1] = 0.13205341f * gain * square * square;
-    terms[2] = -0.04474999f * gain * square * square * square;
+    terms[0] = (TERMS == 3 ? -0.33328158f : -0.33324571f) * gain * square;
+    terms[1] = (TERMS == 3 ? 0.13205341f : 0.12876421f) * gain * square * square;
+    if constexpr (TERMS == 3) terms[2] = -0.04474999f * gain * square * square * square;
   }
   BSK_DEVICE float at(float x) const {
     const float square = x * x;
-    return fmaf(fmaf(fmaf(terms[2], square, terms[1]), square, terms[0]), square, gain);
-  }
-};
-
-// The same up to half of that reach, with a term less.
-struct ShortTanhSeries {
-  float gain, terms[2];
-
-  BSK_DEVICE ShortTanhSeries(float to_ratio, float gain) : gain(gain) {
-    const float square = to_ratio * to_ratio;
-    terms[0] = -0.33324571f * gain * square;
-    terms[1] = 0.12876421f * gain * square * square;
-  }
-  BSK_DEVICE float at(float x) const {
-    const float square = x * x;
-    return fmaf(fmaf(terms[1], square, terms[0]), square, gain);
+    float sum = terms[1];
+    if constexpr (TERMS == 3) sum = fmaf(terms[2], square, sum);
+    return fmaf(fmaf(sum, square, terms[0]), square, gain);
   }
 };
 
@@ -73,7 +61,7 @@ template <int COUNT> BSK_DEVICE float largest_size(const float (&S)[COUNT]) {
 template <int COUNT> BSK_DEVICE void cap_scores(float (&S)[COUNT], float &factor, float cap) {
   const float to_ratio = __fdividef(factor, cap);
   const float largest = largest_size(S);
-  if (__all_sync(ALL_LANES, TanhSeries::reaches(largest, to_ratio))) {
+  if (__all_sync(ALL_LANES, series_reaches(largest, to_ratio))) {
     const TanhSeries series(to_ratio);
 #pragma unroll
     for (int i = 0; i < COUNT; i++) S[i] *= series.at(S[i]);

@@ -31,9 +31,10 @@ BSK_DEVICE uint32_t patch_address(uint32_t tile, int row, int col, unsigned lane
 
 // Rounds sums to the left operand of the next product.
 template <bsk_type TYPE, int COUNT>
-BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&acc)[COUNT]) {
+BSK_DEVICE void pack(uint32_t (&operand)[COUNT / 8][4], const float (&acc)[COUNT], int first = 0,
+                     int end = COUNT) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i += 2)
+  for (int i = first; i < end; i += 2)
     operand[i / 8][i / 2 % 4] = pack_pair<TYPE>(acc[i], acc[i + 1]);
 }
 

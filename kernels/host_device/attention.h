@@ -101,7 +101,7 @@ typedef struct bsk_walk {
   int32_t pattern_group;           // the query heads of one step of `head_tiles`
   int32_t span_shift;              // a span has 1 << span_shift columns
   int32_t phase_shift;             // see bsk_heads_of_task
-  bool hides_quarters;             // its blocks are smaller than a tile or a step
+  bool hides_quarters;             // from some strips, or to fill a step: see bsk_kv_quarter
 } bsk_walk;
 
 // The place in `tiles` of a query head's tile.
