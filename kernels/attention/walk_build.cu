@@ -31,9 +31,8 @@ BSK_DEVICE void split_items(const bsk_walk_call &build, bsk_cost_summary all) {
   const bsk_walk &walk = build.call.walks[build.recipe.side];
   const int items = all.most > all.share ? walk.item_count : 0;
   for (unsigned i = threadIdx.x; i < items; i += THREADS) {
-    const int count = bsk_parts_of(&walk, build.recipe.has_fine_parts, build.costs[i], all.share);
-    if (bsk_precedes_parts(build.recipe.has_fine_parts, build.costs[i], all))
-      atomicAdd(&counts.ahead, 1);
+    const int count = bsk_parts_of(&walk, build.costs[i], all.share);
+    if (bsk_precedes_parts(&walk, build.costs[i], all)) atomicAdd(&counts.ahead, 1);
     if (count == 1) continue;
     const bsk_walk_item item = bsk_item_at(&build.call, &build.recipe, i);
     auto *parts = const_cast<bsk_item_part *>(build.call.parts) + atomicAdd(&counts.parts, count);
@@ -102,7 +101,7 @@ BSK_DEVICE void write_tile(const bsk_walk_call &build, int index) {
   const int32_t *starts = bsk_pattern_starts(&build.call, recipe.side, tile);
   const bsk_range slots = bsk_tile_slots(&build, index, tile);
   auto *spans = const_cast<bsk_span *>(walk.spans);
-  for (int which = 0; which < bsk_tile_block_rows(&layout, &recipe); which++) {
+  for (int which = 0; which < bsk_block_rows_in(&layout, recipe.tile_rows); which++) {
     const bsk_entry_range row = bsk_tile_entries(&layout, starts, tile.row, which);
     for (unsigned entry = row.first + lane_index(); entry < row.end; entry += WARP)
       bsk_place_entry(&build, tile, which, entry, spans + slots.first);

@@ -21,18 +21,22 @@ BSK_INLINE int64_t bsk_worker_share(int64_t total_cost, int32_t workers, int32_t
 }
 
 // Parts are at most half a share, so that they even out. Where heads share their keys, all items by
-// keys may be split, with no short ones to fill the last wave; so those parts are `fine`: a
-// quarter on average.
-BSK_INLINE int32_t bsk_longest_part(bool fine, int64_t share) {
-  const int64_t longest = (share + 1) / (fine ? 4 : 2);
+// keys may be split, with no short ones to fill the last wave; so those parts are fine: a quarter
+// on average.
+BSK_INLINE bool bsk_has_fine_parts(const bsk_walk *walk) { return walk->phase_shift > 0; }
+
+BSK_INLINE int32_t bsk_longest_part(const bsk_walk *walk, int64_t share) {
+  const int64_t longest = (share + 1) / (bsk_has_fine_parts(walk) ? 4 : 2);
   return longest > BSK_LONGEST_SHORT_ITEM / 2 ? (int32_t)longest : BSK_LONGEST_SHORT_ITEM / 2;
 }
 
 // There are no more for each share.
-BSK_INLINE int32_t bsk_parts_per_share(bool fine) { return fine ? 8 : 3; }
+BSK_INLINE int32_t bsk_parts_per_share(const bsk_walk *walk) {
+  return bsk_has_fine_parts(walk) ? 8 : 3;
+}
 
-BSK_INLINE int32_t bsk_parts_of(const bsk_walk *walk, bool fine, int32_t cost, int64_t share) {
-  const int32_t longest = bsk_longest_part(fine, share), shift = walk->phase_shift;
+BSK_INLINE int32_t bsk_parts_of(const bsk_walk *walk, int32_t cost, int64_t share) {
+  const int32_t longest = bsk_longest_part(walk, share), shift = walk->phase_shift;
   return cost > share ? (((cost - 1) / longest >> shift) + 1) << shift : 1;
 }
 
@@ -43,9 +47,9 @@ typedef struct bsk_cost_summary {
   int64_t share; // above which an item is split
 } bsk_cost_summary;
 
-BSK_INLINE bool bsk_precedes_parts(bool fine, int32_t cost, bsk_cost_summary all) {
-  return fine && all.most > all.share && cost <= all.share &&
-         cost > bsk_longest_part(fine, all.share) / 2;
+BSK_INLINE bool bsk_precedes_parts(const bsk_walk *walk, int32_t cost, bsk_cost_summary all) {
+  return bsk_has_fine_parts(walk) && all.most > all.share && cost <= all.share &&
+         cost > bsk_longest_part(walk, all.share) / 2;
 }
 
 BSK_INLINE bsk_item_part bsk_part_of(bsk_walk_item item, int32_t which, int32_t count) {

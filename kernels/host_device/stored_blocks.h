@@ -24,7 +24,7 @@ BSK_INLINE bsk_entry_range bsk_entries_within(const bsk_view *layout, bsk_entry_
   return within;
 }
 
-// Whether a sparse mask or bias stores anything in a rectangle of scores.
+// Whether a layout, or a sparse mask or bias, stores anything in a rectangle of scores.
 BSK_INLINE bool bsk_stores_in(const bsk_view *extra, bsk_walk_item at, bsk_range queries,
                               bsk_range keys) {
   if (!extra->is_sparse) return false;

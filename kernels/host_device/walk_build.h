@@ -17,7 +17,6 @@ typedef struct bsk_walk_recipe {
   int32_t batch, heads; // of the table's patterns, over the layout, the mask and the bias
   bool dense_extras;
   bool may_split;       // its kernel takes parts of items
-  bool has_fine_parts;  // see bsk_longest_part
   int32_t split_margin; // see bsk_worker_share
 
   // Items start in rounds of matrices whose columns fit L2.
@@ -50,9 +49,9 @@ BSK_INLINE const int32_t *bsk_pattern_starts(const bsk_attention_call *call, bsk
   return bsk_view_starts(&call->layouts[side], tile.batch, tile.head / call->pattern_group);
 }
 
-// How many block rows a tile holds, or lies in.
-BSK_INLINE int32_t bsk_tile_block_rows(const bsk_view *layout, const bsk_walk_recipe *recipe) {
-  return ((recipe->tile_rows - 1) >> bsk_log2(layout->block_height)) + 1;
+// How many block rows a tile or an item of `rows` holds, or lies in.
+BSK_INLINE int32_t bsk_block_rows_in(const bsk_view *layout, int32_t rows) {
+  return ((rows - 1) >> bsk_log2(layout->block_height)) + 1;
 }
 
 // The entries of one of them; none past the edge.
@@ -96,17 +95,11 @@ BSK_INLINE bsk_span bsk_span_of(const bsk_attention_call *call, const bsk_walk_r
 // order, and then the others rise.
 BSK_INLINE bool bsk_pair_shares(const bsk_attention_call *call, const bsk_walk_recipe *recipe,
                                 bsk_walk_item tile, bsk_span span) {
-  const bsk_view *layout = &call->layouts[recipe->side];
   const int32_t other = tile.row ^ recipe->tile_rows, col = bsk_span_col(span);
   if (!recipe->in_pairs || !bsk_reaches_span(recipe, other, col)) return false;
-  const int32_t *starts = bsk_pattern_starts(call, recipe->side, tile);
-  const int32_t column = col >> bsk_log2(layout->block_width);
-  for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
-    const bsk_entry_range row = bsk_tile_entries(layout, starts, other, i);
-    const int32_t at = bsk_lower_bound(layout->columns, row.first, row.end, column);
-    if (at < row.end && layout->columns[at] == column) return true;
-  }
-  return false;
+  const bsk_range rows = {other, other + recipe->tile_rows}, cols = {col, col + 1};
+  tile.head /= call->pattern_group;
+  return bsk_stores_in(&call->layouts[recipe->side], tile, rows, cols);
 }
 
 // Items in their natural order.
@@ -147,7 +140,7 @@ BSK_INLINE int32_t bsk_item_cost(const bsk_attention_call *call, const bsk_walk_
   item.head *= visits;
   for (int32_t visit = 0; visit < visits; visit++, item.head++) {
     const int32_t *starts = bsk_pattern_starts(call, recipe->side, item);
-    for (int32_t i = 0; i << bsk_log2(layout->block_height) < bsk_rows_of_items(recipe); i++) {
+    for (int32_t i = 0; i < bsk_block_rows_in(layout, bsk_rows_of_items(recipe)); i++) {
       const bsk_entry_range row =
           bsk_entries_within(layout, bsk_tile_entries(layout, starts, item.row, i), reach);
       cost += row.end - row.first;
@@ -226,7 +219,7 @@ BSK_INLINE void bsk_place_entry(const bsk_walk_call *build, bsk_walk_item tile, 
   const int32_t column = layout->columns[entry], across = bsk_spans_across_block(layout, recipe);
   int32_t slot = 0;
   uint32_t present = 0;
-  for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++) {
+  for (int32_t i = 0; i < bsk_block_rows_in(layout, recipe->tile_rows); i++) {
     const bsk_entry_range row = bsk_tile_entries(layout, starts, tile.row, i);
     const int32_t at =
         i == which ? entry : bsk_lower_bound(layout->columns, row.first, row.end, column);
@@ -256,11 +249,12 @@ BSK_INLINE bsk_cost_summary bsk_summarise_costs(const bsk_walk_call *build, int3
 // allow. Items without rows come last of all, so that a worker can stop at the first.
 BSK_INLINE int32_t bsk_order_bin(const bsk_walk_call *build, int32_t index, bsk_cost_summary all) {
   const bsk_walk_recipe *recipe = &build->recipe;
-  const int32_t count = build->call.walks[recipe->side].item_count, cost = build->costs[index];
+  const bsk_walk *walk = &build->call.walks[recipe->side];
+  const int32_t count = walk->item_count, cost = build->costs[index];
   if (cost == BSK_NO_COST) return BSK_ORDER_BINS - 1;
   const int32_t grades = (BSK_ORDER_BINS - 1) / (BSK_FIRST_ROUND + recipe->rounds);
   const int32_t round = cost > all.share ? BSK_SPLIT_ROUND
-                        : bsk_precedes_parts(recipe->has_fine_parts, cost, all)
+                        : bsk_precedes_parts(walk, cost, all)
                             ? BSK_EARLY_ROUND
                             : bsk_round_of(recipe, index, count, (float)cost, all.mean);
   return round * grades + (all.most - cost) / (all.most / grades + 1);

@@ -30,16 +30,18 @@ static int32_t block_rows(const bsk_attention_problem *problem, bsk_side side) {
   return block_cols(problem, side == BSK_BY_KEYS ? BSK_BY_QUERIES : BSK_BY_KEYS);
 }
 
-static int32_t item_block_rows(const bsk_attention_problem *problem, bsk_walk_shape shape) {
-  return bsk_ceil_div(shape.tile_rows << shape.in_pairs, block_rows(problem, shape.side));
+static int32_t item_block_rows(const bsk_attention_problem *problem,
+                               const bsk_walk_recipe *recipe) {
+  return bsk_ceil_div(bsk_rows_of_items(recipe), block_rows(problem, recipe->side));
 }
 
 // A forward step is short beside storing and merging a part, so a row must be longer than a share
 // by as many steps as a short item has blocks.
-static int32_t split_margin(const bsk_attention_problem *problem, bsk_walk_shape shape) {
-  if (shape.side == BSK_BY_KEYS) return 0;
-  return BSK_LONGEST_SHORT_ITEM * item_block_rows(problem, shape) * shape.step_cols /
-         block_cols(problem, shape.side);
+static int32_t split_margin(const bsk_attention_problem *problem, const bsk_walk_recipe *recipe,
+                            int32_t step_cols) {
+  if (recipe->side == BSK_BY_KEYS) return 0;
+  return BSK_LONGEST_SHORT_ITEM * item_block_rows(problem, recipe) * step_cols /
+         block_cols(problem, recipe->side);
 }
 
 static int32_t item_count(const bsk_attention_call *call, const bsk_walk_recipe *recipe) {
@@ -65,14 +67,13 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
                             .heads = 1,
                             .dense_extras = has_dense_extras(problem),
                             .may_split = shape.may_split,
-                            .has_fine_parts = shape.side == BSK_BY_KEYS && call->group > 1,
-                            .split_margin = split_margin(problem, shape),
                             .item_heads = shape.side == BSK_BY_KEYS ? call->key_heads : call->heads,
                             .workers = shape.workers};
   if ((asked->lengths || asked->packing) && call->bottom_right) { // each run moves the diagonal
     recipe.band.lowest = -BSK_ENDLESS_REACH;
     recipe.band.highest = BSK_ENDLESS_REACH;
   }
+  recipe.split_margin = split_margin(problem, &recipe, shape.step_cols);
   recipe.tiles = bsk_ceil_div(recipe.band.rows, shape.tile_rows);
   add_patterns(&recipe, asked->layout); // first, because it may have fewer heads than the others
   add_patterns(&recipe, asked->mask.layout);
@@ -88,40 +89,42 @@ static bsk_walk_recipe recipe_of(const bsk_attention_problem *problem, bsk_walk_
   return recipe;
 }
 
-// In the order of bsk_pair_shares. The list serves as scratch past the tile's end.
-static void put_common_first(const bsk_attention_call *call, bsk_walk_tables *tables,
-                             bsk_walk_item tile, int32_t first) {
-  bsk_list *list = &tables->spans;
-  const int32_t count = list->count - first;
-  if (list->status == BSK_OK) list->status = bsk_list_reserve(list, list->count + count);
-  if (list->status != BSK_OK || count == 0) return;
-  bsk_span *spans = (bsk_span *)list->items + first, *others = spans + count;
-  int32_t common = 0;
-  for (int32_t i = 0; i < count; i++)
-    if (bsk_pair_shares(call, &tables->recipe, tile, spans[i]))
-      others[count - ++common] = spans[i];
-    else
-      others[i - common] = spans[i];
-  memcpy(spans, others + count - common, common * sizeof *spans);
-  memcpy(spans + common, others, (count - common) * sizeof *spans);
-}
-
-// Merges the tile's block rows.
-static void add_tile(const bsk_attention_call *call, bsk_walk_tables *tables, bsk_walk_item tile) {
+// Merges the tile's block rows, and after them those of the other tile of its pair. As on the
+// device, common spans grow down from the middle of the room, in the order of bsk_pair_shares.
+static bsk_status add_tile(const bsk_attention_call *call, bsk_walk_tables *tables,
+                           bsk_walk_item tile) {
   const bsk_walk_recipe *recipe = &tables->recipe;
   const bsk_view *layout = &call->layouts[recipe->side];
-  const int32_t *starts = bsk_pattern_starts(call, recipe->side, tile), first = tables->spans.count;
+  const int32_t *starts = bsk_pattern_starts(call, recipe->side, tile);
+  const int32_t own_rows = bsk_block_rows_in(layout, recipe->tile_rows),
+                other = tile.row ^ recipe->tile_rows;
   bsk_row_merge rows = {0};
-  for (int32_t i = 0; i < bsk_tile_block_rows(layout, recipe); i++)
-    bsk_merge_add(&rows, layout->columns, bsk_tile_entries(layout, starts, tile.row, i));
-  while (bsk_merge_next(&rows))
-    for (int32_t offset = 0; offset < layout->block_width; offset += recipe->span_cols) {
-      const bsk_span span =
-          bsk_span_of(call, recipe, tile, rows.column * layout->block_width + offset, rows.present);
-      if (span != BSK_NO_SPAN) bsk_list_append(&tables->spans, &span, 1);
+  int64_t room = 0;
+  for (int32_t i = 0; i < own_rows; i++) {
+    const bsk_entry_range entries = bsk_tile_entries(layout, starts, tile.row, i);
+    bsk_merge_add(&rows, layout->columns, entries);
+    room += (int64_t)(entries.end - entries.first) * bsk_spans_across_block(layout, recipe);
+  }
+  for (int32_t i = 0; recipe->in_pairs && i < own_rows; i++)
+    bsk_merge_add(&rows, layout->columns, bsk_tile_entries(layout, starts, other, i));
+
+  bsk_list *list = &tables->spans;
+  BSK_TRY(bsk_list_reserve(list, list->count + bsk_max(room << recipe->in_pairs, 1)));
+  bsk_span *start = (bsk_span *)list->items + list->count;
+  bsk_span *first = start + room * recipe->in_pairs, *end = first;
+  while (bsk_merge_next(&rows)) {
+    const uint32_t own = rows.present % (1u << own_rows), in_other = rows.present >> own_rows;
+    for (int32_t offset = 0; own && offset < layout->block_width; offset += recipe->span_cols) {
+      const int32_t col = rows.column * layout->block_width + offset;
+      const bsk_span span = bsk_span_of(call, recipe, tile, col, own);
+      if (span == BSK_NO_SPAN) continue;
+      *(in_other && bsk_reaches_span(recipe, other, col) ? --first : end++) = span;
     }
-  if (recipe->in_pairs) put_common_first(call, tables, tile, first);
-  bsk_list_append(&tables->tiles, &(bsk_range){first, tables->spans.count}, 1);
+  }
+  memmove(start, first, (end - first) * sizeof *first);
+  bsk_list_append(&tables->tiles, &(bsk_range){list->count, list->count + (end - first)}, 1);
+  list->count += end - first;
+  return BSK_OK;
 }
 
 // A view whose arrays are those of `index`, in host memory.
@@ -137,8 +140,7 @@ static bsk_status view_on_host(const bsk_operand *operand, bsk_block_index *inde
 static bsk_status add_spans(const bsk_attention_call *call, bsk_walk_tables *tables) {
   BSK_TRY(bsk_list_reserve(&tables->tiles, bsk_table_tiles(&tables->recipe)));
   for (int32_t i = 0; i < bsk_table_tiles(&tables->recipe); i++)
-    add_tile(call, tables, bsk_table_tile(call, &tables->recipe, i));
-  BSK_TRY(tables->spans.status);
+    BSK_TRY(add_tile(call, tables, bsk_table_tile(call, &tables->recipe, i)));
   return tables->tiles.status;
 }
 
@@ -190,8 +192,8 @@ static void split_items(const bsk_attention_call *call, bsk_walk_tables *tables,
   for (int32_t i = 0; i < tables->walk.item_count; i++) {
     const bsk_walk_item item = bsk_item_at(call, recipe, i);
     const int32_t cost = bsk_item_cost(call, recipe, item);
-    const int32_t count = bsk_parts_of(&tables->walk, recipe->has_fine_parts, cost, all.share);
-    if (bsk_precedes_parts(recipe->has_fine_parts, cost, all)) {
+    const int32_t count = bsk_parts_of(&tables->walk, cost, all.share);
+    if (bsk_precedes_parts(&tables->walk, cost, all)) {
       ranked[i].round = BSK_EARLY_ROUND;
       tables->splits.ahead++;
     }
@@ -243,31 +245,32 @@ static bsk_status fill_tables(const bsk_attention_problem *problem, bsk_side sid
 }
 
 // The most blocks of an item, whatever the topology or the offsets.
-static int64_t longest_item(const bsk_attention_problem *problem, bsk_walk_shape shape) {
+static int64_t longest_item(const bsk_attention_problem *problem, const bsk_walk_recipe *recipe) {
   const bsk_layout *layout = problem->asked.layout;
   const int64_t in_pattern = layout->is_dynamic ? layout->pattern_capacity : layout->blocks;
-  const bool by_keys = shape.side == BSK_BY_KEYS;
+  const bool by_keys = recipe->side == BSK_BY_KEYS;
   const int64_t in_row = by_keys              ? layout->block_rows
                          : layout->is_dynamic ? layout->row_capacity
                                               : layout->block_cols;
-  const int64_t in_tile = in_row * item_block_rows(problem, shape);
+  const int64_t in_tile = in_row * item_block_rows(problem, recipe);
   return bsk_min(in_tile, in_pattern) * (by_keys ? problem->call.group : 1);
 }
 
 // The most parts that a run can make.
-static int32_t bound_parts(const bsk_attention_problem *problem, bsk_walk_shape shape,
-                           const bsk_walk_tables *tables) {
-  const int64_t longest = longest_item(problem, shape);
-  if (!shape.may_split || longest <= bsk_worker_share(1, 1, tables->recipe.split_margin)) return 0;
+static int32_t bound_parts(const bsk_attention_problem *problem, const bsk_walk_tables *tables) {
+  const bsk_walk_recipe *recipe = &tables->recipe;
+  const int64_t longest = longest_item(problem, recipe);
+  if (!recipe->may_split || longest <= bsk_worker_share(1, 1, recipe->split_margin)) return 0;
   const int64_t total = bsk_saturating_mul(tables->walk.item_count, longest);
-  return bsk_parts_per_share(tables->recipe.has_fine_parts) *
-         bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), shape.workers);
+  return bsk_parts_per_share(&tables->walk) *
+         bsk_min(bsk_ceil_div(total, BSK_LONGEST_SHORT_ITEM), recipe->workers);
 }
 
 bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape shape,
                           bsk_walk_tables *tables) {
   const bsk_layout *layout = problem->asked.layout;
   const bsk_walk_recipe recipe = recipe_of(problem, shape);
+  const int32_t group = problem->call.group;
   *tables = (bsk_walk_tables){
       .walk = {.item_count = item_count(&problem->call, &recipe),
                .batch_tiles = recipe.batch > 1 ? recipe.heads * recipe.tiles : 0,
@@ -275,9 +278,9 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
                .pattern_group =
                    recipe.heads == layout->grid.heads ? problem->call.pattern_group : 1,
                .span_shift = bsk_log2(recipe.span_cols),
-               .phase_shift = recipe.has_fine_parts ? 1 + (problem->call.group >= 8) : 0,
+               .phase_shift = shape.side == BSK_BY_KEYS ? (group > 1) + (group >= 8) : 0,
                .hides_quarters = block_rows(problem, shape.side) < shape.tile_rows ||
-                                 recipe.span_cols < shape.step_cols},
+                                 (recipe.span_cols < BSK_STEP && shape.step_cols == BSK_STEP)},
       .recipe = recipe,
       .items = BSK_LIST(bsk_walk_item),
       .tiles = BSK_LIST(bsk_range),
@@ -288,7 +291,7 @@ bsk_status bsk_walk_build(const bsk_attention_problem *problem, bsk_walk_shape s
   const int64_t patterns = bsk_max((int64_t)recipe.batch * recipe.heads, layout->patterns);
   BSK_TRY(bsk_check_table_length(bsk_saturating_mul(bsk_blocks_over(layout, patterns), per_block)));
   if (bsk_orders_on_device(problem, shape.side)) {
-    tables->most_parts = bound_parts(problem, shape, tables);
+    tables->most_parts = bound_parts(problem, tables);
     tables->recipe.may_split = tables->most_parts > 0;
   }
   if (layout->is_dynamic) {

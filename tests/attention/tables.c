@@ -143,7 +143,7 @@ static void a_column_that_holds_all_the_work_is_shared_out(void **state) {
   assert_ok(bsk_walk_build(
       &problem, (bsk_walk_shape){BSK_BY_KEYS, 64, 64, 1 << 25, 264, true, false}, &tables));
   assert_int_equal(tables.splits.items, 16);
-  assert_in_range(tables.splits.parts, 264, bsk_parts_per_share(false) * 264);
+  assert_in_range(tables.splits.parts, 264, bsk_parts_per_share(&tables.walk) * 264);
   bsk_walk_destroy(&tables);
   bsk_layout_destroy(layout);
 }

@@ -247,9 +247,8 @@ static void split_items(const bsk_walk_call *build, bsk_cost_summary all) {
   bsk_split_counts counts = {0};
   const bsk_walk *walk = &build->call.walks[build->recipe.side];
   for (int32_t i = 0; i < walk->item_count; i++) {
-    const int32_t count =
-        bsk_parts_of(walk, build->recipe.has_fine_parts, build->costs[i], all.share);
-    counts.ahead += bsk_precedes_parts(build->recipe.has_fine_parts, build->costs[i], all);
+    const int32_t count = bsk_parts_of(walk, build->costs[i], all.share);
+    counts.ahead += bsk_precedes_parts(walk, build->costs[i], all);
     counts.items += count > 1;
     for (int32_t which = 0; count > 1 && which < count; which++)
       ((bsk_item_part *)build->call.parts)[counts.parts++] =
@@ -298,7 +297,7 @@ static int32_t write_tile(const bsk_walk_call *build, int32_t index, int32_t fre
   model_require(slots.first >= free_slot &&
                     slots.end <= (index / recipe->tiles + 1) * build->pattern_slots,
                 "tile %d has slots of another", index);
-  for (int32_t which = 0; which < bsk_tile_block_rows(layout, recipe); which++) {
+  for (int32_t which = 0; which < bsk_block_rows_in(layout, recipe->tile_rows); which++) {
     const bsk_entry_range row = bsk_tile_entries(layout, starts, tile.row, which);
     for (int32_t entry = row.first; entry < row.end; entry++)
       bsk_place_entry(build, tile, which, entry, spans + slots.first);
