@@ -81,10 +81,14 @@ static const char *f32_drawback(const bsk_variant *variant, const void *asked,
              : NULL;
 }
 
+static int64_t tiles_of(const bsk_attention_call *call, int32_t rows) {
+  return bsk_tiles_of_head(call, BSK_BY_QUERIES, rows) * call->heads;
+}
+
 static const char *grouping_refusal(const bsk_attention_problem *problem) {
   const bsk_attention_call *call = &problem->call;
   if (call->heads == 0) return "it needs a head";
-  if (call->heads * bsk_tiles_of_head(call, BSK_BY_QUERIES, 1) >= BSK_ENDLESS_SHARE)
+  if (tiles_of(call, 1) >= BSK_ENDLESS_SHARE)
     return "it takes fewer than 2^30 queries over all heads";
   return tensor_core_refusal(problem);
 }
@@ -185,6 +189,8 @@ static const char *sm90_128_refusal(const bsk_variant *variant, const void *aske
   const bsk_layout *layout = problem->asked.layout;
   if (problem->pass == BSK_FORWARD && (layout->block_height < 128 || layout->block_width < 32))
     return "it needs blocks of 128 or more queries, by 32 or more keys";
+  if (problem->widest > 128 && layout->block_width < BSK_STEP) // its tiles hide no quarters
+    return "with heads of more than 128 it needs blocks of 64 or more keys";
   if (problem->pass == BSK_BACKWARD && (layout->block_height < 64 || layout->block_width < 128))
     return "its backward pass needs blocks of 64 or more queries, by 128 or more keys";
   if (is_wide_backward(problem) && !bsk_fits_192_128(problem))
@@ -202,9 +208,8 @@ static const char *sm90_128_drawback(const bsk_variant *variant, const void *ask
   const bsk_attention_problem *problem = asked;
   const bsk_attention_call *call = &problem->call;
   if (problem->pass == BSK_BACKWARD) return NULL;
-  const int64_t small_tiles = bsk_tiles_of_head(call, BSK_BY_QUERIES, 64) * call->heads;
   if (call->queries <= 64) return "half of each tile would be empty";
-  return small_tiles <= facts->sm_count ? "smaller tiles keep more of the GPU busy" : NULL;
+  return tiles_of(call, 64) <= facts->sm_count ? "smaller tiles keep more of the GPU busy" : NULL;
 }
 
 static const char *pairs_refusal(const bsk_variant *variant, const void *asked,
@@ -225,9 +230,7 @@ static const char *pairs_drawback(const bsk_variant *variant, const void *asked,
   if (problem->asked.bias.format || (problem->asked.mask.format && !problem->call.masks_keys))
     return "it does not fetch a bias or a mask ahead";
   const bsk_attention_call *call = &problem->call;
-  const int64_t tiles = bsk_tiles_of_head(call, BSK_BY_QUERIES, 64) * call->heads;
-  const int64_t pairs = bsk_tiles_of_head(call, BSK_BY_QUERIES, 128) * call->heads;
-  if (pairs > facts->sm_count && tiles <= 2 * facts->sm_count)
+  if (tiles_of(call, 128) > facts->sm_count && tiles_of(call, 64) <= 2 * facts->sm_count)
     return "its odd tiles would make a second wave";
   const char *reason = sm90_128_drawback(variant, problem, facts);
   if (reason || bsk_pairs_pay(problem->asked.layout)) return reason;

@@ -45,6 +45,21 @@ static void every_block_size(void **state) {
   }
 }
 
+// Rows of many steps, the last of which may be short of blocks.
+static void every_shape_of_block(void **state) {
+  static const int64_t sizes[] = {40, 72, 136, 256};
+  const bool fast = is_fast(*state);
+  rng random = {22};
+  for (int i = 0; i < (fast ? 32 : 4); i++) {
+    const int32_t height = BLOCKS[i % 4], width = BLOCKS[(i / 4 + i) % 4];
+    const int64_t size = fast ? sizes[i / 16 * 2 + i / 4 % 2] : 8;
+    const bsk_block_grid grid = bsk_grid_rectangular(fast ? 260 : 70, 1100, height, width);
+    verify(*state,
+           plain_params(layout_by_chance(grid, &random, 70), 1, size, alternating_type(i / 3)),
+           &random);
+  }
+}
+
 // Every instance of every kernel, over several steps.
 static void every_type_and_tuned_size(void **state) {
   rng random = {16};
@@ -313,6 +328,7 @@ static void deterministic_mode_repeats_its_bits(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_block_size),
+      cmocka_unit_test(every_shape_of_block),
       cmocka_unit_test(every_type_and_tuned_size),
       cmocka_unit_test(every_head_size),
       cmocka_unit_test(heads_above_256),

@@ -232,6 +232,16 @@ static void variants_follow_the_queries_of_a_block_row(void **state) {
   expect_served_by(2048, 128, 16, "sm90-64", "sm90-64");
 }
 
+// Their steps of 64 keys are filled up with hidden quarters.
+static void wide_heads_on_narrow_blocks_take_small_tiles(void **state) {
+  (void)state;
+  bsk_layout *layout;
+  assert_ok(bsk_layout_random(bsk_grid_rectangular(2048, 2048, 128, 32), 0.1, 1, &layout));
+  expect_choice(plain_params(layout, 32, 128, BSK_BF16), h100.paths, "sm90-128", "sm90-64");
+  expect_choice(plain_params(layout, 32, 256, BSK_BF16), h100.paths, "sm90-64", "sm80");
+  bsk_layout_destroy(layout);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(walks_visit_each_score_once_and_longest_first),
@@ -241,6 +251,7 @@ int main(void) {
       cmocka_unit_test(variants_follow_the_shape),
       cmocka_unit_test(rows_are_paired_if_they_share_enough),
       cmocka_unit_test(variants_follow_the_queries_of_a_block_row),
+      cmocka_unit_test(wide_heads_on_narrow_blocks_take_small_tiles),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
