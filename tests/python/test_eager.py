@@ -9,6 +9,7 @@ from bsk import Layout
 from bsk._experts import _experts
 from bsk._rows import _softmax
 from conftest import DEVICES
+from reference import assert_near
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
@@ -73,6 +74,40 @@ def test_experts_without_gradients_equal_their_parts(place, tokens, is_copied, m
             x, ids, weights = (t.mT.contiguous().mT for t in (x, ids, weights))
         y = bsk.experts(x, ids, weights, up, down)
     assert y.equal(expected) and y.untyped_storage().nbytes() == y.nbytes
+
+
+@pytest.mark.parametrize("tokens", [0, 7])
+@pytest.mark.parametrize("wanted", [(0,), (2,), (3,), (4,), (0, 2, 3, 4)], ids=str)
+def test_the_gradients_of_experts_equal_their_parts(place, tokens, wanted):
+    def in_parts(x, ids, weights, up, down):
+        offsets, rows, sources = bsk.route(ids, 4)
+        middle = bsk.grouped_linear(x, up, offsets, sources=sources, activation="swiglu")
+        return bsk.combine(bsk.grouped_linear(middle, down, offsets), rows, weights)
+
+    inputs = [
+        t.detach().requires_grad_(i in wanted) for i, t in enumerate(expert_inputs(place, tokens))
+    ]
+    pairs = with_gradients(bsk.experts, *inputs), with_gradients(in_parts, *inputs)
+    for actual, expected in zip(*pairs, strict=True):
+        assert_near(actual, expected)
+
+
+def test_experts_survive_a_hook_that_moves_what_is_saved(place):
+    def misalign(tensor):
+        return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
+
+    inputs = expert_inputs(place)
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor, misalign):
+        moved = with_gradients(bsk.experts, *inputs)
+    for actual, expected in zip(moved, with_gradients(bsk.experts, *inputs), strict=True):
+        assert_near(actual, expected)
+
+
+def test_experts_refuse_a_second_derivative(place):
+    x, *rest = expert_inputs(place)
+    (d_x,) = torch.autograd.grad(bsk.experts(x, *rest).sum(), x, create_graph=True)
+    with pytest.raises(bsk.Error, match="experts_backward has no gradient"):
+        d_x.sum().backward()
 
 
 def test_a_checkpoint_may_recompute_the_other_way(place):

@@ -130,6 +130,16 @@ def test_compile_takes_a_whole_block(device):
         assert_near(actual, expected)
 
 
+def test_compiled_experts_train_on_any_number_of_tokens(device):
+    up, down = (torch.randn(shape, requires_grad=True) for shape in ((3, 32, 16), (3, 16, 16)))
+    compiled = torch.compile(bsk.experts, fullgraph=True, dynamic=True, backend="aot_eager")
+    for stance, tokens in ("default", 5), ("fail_on_recompile", 9), ("fail_on_recompile", 70):
+        inputs = torch.randn(tokens, 16), torch.randint(3, (tokens, 2)), None, up, down
+        with torch.compiler.set_stance(stance):
+            actual = torch.autograd.grad(compiled(*inputs).sum(), up)[0]
+        assert actual.equal(torch.autograd.grad(bsk.experts(*inputs).sum(), up)[0])
+
+
 def test_one_compiled_graph_serves_any_number_of_tokens(device):
     layer = SparseLinear.from_dense(nn.Linear(64, 32), block=16, density=0.5)
     compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")

@@ -1,7 +1,7 @@
 """Several runs as one call, in which later runs read the results of earlier ones.
 
 An allocation costs the host more than the rest of a launch, and so does each result that autograd
-records. So the results in between lie together in a few flat tensors.
+records. So the results in between lie together in a flat tensor of bytes.
 """
 
 from __future__ import annotations
@@ -14,18 +14,23 @@ from typing import Any
 
 import torch
 
-from ._array import Array, Shape
+from ._array import Array
 from ._launch import Launcher, stream_for
 from ._library import check, ffi
 
 _ALIGNMENT = 256  # in bytes, as cudaMalloc aligns
 
 
-def _lay_out(sizes: Iterable[int], itemsize: int) -> tuple[list[int], int]:
-    """Where arrays of so many elements start in a flat tensor, and its length."""
-    starts, end, unit = [], 0, _ALIGNMENT // itemsize
+def _bytes_of(array: Any) -> int:
+    count: int = math.prod(array.shape) * array.dtype.itemsize
+    return count
+
+
+def _lay_out(sizes: Iterable[int]) -> tuple[list[int], int]:
+    """Where arrays of so many bytes start in a flat tensor, and its length."""
+    starts, end = [], 0
     for size in sizes:
-        starts.append((end + unit - 1) // unit * unit)
+        starts.append((end + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT)
         end = starts[-1] + size
     return starts, end
 
@@ -38,9 +43,9 @@ class Chain:
         fake: Callable[..., Any] = operator.launcher.fake
         return fake
 
-    def members(self, name: str, flat: Any, dtype: torch.dtype, *shapes: Shape) -> list[Any]:
+    def members(self, name: str, flat: Any, *arrays: Array) -> list[Any]:
         """The arrays that another chain has joined in an argument."""
-        return [flat.new_empty(shape) for shape in shapes]
+        return [flat.new_empty(array.shape, dtype=array.dtype) for array in arrays]
 
 
 class _PlannedChain(Chain):
@@ -64,7 +69,7 @@ class _PlannedChain(Chain):
         self.plans = [launch.plan for launch, _ in self.launches]
         self.unplaced[0] = max(plan.workspace_bytes for plan in self.plans)
         if any(self.unplaced.values()):
-            self._join(list(self.unplaced), torch.uint8)
+            self._join(list(self.unplaced))
 
     def _add(self, array: Array | None) -> int:
         self.arrays.append(array)
@@ -78,30 +83,29 @@ class _PlannedChain(Chain):
         self.copies.append((position, copy := self._add(None)))
         return copy
 
-    def _join(self, slots: list[int], dtype: torch.dtype) -> int:
-        offsets, size = _lay_out(map(self.unplaced.pop, slots), 1)
+    def _join(self, slots: list[int]) -> int:
+        offsets, size = _lay_out(map(self.unplaced.pop, slots))
         flat = self._add(None)
-        self.made.append((flat, Array((size // dtype.itemsize,), dtype, (1,))))
+        self.made.append((flat, Array((size,), torch.uint8, (1,))))
         self.inner += [(slot, flat, offset) for slot, offset in zip(slots, offsets, strict=True)]
         return flat
 
     def _place(self, result: Any) -> int | None:
         if isinstance(result, tuple):
-            return self._join([self._slot(array) for array in result if array], result[0].dtype)
+            return self._join([self._slot(array) for array in result if array])
         slot = result and self._slot(result)
         if slot in self.unplaced:
             del self.unplaced[slot]
             self.made.append((slot, result))
         return slot
 
-    def members(self, name: str, flat: Any, dtype: torch.dtype, *shapes: Shape) -> list[Any]:
-        starts, length = _lay_out(map(math.prod, shapes), dtype.itemsize)
-        flat.require(name, dtype, (length,))
+    def members(self, name: str, flat: Any, *arrays: Array) -> list[Any]:
+        starts, length = _lay_out(map(_bytes_of, arrays))
+        flat.require(name, torch.uint8, (length,))
         outer = self._slot(flat) if flat.is_plain else self._copy(self._slot(flat))
-        arrays = [Array(shape, dtype, is_given=True) for shape in shapes]
-        for array, start in zip(arrays, starts, strict=True):
-            self.inner.append((self._add(array), outer, start * dtype.itemsize))
-        return arrays
+        given = [replace(array, is_given=True) for array in arrays]
+        self.inner += [(self._add(a), outer, start) for a, start in zip(given, starts, strict=True)]
+        return given
 
     def step(self, operator: Any) -> Callable[..., Any]:
         return functools.partial(self._append, operator.launcher)
@@ -121,7 +125,7 @@ class _PlannedChain(Chain):
                 if array.is_zeroed:
                     self.made.append((slot, replace(array, strides=strides)))
                 else:
-                    self.unplaced[slot] = math.prod(array.shape) * array.dtype.itemsize
+                    self.unplaced[slot] = _bytes_of(array)
             results.append(given)
         if launch.plan.workspace_bytes:
             links.append((launch.workspace, 0))
@@ -168,8 +172,8 @@ class ChainLauncher(Launcher):
 
     def fake(self, *args: Any) -> Any:
         def flat(group: tuple[Any, ...]) -> Any:
-            _, length = _lay_out((t.numel() for t in group if t is not None), group[0].itemsize)
-            return group[0].new_empty(length)
+            _, length = _lay_out(_bytes_of(t) for t in group if t is not None)
+            return group[0].new_empty(length, dtype=torch.uint8)
 
         results = self.describe(*args, chain=Chain())
         return tuple(flat(r) if isinstance(r, tuple) else r for r in results)

@@ -68,7 +68,7 @@ def _extents(name: str, weight: Tensor, storage: str) -> Shape:
     return extents
 
 
-@composite("y routing activations", casts="x up down", unsaved="y")
+@composite("y kept", casts="x up down", unsaved="y")
 def _experts(
     x: Tensor,
     ids: Tensor,
@@ -94,14 +94,13 @@ def _experts(
     weight = down, transposed(down_storage), down_topology
     results, _ = product(middle, *weight, offsets, None, "none", False, *plain)
     y = chain.step(_combine)(results, rows, weights)
-    return y, (rows, sources, offsets), (results, middle, gates)
+    return y, (rows, sources, results, middle, gates, offsets)
 
 
 @composite("d_x? d_weights? d_up? d_down?")
 def _experts_backward(
     d_y: Tensor,
-    routing: Tensor,
-    activations: Tensor,
+    kept: Tensor,
     x: Tensor,
     ids: Tensor,
     weights: Tensor | None,
@@ -120,10 +119,15 @@ def _experts_backward(
     experts, up_width, _ = _extents("up", up, up_storage)
     _, hidden, width = _extents("down", down, down_storage)
     count = ids.shape[0] * ids.shape[1]
-    shapes = [tuple(ids.shape), (count,), (experts + 1,)]
-    rows, sources, offsets = chain.members("routing", routing, torch.int32, *shapes)
-    shapes = [(count, hidden), (count, width), *[(count, up_width)] * keeps_gates]
-    results, middle, *gates = chain.members("activations", activations, x.dtype, *shapes)
+    widths = (hidden, width, up_width) if keeps_gates else (hidden, width)
+    rows, sources, results, middle, *gates, offsets = chain.members(
+        "kept",
+        kept,
+        Array(tuple(ids.shape), torch.int32),
+        Array((count,), torch.int32),
+        *(Array((count, columns), x.dtype) for columns in widths),
+        Array((experts + 1,), torch.int32),
+    )
 
     wanted, step, d_x, d_up, d_down = needs.split(), chain.step, None, None, None
     read = results if "weights" in wanted else None
@@ -146,7 +150,7 @@ def _experts_backward(
 def _experts_gradients(call: Any, d_y: Tensor, *_: Tensor | None) -> Gradients:
     arguments = (getattr(call, name) for name in _experts.arguments)
     needs = " ".join(sorted(call.needs))
-    gradients = _experts_backward(d_y, call.routing, call.activations, *arguments, needs)
+    gradients = _experts_backward(d_y, call.kept, *arguments, needs)
     return dict(zip(("x", "weights", "up", "down"), gradients, strict=True))
 
 
