@@ -10,6 +10,8 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import itemgetter
+from struct import Struct
 from typing import Any
 
 import torch
@@ -49,14 +51,15 @@ class Chain:
 
 
 class _PlannedChain(Chain):
-    """A call numbers its addresses by slot. The first is the workspace's."""
+    """Each word of its argument structs has a slot. The first holds the workspace's address."""
 
     def __init__(
         self, steps: Callable[..., Any], args: list[Any], device: torch.device, keeps: bool
     ) -> None:
         self.device = device
         self.arrays: list[Any] = [None]  # by slot
-        self.launches: list[tuple[Any, list[tuple[int, int]]]] = []  # with (word, slot)
+        self.words = [0]  # by slot; a call fills in the addresses
+        self.launches: list[tuple[Any, Any, Any]] = []  # with what packs and picks its words
         self.inputs = [(i, self._add(a)) for i, a in enumerate(args) if isinstance(a, Array)]
         self.copies: list[tuple[int, int]] = []  # (position, slot)
         self.made: list[tuple[int, Array]] = []
@@ -66,13 +69,14 @@ class _PlannedChain(Chain):
         results = [r for r in steps(*args, chain=self) if keeps or not isinstance(r, tuple)]
         self.returned = [self._place(result) for result in results]
         self.gpu = self.launches[0][0].gpu
-        self.plans = [launch.plan for launch, _ in self.launches]
+        self.plans = [launch.plan for launch, *_ in self.launches]
         self.unplaced[0] = max(plan.workspace_bytes for plan in self.plans)
         if any(self.unplaced.values()):
             self._join(list(self.unplaced))
 
-    def _add(self, array: Array | None) -> int:
+    def _add(self, array: Array | None, word: int = 0) -> int:
         self.arrays.append(array)
+        self.words.append(word)
         return len(self.arrays) - 1
 
     def _slot(self, array: Array) -> int:
@@ -112,47 +116,45 @@ class _PlannedChain(Chain):
 
     def _append(self, launcher: Launcher, *args: Any) -> Any:
         """Plans one step, and gives its results as arguments for the next."""
-        launch, links, results = launcher.prepare(list(args), self.device), [], []
+        launch, results = launcher.prepare(list(args), self.device), []
+        slots = [self._add(None, word) for word in launch.words]
         for position, word in launch.inputs:
             slot = self._slot(args[position])
-            links.append((word, self._copy(slot) if position in launch.copies else slot))
+            slots[word] = self._copy(slot) if position in launch.copies else slot
         for result in launch.results:
             given = None
             if result:
                 word, array, strides = result
                 given = Array(array.shape, array.dtype, strides, is_given=True)
-                links.append((word, slot := self._add(given)))
+                slots[word] = slot = self._add(given)
                 if array.is_zeroed:
                     self.made.append((slot, replace(array, strides=strides)))
                 else:
                     self.unplaced[slot] = _bytes_of(array)
             results.append(given)
         if launch.plan.workspace_bytes:
-            links.append((launch.workspace, 0))
-        self.launches.append((launch, links))
+            slots[launch.workspace] = 0
+        self.launches.append((launch, Struct(f"{len(slots)}Q").pack, itemgetter(*slots)))
         return tuple(results) if len(results) > 1 else results[0]
 
     def __call__(self, args: Any) -> Any:
-        first, addresses = args[0], [0] * len(self.arrays)
+        first, words = args[0], self.words[:]
         tensors: dict[int | None, torch.Tensor] = {}
         for position, slot in self.inputs:
-            addresses[slot] = args[position].data_ptr()
+            words[slot] = args[position].data_ptr()
         for position, slot in self.copies:
             tensors[slot] = tensor = args[position].clone(memory_format=torch.contiguous_format)
-            addresses[slot] = tensor.data_ptr()
+            words[slot] = tensor.data_ptr()
         for slot, array in self.made:
             tensor = first.new_empty_strided(array.shape, array.strides, dtype=array.dtype)
             if array.is_zeroed:
                 tensor.zero_()
-            tensors[slot], addresses[slot] = tensor, tensor.data_ptr()
+            tensors[slot], words[slot] = tensor, tensor.data_ptr()
         for slot, flat, offset in self.inner:
-            addresses[slot] = addresses[flat] + offset
+            words[slot] = words[flat] + offset
         stream = stream_for(self.gpu, self.plans)
-        for launch, links in self.launches:
-            words = launch.words[:]
-            for word, slot in links:
-                words[word] = addresses[slot]
-            arguments = ffi.from_buffer(launch.words_type, words)
+        for launch, pack, pick in self.launches:
+            arguments = ffi.from_buffer(launch.words_type, pack(*pick(words)))
             check(launch.function(launch.plan.handle, arguments, stream))
         return tuple(map(tensors.get, self.returned))
 

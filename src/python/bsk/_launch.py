@@ -167,7 +167,8 @@ class Launcher:
         key = list(args)
         for i in self.tensors:
             if (t := args[i]) is not None:
-                key[i] = t.shape, t.stride(), t.dtype, t.device, t.data_ptr() & 15
+                strides = None if t.is_contiguous() else t.stride()
+                key[i] = t.shape, strides, t.dtype, t.get_device(), t.data_ptr() & 15
         return _prepare(self, *key)(args)
 
     def fake(self, *args: Any) -> Any:
@@ -179,13 +180,17 @@ class Launcher:
         return tuple(results) if len(results) > 1 else results[0]
 
 
+def _device_of(index: int) -> torch.device:
+    return torch.device("cpu") if index < 0 else torch.device("cuda", index)
+
+
 @functools.lru_cache(MOST_LAUNCHES)
 def _prepare(launcher: Launcher, *key: Any) -> Any:
-    args, device = list(key), key[0][3]
+    args, device = list(key), _device_of(key[0][3])
     for i in launcher.tensors:
         if key[i] is not None:
-            shape, strides, dtype, own_device, misalignment = key[i]
-            if own_device != device:
+            shape, strides, dtype, index, misalignment = key[i]
+            if (own_device := _device_of(index)) != device:
                 raise Error(
                     f"{launcher.names[i]} is on {own_device}, but {launcher.names[0]} on {device}"
                 )
