@@ -68,6 +68,14 @@ static void all_terms_in_every_instance(void **state) {
     }
 }
 
+// Whole steps have the table's first entry, or its last.
+static void relative_bias_far_from_the_diagonal(void **state) {
+  if (!is_fast(*state)) skip();
+  for (int i = 0; i < 6; i++)
+    verify_terms(*state, i % 2 ? PER_QUERY : PER_HEAD, bsk_grid(300, 700, i % 3 ? 128 : 64),
+                 (int64_t[]){56, 128, 256}[i / 2], i % 2 ? BSK_F16 : BSK_BF16);
+}
+
 // Gemma's cap, with scores within the reach of each series, and far beyond the cap.
 static void capped_scores_err_little_more_than_unfused(void **state) {
   static const float scales[] = {0.25f, 0.7f, 1.2f, 20};
@@ -262,6 +270,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(query_that_sees_only_its_sink),
       cmocka_unit_test(split_rows_count_the_sink_once),
       cmocka_unit_test(sink_among_large_scores),
+      cmocka_unit_test(relative_bias_far_from_the_diagonal),
       cmocka_unit_test(relative_bias_follows_the_diagonal),
       cmocka_unit_test(large_batch_shares_a_bias),
       cmocka_unit_test(large_bias_for_each_head),
