@@ -138,7 +138,7 @@ class _PlannedChain(Chain):
         return tuple(results) if len(results) > 1 else results[0]
 
     def __call__(self, args: Any) -> Any:
-        first, words = args[0], self.words[:]
+        words = self.words[:]
         tensors: dict[int | None, torch.Tensor] = {}
         for position, slot in self.inputs:
             words[slot] = args[position].data_ptr()
@@ -146,7 +146,9 @@ class _PlannedChain(Chain):
             tensors[slot] = tensor = args[position].clone(memory_format=torch.contiguous_format)
             words[slot] = tensor.data_ptr()
         for slot, array in self.made:
-            tensor = first.new_empty_strided(array.shape, array.strides, dtype=array.dtype)
+            tensor = torch.empty_strided(
+                array.shape, array.strides, dtype=array.dtype, device=self.device
+            )
             if array.is_zeroed:
                 tensor.zero_()
             tensors[slot], words[slot] = tensor, tensor.data_ptr()
