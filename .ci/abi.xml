@@ -4,11 +4,20 @@
     <elf-symbol name='bsk_attention' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_attention_backward' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_attention_backward_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_attention_merge' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_attention_merge_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_attention_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_attention_variant' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_batched' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_block_means' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_block_means_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_block_norms' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_block_norms_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_clear_padding' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_clear_padding_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_combine' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_combine_backward' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_combine_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_compress' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_compress_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_compressed' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -30,22 +39,26 @@
     <elf-symbol name='bsk_gather_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_grid' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_grid_batched' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_grid_rectangular' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_interleaved_heads' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_block_cols' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_block_diagonal' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_block_rows' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_blocks' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_layout_capacity' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_causal' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_density' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_destroy' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_documents' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_draw' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_layout_dynamic' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_find' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_blocks' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_bsr' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_elements' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_indices' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_mask' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_layout_from_topology' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_from_values' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_full' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_layout_global' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -75,8 +88,13 @@
     <elf-symbol name='bsk_prune_check' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_prune_check_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_prune_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_quantise' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_quantise_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_reduce' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_reduce_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_route' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_route_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_scale_count' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_scatter' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_scatter_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_softmax' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -85,42 +103,24 @@
     <elf-symbol name='bsk_sparse' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_status_name' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_to_floats' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_topology' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_topology_bytes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_topology_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_transpose_topology' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='bsk_transpose_topology_plan' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_transposed' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_type_name' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_type_size' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_version' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='bsk_wait' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
-  <abi-instr address-size='64' path='src/attention/plan.c' language='LANG_C11'>
-    <type-decl name='char' size-in-bits='8' id='a84c031d'/>
-    <enum-decl name='bsk_causality' id='bb1aeda0'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_BIDIRECTIONAL' value='0'/>
-      <enumerator name='BSK_CAUSAL' value='1'/>
-    </enum-decl>
-    <enum-decl name='bsk_determinism' id='0cf18c86'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_ANY_ORDER' value='0'/>
-      <enumerator name='BSK_DETERMINISTIC' value='1'/>
-    </enum-decl>
-    <enum-decl name='bsk_diagonal' id='4b300896'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_DIAGONAL_TOP_LEFT' value='0'/>
-      <enumerator name='BSK_DIAGONAL_BOTTOM_RIGHT' value='1'/>
-    </enum-decl>
+  <abi-instr address-size='64' path='src/attention/merge.c' language='LANG_C11'>
     <enum-decl name='bsk_format' id='2a2fb826'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='BSK_NO_FORMAT' value='0'/>
       <enumerator name='BSK_FORMAT_DENSE' value='1'/>
       <enumerator name='BSK_FORMAT_BLOCKS' value='2'/>
       <enumerator name='BSK_FORMAT_2_4_V1' value='3'/>
-    </enum-decl>
-    <enum-decl name='bsk_lengths' id='d76ee9a6'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_LENGTHS_NONE' value='0'/>
-      <enumerator name='BSK_LENGTHS_KEYS' value='1'/>
-      <enumerator name='BSK_LENGTHS_QUERIES' value='2'/>
-      <enumerator name='BSK_LENGTHS_BOTH' value='3'/>
     </enum-decl>
     <enum-decl name='bsk_orientation' id='8ee08dd5'>
       <underlying-type type-id='9cac1fee'/>
@@ -151,12 +151,170 @@
       <enumerator name='BSK_I32' value='10'/>
       <enumerator name='BSK_I64' value='11'/>
     </enum-decl>
+    <type-decl name='float' size-in-bits='32' id='a6c45d85'/>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <array-type-def dimensions='1' type-id='9da381c4' size-in-bits='384' id='2de31ed9'>
       <subrange length='6' type-id='f0981eeb' id='52fa524b'/>
     </array-type-def>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
-    <class-decl name='bsk_attention_params' size-in-bits='10624' is-struct='yes' visibility='default' id='5982bafd'>
+    <class-decl name='bsk_attention_merge_args' size-in-bits='448' is-struct='yes' visibility='default' id='6c7fe407'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='b' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='a_lse' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='b_lse' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='lse' type-id='361f7a7d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_attention_merge_params' size-in-bits='6208' is-struct='yes' visibility='default' id='6492c7d4'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='b' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3136'>
+        <var-decl name='a_lse' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='4160'>
+        <var-decl name='b_lse' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='5184'>
+        <var-decl name='lse' type-id='8c11d066' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_operand' size-in-bits='1024' is-struct='yes' visibility='default' id='02afa5a9'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='format' type-id='7fece3aa' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='type' type-id='08fd6535' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='orientation' type-id='a93c1189' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='alignment' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='batch' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='heads' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='rows' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='cols' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='batch_stride' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='head_stride' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='row_stride' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='reserved' type-id='2de31ed9' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='__int32_t' type-id='95e97e5e' id='33f57a65'/>
+    <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
+    <typedef-decl name='bsk_attention_merge_args' type-id='6c7fe407' id='a34d0b02'/>
+    <typedef-decl name='bsk_attention_merge_params' type-id='6492c7d4' id='610c2385'/>
+    <typedef-decl name='bsk_format' type-id='2a2fb826' id='7fece3aa'/>
+    <typedef-decl name='bsk_operand' type-id='02afa5a9' id='8c11d066'/>
+    <typedef-decl name='bsk_orientation' type-id='8ee08dd5' id='a93c1189'/>
+    <typedef-decl name='bsk_status' type-id='2e9758eb' id='83b857a7'/>
+    <typedef-decl name='bsk_stream' type-id='075513f9' id='58aa64ed'/>
+    <typedef-decl name='bsk_type' type-id='6ad8e261' id='08fd6535'/>
+    <typedef-decl name='int32_t' type-id='33f57a65' id='3ff5601b'/>
+    <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
+    <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
+    <type-decl name='unnamed-enum-underlying-type-32' is-anonymous='yes' size-in-bits='32' alignment-in-bits='32' id='9cac1fee'/>
+    <type-decl name='unsigned long int' size-in-bits='64' id='f0981eeb'/>
+    <pointer-type-def type-id='20f43441' size-in-bits='64' id='075513f9'/>
+    <qualified-type-def type-id='a34d0b02' const='yes' id='0d392212'/>
+    <pointer-type-def type-id='0d392212' size-in-bits='64' id='08f0de28'/>
+    <qualified-type-def type-id='610c2385' const='yes' id='a23fc975'/>
+    <pointer-type-def type-id='a23fc975' size-in-bits='64' id='c96a008d'/>
+    <qualified-type-def type-id='a6c45d85' const='yes' id='73f3791e'/>
+    <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc'/>
+    <pointer-type-def type-id='a6c45d85' size-in-bits='64' id='361f7a7d'/>
+    <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43441'/>
+    <type-decl name='void' id='48b5725f'/>
+    <function-decl name='bsk_attention_merge_plan' mangled-name='bsk_attention_merge_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_attention_merge_plan'>
+      <parameter type-id='c96a008d' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_attention_merge' mangled-name='bsk_attention_merge' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_attention_merge'>
+      <parameter type-id='08f0de28' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/attention/plan.c' language='LANG_C11'>
+    <type-decl name='char' size-in-bits='8' id='a84c031d'/>
+    <enum-decl name='bsk_causality' id='bb1aeda0'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_BIDIRECTIONAL' value='0'/>
+      <enumerator name='BSK_CAUSAL' value='1'/>
+    </enum-decl>
+    <enum-decl name='bsk_determinism' id='0cf18c86'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_ANY_ORDER' value='0'/>
+      <enumerator name='BSK_DETERMINISTIC' value='1'/>
+    </enum-decl>
+    <enum-decl name='bsk_diagonal' id='4b300896'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_DIAGONAL_TOP_LEFT' value='0'/>
+      <enumerator name='BSK_DIAGONAL_BOTTOM_RIGHT' value='1'/>
+    </enum-decl>
+    <enum-decl name='bsk_lengths' id='d76ee9a6'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_LENGTHS_NONE' value='0'/>
+      <enumerator name='BSK_LENGTHS_KEYS' value='1'/>
+      <enumerator name='BSK_LENGTHS_QUERIES' value='2'/>
+      <enumerator name='BSK_LENGTHS_BOTH' value='3'/>
+    </enum-decl>
+    <enum-decl name='bsk_packing' id='9c16d484'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_PACKED_NONE' value='0'/>
+      <enumerator name='BSK_PACKED_KEYS' value='1'/>
+      <enumerator name='BSK_PACKED_QUERIES' value='2'/>
+      <enumerator name='BSK_PACKED_BOTH' value='3'/>
+    </enum-decl>
+    <enum-decl name='bsk_precision' id='1753206b'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_PRECISION_FULL' value='0'/>
+      <enumerator name='BSK_PRECISION_TF32' value='1'/>
+      <enumerator name='BSK_PRECISION_FAST_FP8' value='2'/>
+    </enum-decl>
+    <class-decl name='bsk_attention_params' size-in-bits='13888' is-struct='yes' visibility='default' id='5982bafd'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -208,62 +366,38 @@
       <data-member access='public' layout-offset-in-bits='10560'>
         <var-decl name='variant' type-id='80f4b756' visibility='default'/>
       </data-member>
-    </class-decl>
-    <class-decl name='bsk_operand' size-in-bits='1024' is-struct='yes' visibility='default' id='02afa5a9'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='format' type-id='7fece3aa' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='10624'>
+        <var-decl name='key_block_lengths' type-id='8c11d066' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='32'>
-        <var-decl name='type' type-id='08fd6535' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='11648'>
+        <var-decl name='packing' type-id='4246c480' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='orientation' type-id='a93c1189' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='11680'>
+        <var-decl name='sequences' type-id='3ff5601b' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='96'>
-        <var-decl name='alignment' type-id='3ff5601b' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='11712'>
+        <var-decl name='page_table' type-id='8c11d066' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='batch' type-id='9da381c4' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='12736'>
+        <var-decl name='relative_bias' type-id='8c11d066' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='heads' type-id='9da381c4' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='13760'>
+        <var-decl name='relative_origin' type-id='9da381c4' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='rows' type-id='9da381c4' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='13824'>
+        <var-decl name='soft_cap' type-id='a6c45d85' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='384'>
-        <var-decl name='cols' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='448'>
-        <var-decl name='batch_stride' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='head_stride' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='row_stride' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='reserved' type-id='2de31ed9' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='13856'>
+        <var-decl name='precision' type-id='56b3811f' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='__int32_t' type-id='95e97e5e' id='33f57a65'/>
-    <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
     <typedef-decl name='bsk_attention_params' type-id='5982bafd' id='0e49a7e8'/>
     <typedef-decl name='bsk_causality' type-id='bb1aeda0' id='dafc00b4'/>
     <typedef-decl name='bsk_determinism' type-id='0cf18c86' id='569f5b7a'/>
     <typedef-decl name='bsk_diagonal' type-id='4b300896' id='657c0dd2'/>
-    <typedef-decl name='bsk_format' type-id='2a2fb826' id='7fece3aa'/>
     <typedef-decl name='bsk_lengths' type-id='d76ee9a6' id='694ca24a'/>
-    <typedef-decl name='bsk_operand' type-id='02afa5a9' id='8c11d066'/>
-    <typedef-decl name='bsk_orientation' type-id='8ee08dd5' id='a93c1189'/>
-    <typedef-decl name='bsk_status' type-id='2e9758eb' id='83b857a7'/>
-    <typedef-decl name='bsk_type' type-id='6ad8e261' id='08fd6535'/>
-    <typedef-decl name='int32_t' type-id='33f57a65' id='3ff5601b'/>
-    <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
-    <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
-    <type-decl name='unnamed-enum-underlying-type-32' is-anonymous='yes' size-in-bits='32' alignment-in-bits='32' id='9cac1fee'/>
-    <type-decl name='unsigned long int' size-in-bits='64' id='f0981eeb'/>
+    <typedef-decl name='bsk_packing' type-id='9c16d484' id='4246c480'/>
+    <typedef-decl name='bsk_precision' type-id='1753206b' id='56b3811f'/>
     <qualified-type-def type-id='0e49a7e8' const='yes' id='b0db7fd8'/>
     <pointer-type-def type-id='b0db7fd8' size-in-bits='64' id='5b8a69f6'/>
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
@@ -288,8 +422,7 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/attention/run.c' language='LANG_C11'>
-    <type-decl name='float' size-in-bits='32' id='a6c45d85'/>
-    <class-decl name='bsk_attention_args' size-in-bits='832' is-struct='yes' visibility='default' id='cdd371aa'>
+    <class-decl name='bsk_attention_args' size-in-bits='1408' is-struct='yes' visibility='default' id='cdd371aa'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -329,8 +462,35 @@
       <data-member access='public' layout-offset-in-bits='768'>
         <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='key_block_lengths' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='query_offsets' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='key_offsets' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='page_table' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='key_scales' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='value_scales' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='relative_bias' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='sinks' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='bsk_attention_backward_args' size-in-bits='1152' is-struct='yes' visibility='default' id='98eb86b2'>
+    <class-decl name='bsk_attention_backward_args' size-in-bits='1728' is-struct='yes' visibility='default' id='98eb86b2'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -385,23 +545,43 @@
       <data-member access='public' layout-offset-in-bits='1088'>
         <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='key_block_lengths' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='query_offsets' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='key_offsets' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='d_lse' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='relative_bias' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='sinks' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='d_relative_bias' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='d_sinks' type-id='361f7a7d' visibility='default'/>
+      </data-member>
     </class-decl>
     <typedef-decl name='bsk_attention_args' type-id='cdd371aa' id='22c970fb'/>
     <typedef-decl name='bsk_attention_backward_args' type-id='98eb86b2' id='797499d5'/>
-    <typedef-decl name='bsk_stream' type-id='075513f9' id='58aa64ed'/>
-    <pointer-type-def type-id='20f43441' size-in-bits='64' id='075513f9'/>
     <qualified-type-def type-id='22c970fb' const='yes' id='a8b2d18b'/>
     <pointer-type-def type-id='a8b2d18b' size-in-bits='64' id='32800073'/>
     <qualified-type-def type-id='797499d5' const='yes' id='d4c29865'/>
     <pointer-type-def type-id='d4c29865' size-in-bits='64' id='3d55c45d'/>
-    <qualified-type-def type-id='a6c45d85' const='yes' id='73f3791e'/>
-    <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc'/>
     <qualified-type-def type-id='3ff5601b' const='yes' id='922df12b'/>
     <pointer-type-def type-id='922df12b' size-in-bits='64' id='1f526493'/>
-    <pointer-type-def type-id='a6c45d85' size-in-bits='64' id='361f7a7d'/>
-    <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43441'/>
-    <type-decl name='void' id='48b5725f'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43442'/>
     <function-decl name='bsk_attention' mangled-name='bsk_attention' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_attention'>
       <parameter type-id='32800073' name='args'/>
       <parameter type-id='58aa64ed' name='stream'/>
@@ -417,6 +597,108 @@
     <function-decl name='bsk_attention_variant' mangled-name='bsk_attention_variant' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_attention_variant'>
       <parameter type-id='95e97e5e' name='index'/>
       <return type-id='80f4b756'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/block_norms/from_values.c' language='LANG_C11'>
+    <enum-decl name='bsk_selection' id='ec0a7191'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_KEEP_NONZERO' value='0'/>
+      <enumerator name='BSK_KEEP_LARGEST' value='1'/>
+      <enumerator name='BSK_KEEP_LARGEST_PER_ROW' value='2'/>
+    </enum-decl>
+    <class-decl name='bsk_survey' size-in-bits='1280' is-struct='yes' visibility='default' id='6fca4c12'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='operand' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='values' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='block' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1184'>
+        <var-decl name='selection' type-id='1eb73f7d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='count' type-id='9da381c4' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_selection' type-id='ec0a7191' id='1eb73f7d'/>
+    <typedef-decl name='bsk_survey' type-id='6fca4c12' id='1d10314f'/>
+    <qualified-type-def type-id='1d10314f' const='yes' id='fafe073f'/>
+    <pointer-type-def type-id='fafe073f' size-in-bits='64' id='32e5260f'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43443'/>
+    <function-decl name='bsk_layout_from_values' mangled-name='bsk_layout_from_values' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_from_values'>
+      <parameter type-id='32e5260f' name='survey'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/block_norms/summary.c' language='LANG_C11'>
+    <class-decl name='bsk_summary_args' size-in-bits='320' is-struct='yes' visibility='default' id='0bc2ff58'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='in' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='lengths' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_summary_params' size-in-bits='3200' is-struct='yes' visibility='default' id='7fad85ef'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='in' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='lengths' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3136'>
+        <var-decl name='block' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3168'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_summary_args' type-id='0bc2ff58' id='5cebabf1'/>
+    <typedef-decl name='bsk_summary_params' type-id='7fad85ef' id='593e98ea'/>
+    <qualified-type-def type-id='5cebabf1' const='yes' id='b92dd421'/>
+    <pointer-type-def type-id='b92dd421' size-in-bits='64' id='8e24cd51'/>
+    <qualified-type-def type-id='593e98ea' const='yes' id='56ea267a'/>
+    <pointer-type-def type-id='56ea267a' size-in-bits='64' id='229a4ff0'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43444'/>
+    <function-decl name='bsk_block_means_plan' mangled-name='bsk_block_means_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_block_means_plan'>
+      <parameter type-id='229a4ff0' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_block_norms_plan' mangled-name='bsk_block_norms_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_block_norms_plan'>
+      <parameter type-id='229a4ff0' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_block_means' mangled-name='bsk_block_means' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_block_means'>
+      <parameter type-id='8e24cd51' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_block_norms' mangled-name='bsk_block_norms' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_block_norms'>
+      <parameter type-id='8e24cd51' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/core/element.c' language='LANG_C11'>
@@ -508,7 +790,7 @@
     <pointer-type-def type-id='c039af2e' size-in-bits='64' id='debb4ee8'/>
     <pointer-type-def type-id='3b757b4a' size-in-bits='64' id='0bc7c9b4'/>
     <pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43442'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43445'/>
     <function-decl name='bsk_context_create' mangled-name='bsk_context_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_context_create'>
       <parameter type-id='26ef6887' name='params'/>
       <return type-id='83b857a7'/>
@@ -562,75 +844,236 @@
       <return type-id='eaa32e2f'/>
     </function-type>
   </abi-instr>
-  <abi-instr address-size='64' path='src/elementwise/elementwise.c' language='LANG_C11'>
-    <enum-decl name='bsk_arithmetic' id='628ccc45'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_ADD' value='0'/>
-      <enumerator name='BSK_SUBTRACT' value='1'/>
-      <enumerator name='BSK_MULTIPLY' value='2'/>
-      <enumerator name='BSK_DIVIDE' value='3'/>
-    </enum-decl>
-    <class-decl name='bsk_elementwise_args' size-in-bits='384' is-struct='yes' visibility='default' id='5165f468'>
+  <abi-instr address-size='64' path='src/experts/combine.c' language='LANG_C11'>
+    <class-decl name='bsk_combine_args' size-in-bits='448' is-struct='yes' visibility='default' id='814d4f57'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='a' type-id='eaa32e2f' visibility='default'/>
+        <var-decl name='in' type-id='eaa32e2f' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='b' type-id='eaa32e2f' visibility='default'/>
+        <var-decl name='rows' type-id='1f526493' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
+        <var-decl name='weights' type-id='eaa32e2f' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='rows' type-id='505bed1a' visibility='default'/>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='320'>
-        <var-decl name='cols' type-id='505bed1a' visibility='default'/>
+        <var-decl name='tokens' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='in_rows' type-id='505bed1a' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='bsk_elementwise_params' size-in-bits='3200' is-struct='yes' visibility='default' id='17e39f9f'>
+    <class-decl name='bsk_combine_backward_args' size-in-bits='576' is-struct='yes' visibility='default' id='2da87a31'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='a' type-id='8c11d066' visibility='default'/>
+        <var-decl name='in' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='b' type-id='8c11d066' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='rows' type-id='1f526493' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='2112'>
-        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='weights' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='3136'>
-        <var-decl name='arithmetic' type-id='960afc99' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='d_out' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='3168'>
-        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='d_in' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='d_weights' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='tokens' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='in_rows' type-id='505bed1a' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='bsk_arithmetic' type-id='628ccc45' id='960afc99'/>
-    <typedef-decl name='bsk_elementwise_args' type-id='5165f468' id='2a7f54fd'/>
-    <typedef-decl name='bsk_elementwise_params' type-id='17e39f9f' id='448c8ee6'/>
-    <qualified-type-def type-id='2a7f54fd' const='yes' id='fcbdfe8d'/>
-    <pointer-type-def type-id='fcbdfe8d' size-in-bits='64' id='8617e0e5'/>
-    <qualified-type-def type-id='448c8ee6' const='yes' id='79daa3d6'/>
-    <pointer-type-def type-id='79daa3d6' size-in-bits='64' id='cf3025b4'/>
+    <class-decl name='bsk_combine_params' size-in-bits='4160' is-struct='yes' visibility='default' id='9686d8c4'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='in' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='rows' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='weights' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3136'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_combine_args' type-id='814d4f57' id='f6ce7772'/>
+    <typedef-decl name='bsk_combine_backward_args' type-id='2da87a31' id='4caae3ca'/>
+    <typedef-decl name='bsk_combine_params' type-id='9686d8c4' id='edd64fd5'/>
+    <qualified-type-def type-id='f6ce7772' const='yes' id='ba9524a2'/>
+    <pointer-type-def type-id='ba9524a2' size-in-bits='64' id='40c88218'/>
+    <qualified-type-def type-id='4caae3ca' const='yes' id='01e8783a'/>
+    <pointer-type-def type-id='01e8783a' size-in-bits='64' id='10f50130'/>
+    <qualified-type-def type-id='edd64fd5' const='yes' id='632ac525'/>
+    <pointer-type-def type-id='632ac525' size-in-bits='64' id='2b54369d'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43443'/>
-    <function-decl name='bsk_elementwise_plan' mangled-name='bsk_elementwise_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_elementwise_plan'>
-      <parameter type-id='cf3025b4' name='params'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43446'/>
+    <function-decl name='bsk_combine_plan' mangled-name='bsk_combine_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_combine_plan'>
+      <parameter type-id='2b54369d' name='params'/>
       <return type-id='83b857a7'/>
     </function-decl>
-    <function-decl name='bsk_elementwise' mangled-name='bsk_elementwise' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_elementwise'>
-      <parameter type-id='8617e0e5' name='args'/>
+    <function-decl name='bsk_combine' mangled-name='bsk_combine' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_combine'>
+      <parameter type-id='40c88218' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_combine_backward' mangled-name='bsk_combine_backward' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_combine_backward'>
+      <parameter type-id='10f50130' name='args'/>
       <parameter type-id='58aa64ed' name='stream'/>
       <return type-id='83b857a7'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='src/gather/gather.c' language='LANG_C11'>
+  <abi-instr address-size='64' path='src/experts/quantise.c' language='LANG_C11'>
+    <enum-decl name='bsk_spread' id='0f05e362'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_ABSENT' value='0'/>
+      <enumerator name='BSK_PER_TENSOR' value='1'/>
+      <enumerator name='BSK_PER_ROW' value='2'/>
+      <enumerator name='BSK_PER_COL' value='3'/>
+      <enumerator name='BSK_PER_1X128' value='4'/>
+      <enumerator name='BSK_PER_128X128' value='5'/>
+    </enum-decl>
+    <class-decl name='bsk_quantise_args' size-in-bits='320' is-struct='yes' visibility='default' id='3aa6e79a'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='in' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='scales' type-id='361f7a7d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='rows' type-id='505bed1a' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_quantise_params' size-in-bits='2176' is-struct='yes' visibility='default' id='1394918d'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='in' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='spread' type-id='d6bd5c66' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2144'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_quantise_args' type-id='3aa6e79a' id='0b645df1'/>
+    <typedef-decl name='bsk_quantise_params' type-id='1394918d' id='d1939aea'/>
+    <typedef-decl name='bsk_spread' type-id='0f05e362' id='d6bd5c66'/>
+    <qualified-type-def type-id='0b645df1' const='yes' id='f674ad41'/>
+    <pointer-type-def type-id='f674ad41' size-in-bits='64' id='64acff71'/>
+    <qualified-type-def type-id='d1939aea' const='yes' id='955b389a'/>
+    <pointer-type-def type-id='955b389a' size-in-bits='64' id='ce9a3d10'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43447'/>
+    <function-decl name='bsk_scale_count' mangled-name='bsk_scale_count' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_scale_count'>
+      <parameter type-id='8c11d066' name='operand'/>
+      <parameter type-id='d6bd5c66' name='spread'/>
+      <return type-id='9da381c4'/>
+    </function-decl>
+    <function-decl name='bsk_quantise_plan' mangled-name='bsk_quantise_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_quantise_plan'>
+      <parameter type-id='ce9a3d10' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_quantise' mangled-name='bsk_quantise' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_quantise'>
+      <parameter type-id='64acff71' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/experts/route.c' language='LANG_C11'>
+    <class-decl name='bsk_route_args' size-in-bits='640' is-struct='yes' visibility='default' id='81de8183'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ids' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='offsets' type-id='4aafb922' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='rows' type-id='4aafb922' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='sources' type-id='4aafb922' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='order' type-id='4aafb922' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='bad_ids' type-id='4aafb922' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='tokens' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='workspace' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_route_params' size-in-bits='1152' is-struct='yes' visibility='default' id='47f69720'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ids' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='experts' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1120'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_route_args' type-id='81de8183' id='220ea85e'/>
+    <typedef-decl name='bsk_route_params' type-id='47f69720' id='a1bf8a61'/>
+    <qualified-type-def type-id='220ea85e' const='yes' id='78cf212e'/>
+    <pointer-type-def type-id='78cf212e' size-in-bits='64' id='3210f94c'/>
+    <qualified-type-def type-id='a1bf8a61' const='yes' id='c0c56011'/>
+    <pointer-type-def type-id='c0c56011' size-in-bits='64' id='b1b67ce1'/>
+    <pointer-type-def type-id='3ff5601b' size-in-bits='64' id='4aafb922'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43448'/>
+    <function-decl name='bsk_route_plan' mangled-name='bsk_route_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_route_plan'>
+      <parameter type-id='b1b67ce1' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_route' mangled-name='bsk_route' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_route'>
+      <parameter type-id='3210f94c' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/gather/from_indices.c' language='LANG_C11'>
     <enum-decl name='bsk_axis' id='498b4068'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='BSK_AXIS_COL' value='0'/>
@@ -638,7 +1081,69 @@
       <enumerator name='BSK_AXIS_HEAD' value='2'/>
       <enumerator name='BSK_AXIS_BATCH' value='3'/>
     </enum-decl>
-    <class-decl name='bsk_gather_args' size-in-bits='512' is-struct='yes' visibility='default' id='7c979369'>
+    <array-type-def dimensions='1' type-id='3ff5601b' size-in-bits='224' id='a86051d1'>
+      <subrange length='7' type-id='f0981eeb' id='16fc326e'/>
+    </array-type-def>
+    <class-decl name='bsk_block_grid' size-in-bits='512' is-struct='yes' visibility='default' id='33b9fabe'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='batch' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='heads' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='rows' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='cols' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='block' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='288'>
+        <var-decl name='' type-id='ac5ab595' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_indices' size-in-bits='1216' is-struct='yes' visibility='default' id='7200bb81'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='index' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='values' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='axis' type-id='bdf8e84c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1184'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_axis' type-id='498b4068' id='bdf8e84c'/>
+    <typedef-decl name='bsk_block_grid' type-id='33b9fabe' id='ff1e5ad3'/>
+    <typedef-decl name='bsk_indices' type-id='7200bb81' id='a451a54a'/>
+    <union-decl name='__anonymous_union__' size-in-bits='224' is-anonymous='yes' visibility='default' id='ac5ab595'>
+      <data-member access='public'>
+        <var-decl name='block_height' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public'>
+        <var-decl name='reserved' type-id='a86051d1' visibility='default'/>
+      </data-member>
+    </union-decl>
+    <qualified-type-def type-id='a451a54a' const='yes' id='6b6380da'/>
+    <pointer-type-def type-id='6b6380da' size-in-bits='64' id='fda3f9d0'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43449'/>
+    <function-decl name='bsk_layout_from_indices' mangled-name='bsk_layout_from_indices' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_from_indices'>
+      <parameter type-id='ff1e5ad3' name='grid'/>
+      <parameter type-id='fda3f9d0' name='indices'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/gather/gather.c' language='LANG_C11'>
+    <class-decl name='bsk_gather_args' size-in-bits='640' is-struct='yes' visibility='default' id='7c979369'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -662,6 +1167,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='out_rows' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='in_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='out_topology' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='bsk_gather_params' size-in-bits='4224' is-struct='yes' visibility='default' id='dcdd3432'>
@@ -688,7 +1199,6 @@
       </data-member>
     </class-decl>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
-    <typedef-decl name='bsk_axis' type-id='498b4068' id='bdf8e84c'/>
     <typedef-decl name='bsk_gather_args' type-id='7c979369' id='aba1ac72'/>
     <typedef-decl name='bsk_gather_params' type-id='dcdd3432' id='29b90cd5'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
@@ -697,66 +1207,13 @@
     <qualified-type-def type-id='29b90cd5' const='yes' id='855d8ac5'/>
     <pointer-type-def type-id='855d8ac5' size-in-bits='64' id='e141b63d'/>
     <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43444'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344a'/>
     <function-decl name='bsk_gather_plan' mangled-name='bsk_gather_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_gather_plan'>
       <parameter type-id='e141b63d' name='params'/>
       <return type-id='83b857a7'/>
     </function-decl>
     <function-decl name='bsk_gather' mangled-name='bsk_gather' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_gather'>
       <parameter type-id='6f0bedb8' name='args'/>
-      <parameter type-id='58aa64ed' name='stream'/>
-      <return type-id='83b857a7'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='src/gather/reach.c' language='LANG_C11'>
-    <array-type-def dimensions='1' type-id='3ff5601b' size-in-bits='224' id='a86051d1'>
-      <subrange length='7' type-id='f0981eeb' id='16fc326e'/>
-    </array-type-def>
-    <class-decl name='bsk_block_grid' size-in-bits='512' is-struct='yes' visibility='default' id='33b9fabe'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='batch' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='heads' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='128'>
-        <var-decl name='rows' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='192'>
-        <var-decl name='cols' type-id='9da381c4' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='256'>
-        <var-decl name='block' type-id='3ff5601b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='288'>
-        <var-decl name='reserved' type-id='a86051d1' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <class-decl name='bsk_indices' size-in-bits='1216' is-struct='yes' visibility='default' id='7200bb81'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='index' type-id='8c11d066' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='values' type-id='eaa32e2f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='axis' type-id='bdf8e84c' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1184'>
-        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='bsk_block_grid' type-id='33b9fabe' id='ff1e5ad3'/>
-    <typedef-decl name='bsk_indices' type-id='7200bb81' id='a451a54a'/>
-    <qualified-type-def type-id='a451a54a' const='yes' id='6b6380da'/>
-    <pointer-type-def type-id='6b6380da' size-in-bits='64' id='fda3f9d0'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43445'/>
-    <function-decl name='bsk_layout_from_indices' mangled-name='bsk_layout_from_indices' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_from_indices'>
-      <parameter type-id='ff1e5ad3' name='grid'/>
-      <parameter type-id='fda3f9d0' name='indices'/>
       <parameter type-id='58aa64ed' name='stream'/>
       <return type-id='83b857a7'/>
     </function-decl>
@@ -773,7 +1230,7 @@
       <enumerator name='BSK_SCATTER_FROM_NOTHING' value='0'/>
       <enumerator name='BSK_SCATTER_FROM_OUT' value='1'/>
     </enum-decl>
-    <class-decl name='bsk_scatter_args' size-in-bits='640' is-struct='yes' visibility='default' id='9ee21c12'>
+    <class-decl name='bsk_scatter_args' size-in-bits='768' is-struct='yes' visibility='default' id='9ee21c12'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -803,6 +1260,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='in_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='out_topology' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='bsk_scatter_params' size-in-bits='4288' is-struct='yes' visibility='default' id='dbb25375'>
@@ -842,7 +1305,7 @@
     <pointer-type-def type-id='728ac9d3' size-in-bits='64' id='497bf2fb'/>
     <qualified-type-def type-id='770fbd40' const='yes' id='b40bced0'/>
     <pointer-type-def type-id='b40bced0' size-in-bits='64' id='6896d38e'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43446'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344b'/>
     <function-decl name='bsk_scatter_plan' mangled-name='bsk_scatter_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_scatter_plan'>
       <parameter type-id='6896d38e' name='params'/>
       <return type-id='83b857a7'/>
@@ -927,6 +1390,42 @@
       <return type-id='83b857a7'/>
     </function-decl>
   </abi-instr>
+  <abi-instr address-size='64' path='src/layout/dynamic.c' language='LANG_C11'>
+    <enum-decl name='bsk_traversal' id='855893bd'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_ROWS_AND_COLUMNS' value='0'/>
+      <enumerator name='BSK_ROWS_ONLY' value='1'/>
+    </enum-decl>
+    <class-decl name='bsk_capacity' size-in-bits='256' is-struct='yes' visibility='default' id='c862a7e0'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='row_blocks' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='pattern_blocks' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='traversal' type-id='7fc13289' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_capacity' type-id='c862a7e0' id='a5637fc1'/>
+    <typedef-decl name='bsk_traversal' type-id='855893bd' id='7fc13289'/>
+    <qualified-type-def type-id='a5637fc1' const='yes' id='27d3b8f1'/>
+    <pointer-type-def type-id='27d3b8f1' size-in-bits='64' id='8d4c00c1'/>
+    <function-decl name='bsk_layout_dynamic' mangled-name='bsk_layout_dynamic' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_dynamic'>
+      <parameter type-id='ff1e5ad3' name='grid'/>
+      <parameter type-id='8d4c00c1' name='capacity'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_layout_capacity' mangled-name='bsk_layout_capacity' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_capacity'>
+      <return type-id='9da381c4'/>
+    </function-decl>
+  </abi-instr>
   <abi-instr address-size='64' path='src/layout/import.c' language='LANG_C11'>
     <class-decl name='bsk_bsr' size-in-bits='320' is-struct='yes' visibility='default' id='c1b63813'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -974,6 +1473,13 @@
       <parameter type-id='9da381c4' name='rows'/>
       <parameter type-id='9da381c4' name='cols'/>
       <parameter type-id='3ff5601b' name='block'/>
+      <return type-id='ff1e5ad3'/>
+    </function-decl>
+    <function-decl name='bsk_grid_rectangular' mangled-name='bsk_grid_rectangular' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_grid_rectangular'>
+      <parameter type-id='9da381c4' name='rows'/>
+      <parameter type-id='9da381c4' name='cols'/>
+      <parameter type-id='3ff5601b' name='block_height'/>
+      <parameter type-id='3ff5601b' name='block_width'/>
       <return type-id='ff1e5ad3'/>
     </function-decl>
     <function-decl name='bsk_grid_batched' mangled-name='bsk_grid_batched' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_grid_batched'>
@@ -1061,19 +1567,32 @@
       <return type-id='83b857a7'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='src/matmul/plan.c' language='LANG_C11'>
+  <abi-instr address-size='64' path='src/matmul/calls.c' language='LANG_C11'>
     <enum-decl name='bsk_activation' id='18ab9679'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='BSK_ACTIVATION_NONE' value='0'/>
       <enumerator name='BSK_ACTIVATION_RELU' value='1'/>
       <enumerator name='BSK_ACTIVATION_GELU' value='2'/>
       <enumerator name='BSK_ACTIVATION_SILU' value='3'/>
+      <enumerator name='BSK_ACTIVATION_RELU_GRADIENT' value='4'/>
+      <enumerator name='BSK_ACTIVATION_GELU_GRADIENT' value='5'/>
+      <enumerator name='BSK_ACTIVATION_SILU_GRADIENT' value='6'/>
+      <enumerator name='BSK_ACTIVATION_SWIGLU' value='7'/>
+      <enumerator name='BSK_ACTIVATION_GEGLU' value='8'/>
+      <enumerator name='BSK_ACTIVATION_SWIGLU_GRADIENT' value='9'/>
+      <enumerator name='BSK_ACTIVATION_GEGLU_GRADIENT' value='10'/>
     </enum-decl>
-    <enum-decl name='bsk_precision' id='1753206b'>
+    <enum-decl name='bsk_gathered' id='142807a7'>
       <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_PRECISION_FULL' value='0'/>
-      <enumerator name='BSK_PRECISION_TF32' value='1'/>
-      <enumerator name='BSK_PRECISION_FAST_FP8' value='2'/>
+      <enumerator name='BSK_GATHERED_NONE' value='0'/>
+      <enumerator name='BSK_GATHERED_A' value='1'/>
+      <enumerator name='BSK_GATHERED_B' value='2'/>
+    </enum-decl>
+    <enum-decl name='bsk_ragged' id='c184f6a7'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_RAGGED_NONE' value='0'/>
+      <enumerator name='BSK_RAGGED_M' value='1'/>
+      <enumerator name='BSK_RAGGED_K' value='2'/>
     </enum-decl>
     <enum-decl name='bsk_second_output' id='f89b887b'>
       <underlying-type type-id='9cac1fee'/>
@@ -1088,84 +1607,7 @@
       <enumerator name='BSK_SPLIT_K_TWO_KERNELS' value='3'/>
       <enumerator name='BSK_SPLIT_K_STREAM' value='4'/>
     </enum-decl>
-    <enum-decl name='bsk_spread' id='0f05e362'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_ABSENT' value='0'/>
-      <enumerator name='BSK_PER_TENSOR' value='1'/>
-      <enumerator name='BSK_PER_ROW' value='2'/>
-      <enumerator name='BSK_PER_COL' value='3'/>
-    </enum-decl>
-    <class-decl name='bsk_matmul_params' size-in-bits='3584' is-struct='yes' visibility='default' id='9ff598a3'>
-      <data-member access='public' layout-offset-in-bits='0'>
-        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='a' type-id='8c11d066' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='b' type-id='8c11d066' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='2112'>
-        <var-decl name='out' type-id='8c11d066' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3136'>
-        <var-decl name='precision' type-id='56b3811f' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3168'>
-        <var-decl name='a_scale' type-id='d6bd5c66' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3200'>
-        <var-decl name='b_scale' type-id='d6bd5c66' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3232'>
-        <var-decl name='bias' type-id='d6bd5c66' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3264'>
-        <var-decl name='bias_type' type-id='08fd6535' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3296'>
-        <var-decl name='activation' type-id='6591f035' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3328'>
-        <var-decl name='second_output' type-id='b971a0b7' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3360'>
-        <var-decl name='split_k' type-id='d41b8e75' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3392'>
-        <var-decl name='split_factor' type-id='3ff5601b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3424'>
-        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3456'>
-        <var-decl name='variant' type-id='80f4b756' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='3520'>
-        <var-decl name='tuning' type-id='80f4b756' visibility='default'/>
-      </data-member>
-    </class-decl>
-    <typedef-decl name='bsk_activation' type-id='18ab9679' id='6591f035'/>
-    <typedef-decl name='bsk_matmul_params' type-id='9ff598a3' id='a28a3f98'/>
-    <typedef-decl name='bsk_precision' type-id='1753206b' id='56b3811f'/>
-    <typedef-decl name='bsk_second_output' type-id='f89b887b' id='b971a0b7'/>
-    <typedef-decl name='bsk_split_k' type-id='17c3d3f1' id='d41b8e75'/>
-    <typedef-decl name='bsk_spread' type-id='0f05e362' id='d6bd5c66'/>
-    <qualified-type-def type-id='a28a3f98' const='yes' id='6bb01f08'/>
-    <pointer-type-def type-id='6bb01f08' size-in-bits='64' id='a8410286'/>
-    <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
-    <function-decl name='bsk_matmul_check' mangled-name='bsk_matmul_check' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_check'>
-      <parameter type-id='a8410286' name='params'/>
-      <parameter type-id='7d3cd834' name='variant'/>
-      <return type-id='83b857a7'/>
-    </function-decl>
-    <function-decl name='bsk_matmul_plan' mangled-name='bsk_matmul_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_plan'>
-      <parameter type-id='a8410286' name='params'/>
-      <return type-id='83b857a7'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='src/matmul/run.c' language='LANG_C11'>
-    <class-decl name='bsk_matmul_args' size-in-bits='960' is-struct='yes' visibility='default' id='b300436c'>
+    <class-decl name='bsk_matmul_args' size-in-bits='1408' is-struct='yes' visibility='default' id='b300436c'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1214,15 +1656,114 @@
       <data-member access='public' layout-offset-in-bits='896'>
         <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='saved_input' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='a_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='b_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='out_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='offsets' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='sources' type-id='1f526493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='source_rows' type-id='505bed1a' visibility='default'/>
+      </data-member>
     </class-decl>
+    <class-decl name='bsk_matmul_params' size-in-bits='3648' is-struct='yes' visibility='default' id='9ff598a3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='b' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3136'>
+        <var-decl name='precision' type-id='56b3811f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3168'>
+        <var-decl name='a_scale' type-id='d6bd5c66' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3200'>
+        <var-decl name='b_scale' type-id='d6bd5c66' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3232'>
+        <var-decl name='bias' type-id='d6bd5c66' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3264'>
+        <var-decl name='bias_type' type-id='08fd6535' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3296'>
+        <var-decl name='activation' type-id='6591f035' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3328'>
+        <var-decl name='second_output' type-id='b971a0b7' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3360'>
+        <var-decl name='split_k' type-id='d41b8e75' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3392'>
+        <var-decl name='split_factor' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3424'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3456'>
+        <var-decl name='variant' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3520'>
+        <var-decl name='tuning' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3584'>
+        <var-decl name='ragged' type-id='2d1073bb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3616'>
+        <var-decl name='gathered' type-id='653a5da3' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_activation' type-id='18ab9679' id='6591f035'/>
+    <typedef-decl name='bsk_gathered' type-id='142807a7' id='653a5da3'/>
     <typedef-decl name='bsk_matmul_args' type-id='b300436c' id='0f09fb4b'/>
+    <typedef-decl name='bsk_matmul_params' type-id='9ff598a3' id='a28a3f98'/>
+    <typedef-decl name='bsk_ragged' type-id='c184f6a7' id='2d1073bb'/>
+    <typedef-decl name='bsk_second_output' type-id='f89b887b' id='b971a0b7'/>
+    <typedef-decl name='bsk_split_k' type-id='17c3d3f1' id='d41b8e75'/>
     <qualified-type-def type-id='0f09fb4b' const='yes' id='1de27d1b'/>
     <pointer-type-def type-id='1de27d1b' size-in-bits='64' id='3c8b1423'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43447'/>
+    <qualified-type-def type-id='a28a3f98' const='yes' id='6bb01f08'/>
+    <pointer-type-def type-id='6bb01f08' size-in-bits='64' id='a8410286'/>
+    <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344c'/>
+    <function-decl name='bsk_matmul_plan' mangled-name='bsk_matmul_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_plan'>
+      <parameter type-id='a8410286' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_matmul_check' mangled-name='bsk_matmul_check' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_check'>
+      <parameter type-id='a8410286' name='params'/>
+      <parameter type-id='7d3cd834' name='variant'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
     <function-decl name='bsk_matmul' mangled-name='bsk_matmul' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul'>
       <parameter type-id='3c8b1423' name='args'/>
       <parameter type-id='58aa64ed' name='stream'/>
       <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_matmul_variant' mangled-name='bsk_matmul_variant' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_variant'>
+      <parameter type-id='95e97e5e' name='index'/>
+      <return type-id='80f4b756'/>
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/matmul/tuner.c' language='LANG_C11'>
@@ -1230,12 +1771,6 @@
       <parameter type-id='a8410286' name='params'/>
       <parameter type-id='26a90f95' name='text'/>
       <return type-id='83b857a7'/>
-    </function-decl>
-  </abi-instr>
-  <abi-instr address-size='64' path='src/matmul/variants.c' language='LANG_C11'>
-    <function-decl name='bsk_matmul_variant' mangled-name='bsk_matmul_variant' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_matmul_variant'>
-      <parameter type-id='95e97e5e' name='index'/>
-      <return type-id='80f4b756'/>
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/move/layout.c' language='LANG_C11'>
@@ -1257,7 +1792,7 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/move/move.c' language='LANG_C11'>
-    <class-decl name='bsk_move_args' size-in-bits='384' is-struct='yes' visibility='default' id='25a036ab'>
+    <class-decl name='bsk_move_args' size-in-bits='512' is-struct='yes' visibility='default' id='25a036ab'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1275,6 +1810,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='320'>
         <var-decl name='cols' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='in_topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='out_topology' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='bsk_move_params' size-in-bits='2176' is-struct='yes' visibility='default' id='8153fdf8'>
@@ -1300,7 +1841,7 @@
     <pointer-type-def type-id='2c8901e8' size-in-bits='64' id='ddadc466'/>
     <qualified-type-def type-id='7320554f' const='yes' id='c8b3291f'/>
     <pointer-type-def type-id='c8b3291f' size-in-bits='64' id='2709de6f'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43448'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344d'/>
     <function-decl name='bsk_move_plan' mangled-name='bsk_move_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_move_plan'>
       <parameter type-id='2709de6f' name='params'/>
       <return type-id='83b857a7'/>
@@ -1312,13 +1853,25 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='src/move/padding.c' language='LANG_C11'>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43449'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344e'/>
     <function-decl name='bsk_clear_padding_plan' mangled-name='bsk_clear_padding_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_clear_padding_plan'>
       <parameter type-id='8c11d066' name='operand'/>
       <return type-id='83b857a7'/>
     </function-decl>
     <function-decl name='bsk_clear_padding' mangled-name='bsk_clear_padding' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_clear_padding'>
       <parameter type-id='eaa32e2f' name='values'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/move/topology.c' language='LANG_C11'>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344f'/>
+    <function-decl name='bsk_transpose_topology_plan' mangled-name='bsk_transpose_topology_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_transpose_topology_plan'>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_transpose_topology' mangled-name='bsk_transpose_topology' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_transpose_topology'>
+      <parameter type-id='eaa32e2f' name='in'/>
+      <parameter type-id='eaa32e2f' name='out'/>
       <parameter type-id='58aa64ed' name='stream'/>
       <return type-id='83b857a7'/>
     </function-decl>
@@ -1367,8 +1920,77 @@
       <return type-id='80f4b756'/>
     </function-decl>
   </abi-instr>
+  <abi-instr address-size='64' path='src/pointwise/elementwise.c' language='LANG_C11'>
+    <enum-decl name='bsk_arithmetic' id='628ccc45'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='BSK_ADD' value='0'/>
+      <enumerator name='BSK_SUBTRACT' value='1'/>
+      <enumerator name='BSK_MULTIPLY' value='2'/>
+      <enumerator name='BSK_DIVIDE' value='3'/>
+    </enum-decl>
+    <class-decl name='bsk_elementwise_args' size-in-bits='448' is-struct='yes' visibility='default' id='5165f468'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='b' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='rows' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='cols' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_elementwise_params' size-in-bits='3200' is-struct='yes' visibility='default' id='17e39f9f'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='b' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='out' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3136'>
+        <var-decl name='arithmetic' type-id='960afc99' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3168'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_arithmetic' type-id='628ccc45' id='960afc99'/>
+    <typedef-decl name='bsk_elementwise_args' type-id='5165f468' id='2a7f54fd'/>
+    <typedef-decl name='bsk_elementwise_params' type-id='17e39f9f' id='448c8ee6'/>
+    <qualified-type-def type-id='2a7f54fd' const='yes' id='fcbdfe8d'/>
+    <pointer-type-def type-id='fcbdfe8d' size-in-bits='64' id='8617e0e5'/>
+    <qualified-type-def type-id='448c8ee6' const='yes' id='79daa3d6'/>
+    <pointer-type-def type-id='79daa3d6' size-in-bits='64' id='cf3025b4'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43450'/>
+    <function-decl name='bsk_elementwise_plan' mangled-name='bsk_elementwise_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_elementwise_plan'>
+      <parameter type-id='cf3025b4' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_elementwise' mangled-name='bsk_elementwise' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_elementwise'>
+      <parameter type-id='8617e0e5' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
   <abi-instr address-size='64' path='src/rows/reduce.c' language='LANG_C11'>
-    <class-decl name='bsk_reduce_args' size-in-bits='448' is-struct='yes' visibility='default' id='8dd48b52'>
+    <class-decl name='bsk_reduce_args' size-in-bits='512' is-struct='yes' visibility='default' id='8dd48b52'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1389,6 +2011,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='384'>
         <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='bsk_reduce_params' size-in-bits='2176' is-struct='yes' visibility='default' id='eab039b5'>
@@ -1414,7 +2039,7 @@
     <pointer-type-def type-id='9c85f6ed' size-in-bits='64' id='2de37b45'/>
     <qualified-type-def type-id='3b1c2206' const='yes' id='409c4236'/>
     <pointer-type-def type-id='409c4236' size-in-bits='64' id='d1fc1214'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344a'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43451'/>
     <function-decl name='bsk_reduce_plan' mangled-name='bsk_reduce_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_reduce_plan'>
       <parameter type-id='d1fc1214' name='params'/>
       <return type-id='83b857a7'/>
@@ -1431,7 +2056,7 @@
       <enumerator name='BSK_SOFTMAX_UNMASKED' value='0'/>
       <enumerator name='BSK_SOFTMAX_CAUSAL' value='1'/>
     </enum-decl>
-    <class-decl name='bsk_softmax_args' size-in-bits='384' is-struct='yes' visibility='default' id='66630052'>
+    <class-decl name='bsk_softmax_args' size-in-bits='448' is-struct='yes' visibility='default' id='66630052'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1450,8 +2075,11 @@
       <data-member access='public' layout-offset-in-bits='320'>
         <var-decl name='cols' type-id='505bed1a' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='bsk_softmax_backward_args' size-in-bits='448' is-struct='yes' visibility='default' id='e93a41ea'>
+    <class-decl name='bsk_softmax_backward_args' size-in-bits='512' is-struct='yes' visibility='default' id='e93a41ea'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1472,6 +2100,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='384'>
         <var-decl name='cols' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='topology' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='bsk_softmax_params' size-in-bits='2240' is-struct='yes' visibility='default' id='8ae036b5'>
@@ -1504,7 +2135,7 @@
     <pointer-type-def type-id='eb7f9e05' size-in-bits='64' id='e8e603fd'/>
     <qualified-type-def type-id='0581a608' const='yes' id='19ba2238'/>
     <pointer-type-def type-id='19ba2238' size-in-bits='64' id='9203a256'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344b'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43452'/>
     <function-decl name='bsk_softmax_plan' mangled-name='bsk_softmax_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_softmax_plan'>
       <parameter type-id='9203a256' name='params'/>
       <return type-id='83b857a7'/>
@@ -1520,40 +2151,113 @@
       <return type-id='83b857a7'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='src/survey/survey.c' language='LANG_C11'>
-    <enum-decl name='bsk_selection' id='ec0a7191'>
+  <abi-instr address-size='64' path='src/topology/build.c' language='LANG_C11'>
+    <enum-decl name='bsk_source' id='cd0afe34'>
       <underlying-type type-id='9cac1fee'/>
-      <enumerator name='BSK_KEEP_NONZERO' value='0'/>
-      <enumerator name='BSK_KEEP_LARGEST' value='1'/>
-      <enumerator name='BSK_KEEP_LARGEST_PER_ROW' value='2'/>
+      <enumerator name='BSK_NO_SOURCE' value='0'/>
+      <enumerator name='BSK_FROM_COLUMNS' value='1'/>
+      <enumerator name='BSK_FROM_MASK' value='2'/>
+      <enumerator name='BSK_FROM_BSR' value='3'/>
+      <enumerator name='BSK_FROM_TOP_OF_ROW' value='4'/>
+      <enumerator name='BSK_FROM_TOP_OF_PATTERN' value='5'/>
+      <enumerator name='BSK_FROM_SHARE_OF_ROW' value='6'/>
     </enum-decl>
-    <class-decl name='bsk_survey' size-in-bits='1280' is-struct='yes' visibility='default' id='6fca4c12'>
+    <class-decl name='bsk_topology_args' size-in-bits='512' is-struct='yes' visibility='default' id='b20727c3'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='operand' type-id='8c11d066' visibility='default'/>
+        <var-decl name='in' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='values' type-id='eaa32e2f' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='counts' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='block' type-id='3ff5601b' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='offsets' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='1184'>
-        <var-decl name='selection' type-id='1eb73f7d' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='out' type-id='eaa32e2f' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='count' type-id='9da381c4' visibility='default'/>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='tally' type-id='579cbbc6' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='workspace' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='workspace_bytes' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='bsk_selection' type-id='ec0a7191' id='1eb73f7d'/>
-    <typedef-decl name='bsk_survey' type-id='6fca4c12' id='1d10314f'/>
-    <qualified-type-def type-id='1d10314f' const='yes' id='fafe073f'/>
-    <pointer-type-def type-id='fafe073f' size-in-bits='64' id='32e5260f'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344c'/>
-    <function-decl name='bsk_layout_from_values' mangled-name='bsk_layout_from_values' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_from_values'>
-      <parameter type-id='32e5260f' name='survey'/>
+    <class-decl name='bsk_topology_params' size-in-bits='3520' is-struct='yes' visibility='default' id='b599b260'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='source' type-id='8968d3c0' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='reserved' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='in' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='counts' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2240'>
+        <var-decl name='offsets' type-id='8c11d066' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3328'>
+        <var-decl name='count' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3392'>
+        <var-decl name='share' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3456'>
+        <var-decl name='causality' type-id='dafc00b4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='3488'>
+        <var-decl name='diagonal' type-id='657c0dd2' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='bsk_topology_tally' size-in-bits='192' is-struct='yes' visibility='default' id='fecfaf80'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='blocks' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='bad_indices' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='overflow' type-id='9da381c4' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <typedef-decl name='bsk_source' type-id='cd0afe34' id='8968d3c0'/>
+    <typedef-decl name='bsk_topology_args' type-id='b20727c3' id='02930698'/>
+    <typedef-decl name='bsk_topology_params' type-id='b599b260' id='79b3a22f'/>
+    <typedef-decl name='bsk_topology_tally' type-id='fecfaf80' id='6d091481'/>
+    <pointer-type-def type-id='6d091481' size-in-bits='64' id='579cbbc6'/>
+    <qualified-type-def type-id='02930698' const='yes' id='5610e688'/>
+    <pointer-type-def type-id='5610e688' size-in-bits='64' id='1e9b1106'/>
+    <qualified-type-def type-id='79b3a22f' const='yes' id='6ff78bbf'/>
+    <pointer-type-def type-id='6ff78bbf' size-in-bits='64' id='d7b0bb8f'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43453'/>
+    <function-decl name='bsk_topology_plan' mangled-name='bsk_topology_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_topology_plan'>
+      <parameter type-id='d7b0bb8f' name='params'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+    <function-decl name='bsk_topology' mangled-name='bsk_topology' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_topology'>
+      <parameter type-id='1e9b1106' name='args'/>
+      <parameter type-id='58aa64ed' name='stream'/>
+      <return type-id='83b857a7'/>
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='src/topology/topology.c' language='LANG_C11'>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43454'/>
+    <function-decl name='bsk_topology_bytes' mangled-name='bsk_topology_bytes' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_topology_bytes'>
+      <return type-id='b59d7dce'/>
+    </function-decl>
+    <function-decl name='bsk_layout_from_topology' mangled-name='bsk_layout_from_topology' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_layout_from_topology'>
+      <parameter type-id='eaa32e2f' name='topology'/>
       <parameter type-id='58aa64ed' name='stream'/>
       <return type-id='83b857a7'/>
     </function-decl>
@@ -1638,7 +2342,7 @@
     <pointer-type-def type-id='b10a2566' size-in-bits='64' id='fef8b6a4'/>
     <qualified-type-def type-id='c897128a' const='yes' id='bb0a437a'/>
     <pointer-type-def type-id='bb0a437a' size-in-bits='64' id='c127f6f0'/>
-    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f4344d'/>
+    <class-decl name='CUstream_st' is-struct='yes' visibility='default' is-declaration-only='yes' id='20f43455'/>
     <function-decl name='bsk_prune_plan' mangled-name='bsk_prune_plan' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='bsk_prune_plan'>
       <parameter type-id='fef8b6a4' name='params'/>
       <return type-id='83b857a7'/>
