@@ -144,25 +144,23 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
 
   // `entry` is that of a key, were the table endless.
   BSK_DEVICE float relative_bias(int query, int entry) const {
-    const bsk_view &view = call.relative.view;
-    const int64_t offset = bsk_view_matrix(&view, strip.batch, strip.head) +
-                           min(query, call.queries - 1) * view.row_stride +
-                           bsk_clamp(entry, 0, static_cast<int>(view.cols) - 1) * view.col_stride;
+    const int64_t offset =
+        bsk_relative_row(&call, {strip.batch, strip.head, min(query, call.queries - 1)}) +
+        bsk_relative_entry(&call, entry);
     return load_bias(call.relative, static_cast<const char *>(call.relative.data) +
                                         offset * element_bytes(call.relative));
   }
 
   // Far from the diagonal, all of a query's keys have the table's first entry, or its last. Returns
   // false if the step is not that far.
-  BSK_DEVICE bool add_far_relative_bias(float factor) {
+  BSK_DEVICE bool add_far_relative_bias(int own_entry, float factor) {
     const int last = static_cast<int>(call.relative.view.cols) - 1;
-    const int entry = bsk_first_relative_entry(&call, strip.batch) + key_at(strip.row, own_col) -
-                      query_at(strip.row, own_col);
     // The loads start before it is known whether they are of use.
     const Spot spot;
-    const float biases[2] = {relative_bias(strip.row + spot.row(0), entry),
-                             relative_bias(strip.row + spot.row(2), entry)};
-    const unsigned sides = (entry + BSK_STRIP - 1 <= 0) | (entry - (BSK_STRIP - 1) >= last) << 1;
+    const float biases[2] = {relative_bias(strip.row + spot.row(0), own_entry),
+                             relative_bias(strip.row + spot.row(2), own_entry)};
+    const unsigned sides = (own_entry + BSK_STRIP - 1 <= 0) | (own_entry - (BSK_STRIP - 1) >= last)
+                                                                  << 1;
     if (!__reduce_and_sync(ALL_LANES, sides) || (BY_KEYS && call.relative.view.row_stride))
       return false;
 #pragma unroll
@@ -170,18 +168,46 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     return true;
   }
 
-  BSK_DEVICE void add_near_relative_bias(float factor) {
-    const int first_entry = bsk_first_relative_entry(&call, strip.batch);
+  // If all queries share one row, a patch has an entry for each of its 31 diagonals. Each lane
+  // loads one, and passes it to the lanes that have scores there.
+  BSK_DEVICE void add_shared_relative_bias(int own_entry, float factor) {
+    const Spot spot;
+    float diagonals[PATCHES];
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; patch++)
+      diagonals[patch] =
+          relative_bias(0, __shfl_sync(ALL_LANES, own_entry, patch) + spot.lane - BSK_STRIP);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      if (i % 8 >= 6) continue; // a patch's last two sums are on the diagonals of its first two
+      const float bias =
+          __shfl_sync(ALL_LANES, diagonals[i / 8], BSK_STRIP + spot.key(i % 8) - spot.query(i % 8));
+      S[i] = fmaf(S[i], factor, bias);
+      if (i % 8 < 2) S[i + 6] = fmaf(S[i + 6], factor, bias);
+    }
+  }
+
+  BSK_DEVICE void add_any_relative_bias(int own_entry, float factor) {
     for_each_patch([&](float (&own)[8], int patch) {
-      const int col = col_of_patch(patch);
+      const int query = query_at(strip.row, col_of_patch(patch));
+      const int entry = __shfl_sync(ALL_LANES, own_entry, patch);
       const Spot spot;
 #pragma unroll
-      for (int i = 0; i < 8; i++) {
-        const int query = query_at(strip.row, col) + spot.query(i);
-        const int key = key_at(strip.row, col) + spot.key(i);
-        own[i] = fmaf(own[i], factor, relative_bias(query, first_entry + key - query));
-      }
+      for (int i = 0; i < 8; i++)
+        own[i] = fmaf(own[i], factor,
+                      relative_bias(query + spot.query(i), entry + spot.key(i) - spot.query(i)));
     });
+  }
+
+  BSK_DEVICE void add_relative_bias(float factor) {
+    // That of the corner of this lane's patch.
+    const int own_entry = bsk_first_relative_entry(&call, strip.batch) +
+                          key_at(strip.row, own_col) - query_at(strip.row, own_col);
+    if (add_far_relative_bias(own_entry, factor)) return;
+    if (call.relative.view.row_stride)
+      add_any_relative_bias(own_entry, factor);
+    else
+      add_shared_relative_bias(own_entry, factor);
   }
 
   // ---- The mask ----
@@ -241,7 +267,7 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
   // to 1. A mask of keys comes with the steps instead.
   BSK_DEVICE void apply(float &factor) {
     if (call.relative.data) {
-      if (!add_far_relative_bias(factor)) add_near_relative_bias(factor);
+      add_relative_bias(factor);
       factor = 1;
     }
     if (call.bias.data) {

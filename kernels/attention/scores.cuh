@@ -115,8 +115,8 @@ struct Softmax {
   float decays[2] = {1, 1};                // by how much the last move shrank earlier weights
   bool moved = false;                      // in the last step, for any row of the warp
 
-  BSK_DEVICE bool has_room(int half, float top, float factor) const {
-    return fmaf(top, factor * LOG2_E, offsets[half]) <= HEADROOM;
+  BSK_DEVICE bool has_room(int half, float top, float factor, float bias = 0) const {
+    return fmaf(top, factor * LOG2_E, fmaf(bias, LOG2_E, offsets[half])) <= HEADROOM;
   }
 
   // Of a thread's scores in one row.
@@ -141,11 +141,12 @@ struct Softmax {
   }
 
   // Returns the peak, or 0 while the row has seen nothing.
-  BSK_DEVICE float move_max(int half, float top, float factor) {
+  BSK_DEVICE float move_max(int half, float top, float factor, float bias) {
     top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1));
     top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 2));
-    const float peak =
-        has_room(half, top, factor) ? row_max[half] : fmaxf(row_max[half], factor * top);
+    const float peak = has_room(half, top, factor, bias)
+                           ? row_max[half]
+                           : fmaxf(row_max[half], fmaf(top, factor, bias));
     const float base = peak == -INFINITY ? 0 : peak;
     decays[half] = power_of_two((row_max[half] - base) * LOG2_E);
     row_sum[half] *= decays[half];
@@ -154,24 +155,26 @@ struct Softmax {
     return base;
   }
 
-  // Gives each score's exponent of 2 relative to its peak. The arrays may be one. `hidden` quarters
-  // move no peak, and their exponents are not to be used.
+  // Gives the exponent of 2 of each score, factor * S + bias, relative to its peak. The arrays may
+  // be one. `hidden` quarters move no peak, and their exponents are not to be used. The bias is
+  // rounded apart from S, so its size must be below BSK_LARGE_SCORE.
   template <int COUNT>
   BSK_DEVICE void absorb(float (&exponents)[COUNT], float (&S)[COUNT], float factor,
-                         unsigned hidden = 0) {
-    float shifts[2] = {offsets[0], offsets[1]};
-    moved = !__all_sync(ALL_LANES,
-                        has_room(0, bound_of(S, 0), factor) & has_room(1, bound_of(S, 1), factor));
+                         unsigned hidden = 0, float bias = 0) {
+    float shifts[2] = {fmaf(bias, LOG2_E, offsets[0]), fmaf(bias, LOG2_E, offsets[1])};
+    moved = !__all_sync(ALL_LANES, has_room(0, bound_of(S, 0), factor, bias) &
+                                       has_room(1, bound_of(S, 1), factor, bias));
     if (moved) {
       hide_quarters(S, hidden);
-      const float bases[2] = {move_max(0, top_of(S, 0), factor), move_max(1, top_of(S, 1), factor)};
-      shifts[0] = -bases[0] * LOG2_E, shifts[1] = -bases[1] * LOG2_E;
+      const float bases[2] = {move_max(0, top_of(S, 0), factor, bias),
+                              move_max(1, top_of(S, 1), factor, bias)};
+      shifts[0] = (bias - bases[0]) * LOG2_E, shifts[1] = (bias - bases[1]) * LOG2_E;
       // The fused form below subtracts a rounded peak from an exact product. Around 2^31 that
       // rounding alone would overflow the power, so large scores are rounded like their peak first.
       const bool large = fmaxf(fabsf(bases[0]), fabsf(bases[1])) >= BSK_LARGE_SCORE;
       if (__builtin_expect(__any_sync(ALL_LANES, large), false)) {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) S[i] = __fmul_rn(S[i], factor) - bases[half_of(i)];
+        for (int i = 0; i < COUNT; i++) S[i] = fmaf(S[i], factor, bias) - bases[half_of(i)];
         factor = 1, shifts[0] = shifts[1] = 0;
       }
     }
@@ -188,10 +191,12 @@ struct Softmax {
     if (!__all_sync(ALL_LANES, series_reaches(largest, to_ratio) & has_room(0, largest, factor) &
                                    has_room(1, largest, factor)))
       return false;
-    const auto apply = [&](auto series) {
+    const auto apply = [&](auto series) { // row by row, or the longer series would spill
 #pragma unroll
-      for (int i = 0; i < COUNT; i++)
-        exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half_of(i)]);
+      for (int half = 0; half < 2; half++)
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+          if (half_of(i) == half) exponents[i] = fmaf(S[i], series.at(S[i]), offsets[half]);
     };
     if (__all_sync(ALL_LANES, largest * to_ratio <= SERIES_REACH / 2))
       apply(TanhSeries<2>(to_ratio, factor * LOG2_E));

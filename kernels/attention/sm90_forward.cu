@@ -50,6 +50,13 @@ struct Forward : Team {
     return call.soft_cap != 0 && !call.relative.data && !call.bias.data && !call.mask.data;
   }
 
+  BSK_DEVICE FarBiases &far_biases() const { return Team::shared.far_biases[role.consumer()]; }
+  BSK_DEVICE void remember_far_biases() const {
+    const FarBiases far = FarBiases::of<COLS>(call, Team::strip());
+    if (fresh_lane() == 0) far_biases() = far;
+    __syncwarp();
+  }
+
   BSK_DEVICE void sync_warpgroup() const { sync_threads(3 + role.consumer() / 4, WARPGROUP); }
 
   BSK_DEVICE void take_queries(Queries &queries, Stage stage) {
@@ -90,12 +97,18 @@ struct Forward : Team {
       if (ADDS_LATE) softmax.add_up(powers);
     };
     const auto absorb = [&](Step step, unsigned flags, unsigned hidden) {
-      if (__builtin_expect(flags == BSK_SPAN_EXTRAS, false) && !hidden && only_caps() &&
-          softmax.absorb_capped(powers, S, call.scale, call.soft_cap))
-        return;
+      float bias = 0;
+      if (__builtin_expect(flags == BSK_SPAN_EXTRAS, false)) {
+        if (call.relative.data) {
+          if (far_biases().find(step, bias)) flags = 0;
+        } else if (!hidden && only_caps() &&
+                   softmax.absorb_capped(powers, S, call.scale, call.soft_cap)) {
+          return;
+        }
+      }
       const float factor = mask_scores<TYPE, BSK_BY_QUERIES>(
           S, call, [&] { return Team::strip(); }, step, flags, [](float) {});
-      softmax.absorb(powers, S, factor, hidden);
+      softmax.absorb(powers, S, factor, hidden, bias);
     };
 
     // Each round starts with two groups under way: its scores, and the last step's sums or none.
@@ -155,6 +168,7 @@ struct Forward : Team {
       Team::remember(item, first.word(Team::PART));
       Queries queries;
       take_queries(queries, first);
+      if (call.relative.data) remember_far_biases();
 
       float acc[SUMS] = {};
       Softmax softmax;

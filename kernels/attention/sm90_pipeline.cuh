@@ -39,8 +39,9 @@ struct Source {
   int batch, head, first, length; // `first` is the sequence's row, unless it is paged
 };
 
-// How a run's tokens lie. A lone warp has no time to ask in each step.
-enum class Tokens { WHOLE, MAYBE_RAGGED, PAGED };
+// How a run's tokens may lie, each including the one before. A lone warp has no time to ask in each
+// short step.
+enum class Tokens { WHOLE, MAYBE_RAGGED, MAYBE_PAGED };
 
 // The producer warp's way of filling a stage, after it has written the note.
 template <int WIDEST> struct Loader {
@@ -61,7 +62,7 @@ template <int WIDEST> struct Loader {
     const Barrier arrival = overhangs ? landed : stage.full();
     arrival.arrive_expecting((ROWS * SIZE * 2 + HAS_VALUES * ROWS * 4) / WARP);
     if (HAS_VALUES) fence_async_proxy(); // consumers read the last ones with plain loads
-    if constexpr (TOKENS == Tokens::PAGED)
+    if (TOKENS == Tokens::MAYBE_PAGED && call.page_table.pages)
       load_pages<ROWS, SIZE>(stage, source, step, box_rows, arrival);
     else
       load_spans<ROWS, SIZE>(stage, source, step, box_rows, arrival, row_values);
@@ -106,7 +107,7 @@ template <int WIDEST> struct Loader {
   BSK_DEVICE void load_pages(Stage stage, Source source, Step step, int box_rows,
                              Barrier arrival) const {
     const int own_page =
-        bsk_page_of(&call, source.batch, step.token<ROWS>(lane_index() * BSK_STRIP % ROWS));
+        bsk_page_of(&call, source.batch, step.token<ROWS>(fresh_lane() * BSK_STRIP % ROWS));
     const int page_tokens = 1 << call.page_table.shift;
 #pragma unroll 1
     for (int row = 0; row < ROWS; row += min(box_rows, page_tokens)) {

@@ -2,6 +2,7 @@
 // everything: a tile's queries take one stage, or with wide heads one for each warpgroup.
 #pragma once
 
+#include "attention/far_biases.cuh"
 #include "attention/sm90_pipeline.cuh"
 
 namespace bsk {
@@ -27,6 +28,7 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
     typename Tiles::Controls controls[TEAMS];
     int4 items[CONSUMER_WARPS];
     uint64_t landed[TEAMS];
+    FarBiases far_biases[CONSUMER_WARPS];
   };
 
   const bsk_attention_sm90_call &maps;
@@ -90,10 +92,12 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
     return !call.is_ragged && !call.key_block_lengths && !call.mask.data && !call.bias.data;
   }
 
-  // Forward, a step's values follow the next one's keys. Only a plain run comes as whole tokens.
-  template <bool FORWARD, Tokens TOKENS>
+  // Forward, a step's values follow the next one's keys.
+  template <bool FORWARD, bool IS_PLAIN>
   BSK_DEVICE void send_steps(Loader<SIZE> &loader, Iterator &iterator, bsk_walk_item item) {
-    constexpr bool IS_PLAIN = TOKENS == Tokens::WHOLE;
+    constexpr Tokens TOKENS = IS_PLAIN  ? Tokens::WHOLE
+                              : FORWARD ? Tokens::MAYBE_PAGED
+                                        : Tokens::MAYBE_RAGGED;
     const int first = IS_PLAIN ? 0 : bsk_sequence_of(&call, BSK_BY_KEYS, item.batch).first;
     const int key_head = item.head / call.group, steps = iterator.steps();
     const auto source = [&](int i) {
@@ -124,12 +128,10 @@ template <int SIZE, int ROWS, int MORE_NOTE_BYTES = 0> struct QueryTeam {
       Iterator iterator(call, item.batch, item.head, item.row);
       if (FORWARD) bsk_keep_share(&call, BSK_BY_QUERIES, task, 0, &iterator);
       send_rows<FORWARD>(loader, task, item, iterator.band.rows, iterator.steps());
-      if (FORWARD && call.page_table.pages)
-        send_steps<FORWARD, Tokens::PAGED>(loader, iterator, item);
-      else if (FORWARD && HAS_SHORT_STEPS && is_plain())
-        send_steps<FORWARD, Tokens::WHOLE>(loader, iterator, item);
+      if (FORWARD && HAS_SHORT_STEPS && is_plain())
+        send_steps<FORWARD, true>(loader, iterator, item);
       else
-        send_steps<FORWARD, Tokens::MAYBE_RAGGED>(loader, iterator, item);
+        send_steps<FORWARD, false>(loader, iterator, item);
     });
     ring.close();
   }

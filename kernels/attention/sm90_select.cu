@@ -63,7 +63,7 @@ template <bsk_type TYPE, int SIZE> struct Selector {
                                length};
         const Step step = Step::adjacent<BSK_STEP>(key);
         call.page_table.pages
-            ? loader.template fill<BSK_STEP, Tokens::PAGED>(stage, source, step, BSK_STEP)
+            ? loader.template fill<BSK_STEP, Tokens::MAYBE_PAGED>(stage, source, step, BSK_STEP)
             : loader.template fill<BSK_STEP>(stage, source, step, BSK_STEP);
       }
     }

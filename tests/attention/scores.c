@@ -76,6 +76,40 @@ static void relative_bias_far_from_the_diagonal(void **state) {
                  (int64_t[]){56, 128, 256}[i / 2], i % 2 ? BSK_F16 : BSK_BF16);
 }
 
+// A table of zeros, but for the given ends and the entries next to them.
+static void verify_table_ends(target *on, int block, int64_t origin, double ends, double next) {
+  const int64_t last = 2 * origin;
+  bsk_attention_params params = plain_params(full_layout(bsk_grid(300, 384, block)), 1, 8, BSK_F16);
+  params.relative_bias = bsk_dense(1, last + 1, BSK_F32);
+  params.relative_origin = origin;
+  job work = job_new(on, params);
+  if (work.forward && !sits_out(on)) {
+    job_fill(&work, &(rng){origin});
+    tensor_fill(&work.relative, 0);
+    double *table = work.relative.values;
+    table[0] = ends, table[last] = ends - 1;
+    table[1] = table[last - 1] = next;
+    tensor_upload(&work.relative, 0);
+    job_verify_bounds(&work);
+  }
+  job_free(&work);
+}
+
+// With an origin of 2, a step that is next to a strip has one score whose entry is not an end. That
+// score outweighs all that the step has.
+static void relative_bias_at_the_edge_of_a_far_step(void **state) {
+  if (!is_fast(*state)) skip();
+  for (int block = 64; block <= 128; block *= 2)
+    for (int64_t origin = 1; origin <= 3; origin++) verify_table_ends(*state, block, origin, 2, 12);
+}
+
+// The far keys take all of the weight, or none of it.
+static void relative_bias_with_large_ends(void **state) {
+  static const double ends[] = {40, 1000, -1000, -1e9, -INFINITY};
+  if (!is_fast(*state)) skip();
+  for (size_t i = 0; i < COUNT_OF(ends); i++) verify_table_ends(*state, 128, 20, ends[i], 0);
+}
+
 // Gemma's cap, with scores within the reach of each series, and far beyond the cap.
 static void capped_scores_err_little_more_than_unfused(void **state) {
   static const float scales[] = {0.25f, 0.7f, 1.2f, 20};
@@ -271,6 +305,8 @@ int main(int argc, char **argv) {
       cmocka_unit_test(split_rows_count_the_sink_once),
       cmocka_unit_test(sink_among_large_scores),
       cmocka_unit_test(relative_bias_far_from_the_diagonal),
+      cmocka_unit_test(relative_bias_at_the_edge_of_a_far_step),
+      cmocka_unit_test(relative_bias_with_large_ends),
       cmocka_unit_test(relative_bias_follows_the_diagonal),
       cmocka_unit_test(large_batch_shares_a_bias),
       cmocka_unit_test(large_bias_for_each_head),
