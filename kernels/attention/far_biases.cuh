@@ -8,8 +8,8 @@
 namespace bsk {
 
 struct alignas(16) FarBiases {
-  int32_t until,
-      from; // a quarter is far if its first column is at most the one, or at least the other
+  int32_t until; // a quarter that starts at this column or earlier has the bias `before`
+  int32_t from;  // one that starts here or later has `after`
   float before, after;
 
   // For steps of COLS columns. No step counts as far if a bias is too large for Softmax::absorb.
