@@ -84,24 +84,37 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
                                      view.row_stride < 1 << 27 && (BY_KEYS || in_pairs));
   }
 
+  // Registers allow only part of a step's loads at once, so these call the later ones' lines into
+  // L2.
+  static BSK_DEVICE uint32_t load_pair(const uint32_t *pair) {
+    uint32_t bits;
+    asm volatile("ld.global.nc.L2::128B.u32 %0, [%1];" : "=r"(bits) : "l"(pair));
+    return bits;
+  }
+  static BSK_DEVICE uint64_t load_pair(const uint64_t *pair) { return __ldg(pair); }
+
   // Calls visit(sum, element) for each of a thread's scores. A Pair has the bits of two.
   template <class Element, class Pair, class Visit>
   BSK_DEVICE void visit_usual(int64_t own_corner, Visit visit) {
     const unsigned stride = call.bias.view.row_stride;
     const Spot spot;
-    const Element *first =
-        static_cast<const Element *>(call.bias.data) + spot.query(0) * stride + spot.key(0);
+    const auto own_address =
+        reinterpret_cast<uintptr_t>(static_cast<const Element *>(call.bias.data) + own_corner);
+    const unsigned first = spot.query(0) * stride + spot.key(0);
 #pragma unroll
     for (int patch = 0; patch < PATCHES; patch++) {
-      const Element *corner = first + __shfl_sync(ALL_LANES, own_corner, patch);
+      const uintptr_t address = __shfl_sync(ALL_LANES, own_address, patch);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): only integers pass between lanes.
+      const auto *corner = reinterpret_cast<const Element *>(address);
 #pragma unroll
-      for (int i = 0; i < 8; i += 2) {
-        const Element *at = corner + query_step(i) * stride + key_step(i);
+      for (int n = 0; n < 4; n++) {
+        const int i = n / 2 * 2 + n % 2 * 4; // row by row, since a row's pairs share a sector
+        const Element *at = corner + (first + query_step(i) * stride) + key_step(i);
         if constexpr (BY_KEYS) {
           visit(8 * patch + i, __ldg(at));
           visit(8 * patch + i + 1, __ldg(at + stride));
         } else {
-          const Pair pair = __ldg(reinterpret_cast<const Pair *>(at));
+          const Pair pair = load_pair(reinterpret_cast<const Pair *>(at));
           visit(8 * patch + i, static_cast<Element>(pair));
           visit(8 * patch + i + 1, static_cast<Element>(pair >> 8 * sizeof(Element)));
         }
