@@ -172,8 +172,9 @@ template <bsk_type TYPE, bsk_side SIDE, int COUNT> struct Extras {
     const Spot spot;
     const float biases[2] = {relative_bias(strip.row + spot.row(0), own_entry),
                              relative_bias(strip.row + spot.row(2), own_entry)};
-    const unsigned sides = (own_entry + BSK_STRIP - 1 <= 0) | (own_entry - (BSK_STRIP - 1) >= last)
-                                                                  << 1;
+    const bool is_before = own_entry + BSK_STRIP - 1 <= 0;
+    const bool is_after = own_entry - (BSK_STRIP - 1) >= last;
+    const unsigned sides = is_before | is_after << 1;
     if (!__reduce_and_sync(ALL_LANES, sides) || (BY_KEYS && call.relative.view.row_stride))
       return false;
 #pragma unroll

@@ -46,8 +46,9 @@ struct Forward : Team {
     return Team::HIDES_QUARTERS ? step.hidden_quarters() : 0;
   }
 
+  // Of a run without a relative bias.
   BSK_DEVICE bool only_caps() const {
-    return call.soft_cap != 0 && !call.relative.data && !call.bias.data && !call.mask.data;
+    return call.soft_cap != 0 && !call.bias.data && !call.mask.data;
   }
 
   BSK_DEVICE FarBiases &far_biases() const { return Team::shared.far_biases[role.consumer()]; }

@@ -62,6 +62,7 @@ template <bsk_type TYPE, int SIZE> struct Selector {
         const Source source = {maps.cols[i], i ? call.v : call.k, item.batch, key_head, first,
                                length};
         const Step step = Step::adjacent<BSK_STEP>(key);
+        // MAYBE_PAGED would serve both, but a fill of their own is 1% faster for unpaged keys.
         call.page_table.pages
             ? loader.template fill<BSK_STEP, Tokens::MAYBE_PAGED>(stage, source, step, BSK_STEP)
             : loader.template fill<BSK_STEP>(stage, source, step, BSK_STEP);
